@@ -1,0 +1,5 @@
+"""Worlds with hidden state, and agents that keep a belief over it."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Gymnasium environments driven by a model, with their wrappers and pictures."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

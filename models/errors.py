@@ -1,0 +1,42 @@
+"""Errors that callers may want to tell apart, and checks shared by every part."""
+
+import difflib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from numbers import Integral
+
+
+class ImpossibleEvidenceError(ValueError):
+    """The evidence has probability zero under the model."""
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a name that is not among `choices`, and say which are."""
+    if isinstance(value, str) and value in choices:
+        return
+    close = difflib.get_close_matches(str(value), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    listed = ", ".join(list(choices)[:30]) + (", ..." if len(choices) > 30 else "")
+    raise ValueError(f"Unknown {what} {value!r}.{hint} Choose from: {listed or '(none)'}.")
+
+
+def require_count(what: str, value: object, least: int = 1, most: int | None = None) -> int:
+    """Return `value` as an int, refusing anything but a whole number in the given range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{what} must be a whole number, {least} or more; got {value!r}.")
+    if most is not None and int(value) > most:
+        raise ValueError(f"{what} is {int(value):,}, over the limit of {most:,}.")
+    return int(value)
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into its install command."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{feature} needs the {extra!r} extra ({error.name} is not installed). "
+            f'In the beliefgym checkout, run: pip install -c constraints.txt ".[{extra}]"',
+            name=error.name,
+        ) from None

@@ -1,0 +1,1 @@
+"""The `beliefgym` command: argument parsing and presentation only."""
