@@ -1,0 +1,1 @@
+"""Bayes nets over discrete variables: inference, learning, files and pictures."""

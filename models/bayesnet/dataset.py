@@ -1,0 +1,154 @@
+"""Rows of discrete data as integer codes: what inference and learning work on."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, Floats, frozen
+from ..errors import require_choice, require_count
+
+MISSING = -1
+MAX_STATES = 30_000
+
+StateSpec: TypeAlias = Mapping[str, Sequence[object] | int]
+States: TypeAlias = dict[str, tuple[str, ...]]
+
+
+def state_name(value: object) -> str:
+    """The text that names a value. pandas turns 1 into 1.0 beside a gap, so both are "1"."""
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return str(value)
+
+
+def require_distinct(what: str, names: Sequence[str]) -> None:
+    """Refuse a list in which a name is repeated."""
+    if len(set(names)) < len(names):
+        raise ValueError(f"{Counter(names).most_common(1)[0][0]!r} appears twice among {what}.")
+
+
+def named_states(spec: StateSpec) -> States:
+    """Check each variable's state names. A count n stands for the names "0" to "n-1"."""
+    states = {}
+    for name, given in spec.items():
+        if not isinstance(name, str) or not name:
+            raise ValueError(f"A variable's name must be text, and not empty; got {name!r}.")
+        if isinstance(given, str) or not isinstance(given, Integral | Iterable):
+            raise ValueError(f"Give the states of {name!r} as a list or a count; got {given!r}.")
+        count = given if isinstance(given, int | Integral) else len(given)
+        count = require_count(f"The number of states of {name!r}", count, most=MAX_STATES)
+        values = range(count) if isinstance(given, int | Integral) else given
+        states[name] = tuple(map(state_name, values))
+        require_distinct(f"the states of {name!r}", states[name])
+    return states
+
+
+def state_code(variable: str, states: Sequence[str], value: object) -> int:
+    """Find a value among a variable's states: by name, or else as the same number or truth value."""
+    name = state_name(value)
+    if name in states:
+        return states.index(name)
+    if isinstance(value, bool | np.bool_):
+        same = [code for code, state in enumerate(states) if state.lower() == name.lower()]
+    elif isinstance(value, Real):
+        same = [code for code, state in enumerate(states) if _number(state) == value]
+    else:
+        same = []
+    if len(same) != 1:
+        require_choice(f"state of {variable!r}:", name, states)
+    return same[0]
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+class Dataset:
+    """Integer-coded rows, accepted wherever a DataFrame is.
+
+    Args:
+        states: each variable's state names, or their number, in column order.
+        codes: (rows, variables) indices into the states, with -1 for a missing cell.
+        weights: (rows,) how many times each row counts. By default, once.
+    """
+
+    def __init__(self, states: StateSpec, codes: ArrayLike, weights: ArrayLike | None = None):
+        self.states = named_states(states)
+        self.names = tuple(self.states)
+        self.sizes = frozen(np.array([len(own) for own in self.states.values()], np.int64))
+        self.codes = frozen(self._checked_codes(np.asarray(codes)))
+        self.weights = frozen(self._checked_weights(weights))
+
+    def _checked_codes(self, codes: Array) -> Array:
+        if codes.ndim != 2 or codes.shape[1] != len(self.names) or codes.dtype.kind not in "iub":
+            raise ValueError(
+                f"codes must be integers of shape (rows, {len(self.names)}); "
+                f"got {codes.dtype} of shape {codes.shape}."
+            )
+        if codes.size:
+            wrong = (codes.min(axis=0) < MISSING) | (codes.max(axis=0) >= self.sizes)
+            for column in np.flatnonzero(wrong):
+                raise ValueError(
+                    f"The codes of {self.names[column]!r} must lie between -1 (missing) "
+                    f"and {self.sizes[column] - 1}."
+                )
+        return np.array(codes, np.int16, order="F")
+
+    def _checked_weights(self, weights: ArrayLike | None) -> Floats:
+        checked = np.ones(len(self)) if weights is None else np.array(weights, np.float64)
+        if checked.shape != (len(self),) or not (np.isfinite(checked) & (checked >= 0)).all():
+            raise ValueError(f"weights must be {len(self):,} finite numbers, none negative.")
+        return checked
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def total(self) -> float:
+        """The number of rows, each counted by its weight."""
+        return float(self.weights.sum())
+
+    @property
+    def complete(self) -> bool:
+        """Whether no cell is missing."""
+        return bool(self.codes.min(initial=0) >= 0)
+
+    def aligned(self, states: StateSpec) -> "Dataset":
+        """The same rows, coded by other states. A variable that has no column here is missing."""
+        wanted = named_states(states)
+        if list(wanted.items()) == list(self.states.items()):
+            return self
+        codes = np.full((len(self), len(wanted)), MISSING, np.int16, order="F")
+        columns = dict(zip(self.names, self.codes.T, strict=True))
+        for place, (name, target) in enumerate(wanted.items()):
+            if self.states.get(name) == target:
+                codes[:, place] = columns[name]
+            elif name in columns:
+                codes[:, place] = recoded(name, columns[name], self.states[name], target)
+        return Dataset(wanted, codes, self.weights)
+
+    def merged(self) -> "Dataset":
+        """Each distinct row once, with its total weight. Rows of no weight are left out."""
+        keys, span = np.zeros(len(self), np.int64), 1
+        for column, size in zip(self.codes.T, self.sizes.tolist(), strict=True):
+            if span * (size + 1) >= 2**62:
+                keys, span = np.unique(keys, return_inverse=True)[1], len(self)
+            keys, span = keys * (size + 1) + (column + 1), span * (size + 1)
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        weights = np.bincount(group, self.weights)
+        return Dataset(self.states, self.codes[first[weights > 0]], weights[weights > 0])
+
+
+def recoded(name: str, codes: Array, values: Sequence[object], states: Sequence[str]) -> Array:
+    """Turn indices into `values` into indices into `states`. Values that no row has need no state."""
+    lookup = np.full(len(values) + 1, MISSING, np.int16)
+    for code in np.flatnonzero(np.bincount(codes[codes >= 0])):
+        lookup[code] = state_code(name, states, values[code])
+    return lookup.take(codes)

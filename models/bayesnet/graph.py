@@ -1,0 +1,73 @@
+"""Directed acyclic graphs: their order, and how far one is from another.
+
+Data cannot tell apart graphs that have the same skeleton and the same colliders (a -> c <- b with a
+and b not adjacent). Such a class is drawn as a CPDAG, in which an arc keeps its direction only if
+every member agrees on it. Learned graphs are therefore compared through their CPDAGs.
+"""
+
+import graphlib
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias, TypeVar
+
+Arc: TypeAlias = tuple[str, str]
+Node = TypeVar("Node", bound=Hashable)
+
+
+def topological_order(parents: Mapping[Node, Iterable[Node]]) -> list[Node]:
+    """List the nodes with every parent before its children, refusing a cycle."""
+    try:
+        return list(graphlib.TopologicalSorter(parents).static_order())
+    except graphlib.CycleError as error:
+        cycle = " -> ".join(map(str, error.args[1]))
+        raise ValueError(f"The arcs form a cycle: {cycle}.") from None
+
+
+def parents_from_arcs(arcs: Iterable[Arc], names: Iterable[str] = ()) -> dict[str, list[str]]:
+    """Map each of `names`, and each end of an arc, to its parents."""
+    parents: dict[str, list[str]] = {name: [] for name in names}
+    for arc in arcs:
+        if isinstance(arc, str) or len(arc) != 2:
+            raise ValueError(f"An arc is a (parent, child) pair; got {arc!r}.")
+        parent, child = map(str, arc)
+        parents.setdefault(parent, [])
+        if parent not in parents.setdefault(child, []):
+            parents[child].append(parent)
+    return parents
+
+
+def compelled_arcs(arcs: Iterable[Arc]) -> set[Arc]:
+    """The arcs that point the same way in every equivalent graph (Chickering's labelling)."""
+    parents = parents_from_arcs(arcs)
+    rank = {name: place for place, name in enumerate(topological_order(parents))}
+    compelled: dict[str, set[str]] = {name: set() for name in parents}
+    for child in rank:
+        if own := set(parents[child]):
+            last = max(own, key=rank.__getitem__)
+            forced = compelled[last] - own or own - {last, *parents[last]}
+            compelled[child] = own if forced else compelled[last]
+    return {(parent, child) for child, own in compelled.items() for parent in own}
+
+
+class GraphDifference(NamedTuple):
+    """The arcs on which the CPDAGs of a learned and a true graph disagree."""
+
+    missing: list[Arc]
+    extra: list[Arc]
+    misdirected: list[Arc]
+
+    @property
+    def distance(self) -> int:
+        """The structural Hamming distance between the two CPDAGs."""
+        return len(self.missing) + len(self.extra) + len(self.misdirected)
+
+
+def compare_graphs(learned: Iterable[Arc], true: Iterable[Arc]) -> GraphDifference:
+    """Compare two lists of arcs, up to the directions that data cannot reveal."""
+    ours, theirs = sorted(learned), sorted(true)
+    our_pairs, their_pairs = set(map(frozenset, ours)), set(map(frozenset, theirs))
+    disputed = set(map(frozenset, compelled_arcs(ours) ^ compelled_arcs(theirs))) & their_pairs
+    return GraphDifference(
+        missing=[arc for arc in theirs if frozenset(arc) not in our_pairs],
+        extra=[arc for arc in ours if frozenset(arc) not in their_pairs],
+        misdirected=[arc for arc in ours if frozenset(arc) in disputed],
+    )
