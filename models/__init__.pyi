@@ -1,0 +1,10 @@
+from .bayesnet.network import BayesNet as BayesNet
+from .discrete import DiscreteModel as DiscreteModel
+from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
+from .filters.exact import ExactFilter as ExactFilter
+from .filters.particle import ParticleFilter as ParticleFilter
+from .markov.mdp import MDP as MDP
+from .markov.pomdp import POMDP as POMDP
+from .simulator import FunctionModel as FunctionModel
+from .simulator import Simulator as Simulator
+from .simulator import Step as Step

@@ -1,0 +1,1 @@
+"""Markov decision processes held as sparse tables, and their file format."""

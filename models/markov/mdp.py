@@ -1,0 +1,71 @@
+"""Markov decision processes: the agent sees the state."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, eye_array
+
+from ..arrays import Ints
+from .pomdp import POMDP
+from .tabular import TabularModel
+from .toy_text import toy_text_arguments
+from .validation import Table, frozen_table
+
+
+class MDP(TabularModel):
+    """A validated, immutable Markov decision process.
+
+    Args:
+        transitions: P(s' | s, a), as an (A, S, S) array or a sparse matrix for each action.
+            Rows must sum to 1 within 1e-4; those of terminal states are ignored.
+        rewards: (S, A), or (A, S, S) as an array or a sparse matrix for each action.
+        start: a distribution, or one state; by default uniform over the states that are not
+            terminal.
+        terminal: the states that end the episode when entered: numbers, names or a mask.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        discount: float = 0.99,
+        start: ArrayLike | None = None,
+        terminal: Any = (),
+        *,
+        state_names: Iterable[object] | None = None,
+        action_names: Iterable[object] | None = None,
+    ) -> None:
+        self._set_process(transitions, discount, start, terminal, state_names, action_names)
+        self._set_rewards(self._entry_rewards(rewards, "(S, A) or (A, S, S)"))
+
+    @classmethod
+    def from_env(cls, env: Any, discount: float = 0.99) -> "MDP":
+        """The MDP of any env with a toy-text table `P`: FrozenLake, Taxi, CliffWalking."""
+        return cls(**toy_text_arguments(env), discount=discount)
+
+    def as_pomdp(self) -> POMDP:
+        """The same process as a POMDP whose sensor, from the first step on, shows the state."""
+        sensor = eye_array(self.n_states, format="csr")
+        return POMDP(
+            observations=sensor,
+            first_observation=sensor,
+            observation_names=self._state_names,
+            **self._arguments(),
+        )
+
+    @property
+    def observation_sizes(self) -> tuple[int, ...]:
+        return (self.n_states,)
+
+    @property
+    def observation_names(self) -> tuple[str, ...]:
+        return self.state_names
+
+    def _readings(self) -> tuple[Table, Ints]:
+        sensor = frozen_table(csr_array(eye_array(self.n_states, format="csr")))
+        return sensor, np.zeros(self.n_actions + 1, np.int64)
+
+    def __repr__(self) -> str:
+        return f"MDP({self.n_states} states, {self.n_actions} actions, discount {self.discount:g})"

@@ -1,0 +1,59 @@
+"""Reads the table `P` that Gymnasium's toy-text envs carry."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+
+
+def has_toy_text_table(env: Any) -> bool:
+    return isinstance(getattr(env.unwrapped, "P", None), dict)
+
+
+def toy_text_arguments(env: Any) -> dict[str, Any]:
+    """`MDP` arguments for `P[state][action] = [(probability, next state, reward, ends), ...]`.
+
+    There, ending belongs to a transition; here, to a state. A state becomes terminal if episodes
+    only ever end on entering it. Any other ending leads to one extra state, numbered last.
+    """
+    inner = env.unwrapped
+    if not has_toy_text_table(env):
+        raise ValueError(f"{type(inner).__name__} has no toy-text transition table P.")
+    if getattr(inner, "fickle_passenger", False):
+        raise ValueError(
+            "The table P leaves out the fickle passenger, so it is not the true model."
+        )
+    count, n_actions = len(inner.P), len(inner.P[0])
+    listed = np.array(
+        [
+            (state, action, *outcome)
+            for state in range(count)
+            for action in range(n_actions)
+            for outcome in inner.P[state][action]
+            if outcome[0] != 0
+        ],
+        dtype=np.float64,
+    )
+    states, actions, reached = listed[:, [0, 1, 3]].astype(np.int64).T
+    chances, rewards, ends = listed[:, 2], listed[:, 4], listed[:, 5] != 0
+
+    terminal = np.isin(np.arange(count), reached[ends])
+    start = np.asarray(getattr(inner, "initial_state_distrib", ~terminal / np.sum(~terminal)))
+    goes_on = csr_array((chances[~ends], (states[~ends], reached[~ends])), shape=(count, count))
+    terminal &= np.isinf(dijkstra(goes_on, indices=np.flatnonzero(start), min_only=True))
+    if (stray := ends & ~terminal[reached]).any():
+        reached[stray] = count
+        count, terminal, start = count + 1, np.append(terminal, True), np.append(start, 0.0)
+
+    def by_action(values: Any) -> list[Any]:
+        table = csr_array(
+            (values, (actions * count + states, reached)), shape=(n_actions * count, count)
+        )
+        return [table[a * count : (a + 1) * count] for a in range(n_actions)]
+
+    # Outcomes that share a next state are merged, with their mean reward.
+    transitions, payments = by_action(chances), by_action(chances * rewards)
+    for chance, payment in zip(transitions, payments, strict=True):
+        payment.data /= chance.data
+    return {"transitions": transitions, "rewards": payments, "start": start, "terminal": terminal}

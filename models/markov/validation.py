@@ -1,0 +1,135 @@
+"""From the tables that users write to checked sparse ones, with errors that name the entry."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array, issparse, vstack
+
+from ..arrays import Bools, Floats, frozen
+from ..discrete import checked_indices
+from ..errors import require_choice
+
+Table: TypeAlias = csr_array
+
+ROW_SUM_TOLERANCE = 1e-4
+MAX_STATES = 50_000_000
+MAX_ENTRIES = 500_000_000
+
+
+class RowError(ValueError):
+    """A row that is not a distribution. A file reader uses `table` and `place` to find its line.
+
+    `table` is "transition", "observation", "first observation" or "start"; `place` is
+    (action, state), with None for whichever does not apply.
+    """
+
+    def __init__(self, message: str, table: str = "", place: Sequence[int | None] = ()) -> None:
+        super().__init__(message)
+        self.table, self.place = table, tuple(place)
+
+
+def dense(what: str, values: Any) -> Floats:
+    """`values` as an array of floats."""
+    try:
+        return np.asarray(values.toarray() if issparse(values) else values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{what} must be a rectangular array of numbers: {error}") from None
+
+
+def is_sparse_list(values: Any) -> bool:
+    return isinstance(values, list | tuple) and any(issparse(matrix) for matrix in values)
+
+
+def matrices(what: str, values: Any, layout: str) -> list[Table]:
+    """One sparse matrix for each action, from a 3-D array or a sequence of matrices."""
+    if not is_sparse_list(values):
+        values = dense(what, values)
+        if values.ndim != 3 or not values.size:
+            raise ValueError(f"{what} must have shape {layout}; got {values.shape}.")
+    shapes = {np.shape(matrix) for matrix in values}
+    if len(shapes) != 1 or len(min(shapes)) != 2:
+        raise ValueError(f"{what} must be matrices of one shape; got {sorted(shapes)}.")
+    if max(min(shapes)) > MAX_STATES:
+        raise ValueError(f"{what} have shape {min(shapes)}, over the limit of {MAX_STATES:,}.")
+    return [csr_array(matrix, dtype=np.float64) for matrix in values]
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """The tables one under another, as a copy with sorted indices and no stored zeros."""
+    entries = sum(table.nnz for table in tables)
+    if entries > MAX_ENTRIES:
+        raise ValueError(f"The table has {entries:,} entries, over the limit of {MAX_ENTRIES:,}.")
+    table: Table = csr_array(vstack(tables, format="csr"), copy=len(tables) == 1)
+    table.sum_duplicates()
+    table.eliminate_zeros()
+    return table
+
+
+def distributions(table: Table, refuse: Callable[[int, str], RowError]) -> Table:
+    """Check and freeze a table of our own whose rows should each sum to 1.
+
+    Rows that are off by rounding are rescaled. `refuse(row, problem)` makes the error.
+    """
+    illegal = np.flatnonzero(~(table.data >= 0))
+    if len(illegal):
+        row = int(np.searchsorted(table.indptr, illegal[0], side="right")) - 1
+        raise refuse(row, f"holds {table.data[illegal[0]]:g}, which is not a probability")
+    sums = table @ np.ones(table.shape[1])
+    errors = np.abs(sums - 1)
+    if errors.max() > ROW_SUM_TOLERANCE * (1 + 1e-9):
+        row = int(np.argmax(errors > ROW_SUM_TOLERANCE * (1 + 1e-9)))
+        raise refuse(row, f"sums to {sums[row]:.6g}, not 1")
+    # Rows that are already right keep their bits, so that saving and loading changes nothing.
+    if (inexact := errors > 1e-12).any():
+        table.data /= np.repeat(np.where(inexact, sums, 1.0), np.diff(table.indptr))
+    return frozen_table(table)
+
+
+def frozen_table(table: Table) -> Table:
+    """Make a table read-only, with the int32 indices that the kernels are compiled for."""
+    table.sort_indices()
+    table.data = frozen(table.data)
+    table.indices = frozen(table.indices.astype(np.int32, copy=False))
+    table.indptr = frozen(table.indptr.astype(np.int32, copy=False))
+    return table
+
+
+def checked_names(what: str, names: Iterable[object] | None, count: int) -> tuple[str, ...] | None:
+    """Distinct names, one for each item; None if they are just the items' numbers."""
+    if names is None:
+        return None
+    listed = tuple(map(str, names))
+    if len(listed) != count:
+        raise ValueError(f"There are {count} {what}s, but {len(listed)} {what} names.")
+    if len(set(listed)) != count:
+        raise ValueError(f"The {what} name {Counter(listed).most_common(1)[0][0]!r} is used twice.")
+    return None if all(name == str(i) for i, name in enumerate(listed)) else listed
+
+
+def checked_discount(discount: object) -> float:
+    if (
+        isinstance(discount, bool)
+        or not isinstance(discount, Real)
+        or not 0 <= float(discount) <= 1
+    ):
+        raise ValueError(f"The discount must be a number from 0 to 1; got {discount!r}.")
+    return float(discount)
+
+
+def state_mask(states: Any, count: int, names: Sequence[str] | None) -> Bools:
+    """A mask over the states, from a mask, or from their numbers or names."""
+    if isinstance(states, str | int | np.integer):
+        states = [states]
+    listed = states if isinstance(states, np.ndarray) else list(states)
+    if len(listed) == count and np.asarray(listed).dtype == bool:
+        return frozen(np.array(listed))
+    mask = np.zeros(count, bool)
+    for state in listed:
+        if isinstance(state, str):
+            require_choice("state", state, names or ())
+            state = list(names or ()).index(state)
+        mask[checked_indices("state", state, count)] = True
+    return frozen(mask)
