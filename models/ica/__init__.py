@@ -1,0 +1,1 @@
+"""Independent component analysis: the estimator, its solvers, and files of signals."""

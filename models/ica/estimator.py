@@ -1,0 +1,343 @@
+"""Independent component analysis by maximum likelihood, with scikit-learn's conventions.
+
+Sensors record x = A s, a fixed linear mix of independent sources. If at most one source is
+Gaussian, the W that maximises the mean over samples of
+
+    sum_j log p_j(w_j . x) + log |det W|
+
+is the inverse of A, up to the order, sign and scale of its rows.
+"""
+
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, Floats
+from ..errors import require_choice, require_count
+from ..files import PathLike, read_archive, write_archive
+from . import newton, sgd
+from .whitening import Whitening, whiten
+
+MAX_CHANNELS = 4096
+_LARGEST_VALUE = 1e140  # sums of squares must not overflow
+_SAMPLES_PER_COMPONENT = 3
+_ARRAYS = ("components_", "mixing_", "mean_", "non_gaussianity_")
+_PLAIN = ("n_iter_", "converged_", "gaussian_", "n_samples_seen_", "_names")
+
+
+class ICAWarning(UserWarning):
+    """The fit finished, but some of its components are not to be trusted."""
+
+
+class ICA:
+    """Finds the independent sources behind mixed signals, (samples, channels).
+
+    Args:
+        n_components: A count, a share of the standardised channels' variance between 0 and 1, or
+            None for the rank of the data.
+        method: "newton" fits each source's density and separates any mix of tails. "sgd" is the
+            textbook's stochastic gradient rule, for heavy-tailed sources only.
+        density: For "sgd": "logistic" (the default) or "laplace".
+        max_iter: The most Newton steps, or epochs of "sgd".
+        tol: The search stops when its step is smaller than this.
+        window: How many of the latest samples `partial_fit` learns from.
+        random_state: Seeds the starting point.
+
+    Attributes:
+        components_: (K, C) unmixing matrix: `sources = (X - mean_) @ components_.T`. Sources have
+            unit variance. They are ordered by how much of the standardised channels they explain,
+            and each is signed to rise with the channel in which it is strongest.
+        mixing_: (C, K): `X = sources @ mixing_.T + mean_`.
+        converged_, n_iter_: How the search ended.
+        non_gaussianity_: (K,) zero for a Gaussian. The higher, the better a source separates.
+        gaussian_: The components that look Gaussian. Two or more are still mixed with each other.
+    """
+
+    components_: Floats
+    mixing_: Floats
+    mean_: Floats
+    non_gaussianity_: Floats
+    gaussian_: list[int]
+    converged_: bool
+    n_iter_: int
+    n_samples_seen_: int
+    _names: list[str] | None
+    _recent: Array
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        method: str = "newton",
+        density: str | None = None,
+        max_iter: int = 500,
+        tol: float = 1e-4,
+        window: int = 20_000,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.density = density
+        self.max_iter = max_iter
+        self.tol = tol
+        self.window = window
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Find the sources of `X` afresh. `y` is ignored."""
+        samples = _as_samples(X)
+        self._check_options(samples.shape[1])
+        _require_samples(len(samples), 1)
+        whitening = whiten(samples, self.n_components)
+        size = len(whitening.signals)
+        _require_samples(len(samples), size)
+        rng = np.random.default_rng(self.random_state)
+        self._solve(whitening, np.linalg.qr(rng.standard_normal((size, size))).Q, rng, afresh=True)
+        self._names = _column_names(X)
+        self._recent = samples[-self.window :].copy()
+        self.n_samples_seen_ = len(samples)
+        return self
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Take in more samples, and refit to the latest `window`, so following a changing mix.
+
+        The first call fixes the number of components, and each keeps its place and sign from then
+        on. A saved ICA holds no samples: once loaded, it moves when a new window has filled.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        samples = self._as_fitted(X)
+        self._check_options(samples.shape[1])
+        recent = np.concatenate([self._recent, samples]) if len(self._recent) else samples.copy()
+        self._recent = recent[-max(self.window, len(samples)) :]
+        self.n_samples_seen_ += len(samples)
+        if len(self._recent) < min(self.window, self.n_samples_seen_):
+            return self
+        try:
+            whitening = whiten(self._recent, self.n_components_)
+        except ValueError as error:  # a sensor that dies must not end a long run
+            warnings.warn(f"ICA keeps its last fit. {error}", ICAWarning, stacklevel=2)
+            return self
+        rng = np.random.default_rng(self.random_state)
+        self._solve(whitening, self.components_ @ whitening.backward, rng, afresh=False)
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Return the sources, (N, K). Float32 stays float32."""
+        samples = self._as_fitted(X)
+        return _like(samples, (samples - self.mean_) @ self.components_.T)
+
+    def fit_transform(self, X: ArrayLike, y: object = None) -> Array:
+        """Fit to `X`, and return its sources."""
+        return self.fit(X).transform(X)
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Mix sources, (N, K), back into channels, (N, C)."""
+        sources = _as_samples(X, self.n_components_)
+        return _like(sources, sources @ self.mixing_.T + self.mean_)
+
+    def remove(self, X: ArrayLike, components: int | Sequence[int]) -> Array:
+        """Return the channels, (N, C), as they would be without the given components."""
+        samples, last = self._as_fitted(X), self.n_components_ - 1
+        listed = np.ravel(components).tolist()
+        chosen = sorted({require_count("A component's index", each, 0, last) for each in listed})
+        sources = (samples - self.mean_) @ self.components_[chosen].T
+        return _like(samples, samples - sources @ self.mixing_[:, chosen].T)
+
+    @property
+    def n_components_(self) -> int:
+        return self._shape()[0]
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._shape()[1]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The options, and the fit if there is one, as plain JSON values."""
+        content = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
+        if self.__sklearn_is_fitted__():
+            content["fit"] = {
+                name: np.asarray(getattr(self, name)).tolist() for name in _ARRAYS + _PLAIN
+            }
+        return content
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> Self:
+        """Rebuild an ICA from `to_dict`, or make one from a mapping of options."""
+        ica = cls().set_params(**{name: content[name] for name in content if name != "fit"})
+        if fit := content.get("fit"):
+            vars(ica).update({name: np.array(fit[name], np.float64) for name in _ARRAYS})
+            vars(ica).update({name: fit[name] for name in _PLAIN})
+            ica._recent = np.empty((0, ica.n_features_in_))
+        return ica
+
+    def save(self, path: PathLike) -> None:
+        """Write the options and the fit, without any of the samples."""
+        write_archive(path, "ICA", self.to_dict())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read what `save` wrote."""
+        return cls.from_dict(read_archive(path, "ICA"))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(ICA).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        for name in params:
+            require_choice("ICA option", name, self.get_params())
+        vars(self).update(params)
+        return self
+
+    def get_feature_names_out(self, input_features: object = None) -> Array:
+        return np.array([f"ica{index}" for index in range(self.n_components_)], dtype=object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags, TransformerTags
+
+        return Tags(None, TargetTags(False), TransformerTags(["float64", "float32"]))
+
+    def __repr__(self) -> str:
+        changed = self.get_params().items() - ICA().get_params().items()
+        return f"ICA({', '.join(f'{name}={value!r}' for name, value in sorted(changed))})"
+
+    def _shape(self) -> tuple[int, ...]:
+        if not self.__sklearn_is_fitted__():
+            raise _NotFittedError("This ICA is not fitted yet: call fit first.")
+        return self.components_.shape
+
+    def _as_fitted(self, X: ArrayLike) -> Array:
+        samples, names = _as_samples(X, self.n_features_in_), _column_names(X)
+        if names and self._names and names != self._names:
+            raise ValueError(f"The columns are {names}, but ICA was fitted to {self._names}.")
+        return samples
+
+    def _check_options(self, channels: int) -> None:
+        require_choice("ICA method", self.method, ("newton", "sgd"))
+        if self.density is not None:
+            require_choice("density", self.density, sgd.DENSITIES)
+            if self.method != "sgd":
+                raise ValueError("density is for method='sgd'. The default fits the densities.")
+        require_count("max_iter", self.max_iter)
+        require_count("window", self.window, least=100)
+        if not isinstance(self.tol, Real) or not self.tol > 0:
+            raise ValueError(f"tol must be a positive number; got {self.tol!r}.")
+        wanted = self.n_components
+        if isinstance(wanted, Integral):
+            if require_count("n_components", wanted) > channels:
+                raise ValueError(
+                    f"Cannot find {wanted} components in {channels} channels: ICA needs at least "
+                    "as many channels as sources."
+                )
+        elif wanted is not None and not (isinstance(wanted, Real) and 0 < wanted < 1):
+            raise ValueError(
+                "n_components must be a whole number, a share of the variance between 0 and 1, "
+                f"or None; got {wanted!r}."
+            )
+
+    def _solve(
+        self, whitening: Whitening, start: Floats, rng: np.random.Generator, afresh: bool
+    ) -> None:
+        problem = whitening.signals, start, self.max_iter, self.tol
+        solution = reference = newton.solve(*problem, rng if afresh else None)
+        if self.method == "sgd":
+            # A fixed density that does not suit the sources converges too, but to a mix of them.
+            # Only a second opinion shows that.
+            solution = sgd.solve(*problem, rng, self.density or "logistic")
+        point, self.n_iter_, self.converged_ = solution
+        mixing = whitening.backward @ np.linalg.inv(point.unmixing)
+        order, signs = np.arange(len(start)), np.ones(len(start))
+        if afresh:
+            loadings = mixing * whitening.inverse_spread[:, None]
+            signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), order])
+            order = np.argsort(-(loadings**2).sum(axis=0), kind="stable")
+        self.components_ = (signs[:, None] * point.unmixing @ whitening.forward)[order]
+        self.mixing_ = (mixing * signs)[:, order]
+        self.mean_ = whitening.mean
+        self.non_gaussianity_ = point.non_gaussianity[order]
+        self.gaussian_ = _looking_gaussian(self.non_gaussianity_, whitening.signals.shape[1])
+        agreement = np.abs(point.unmixing @ reference.point.unmixing.T).max(axis=1)[order]
+        self._warn(still_mixed=np.flatnonzero(agreement < 0.95).tolist())
+
+    def _warn(self, still_mixed: list[int]) -> None:
+        doubts = []
+        if not self.converged_:
+            doubts.append(f"ICA did not converge in {self.max_iter} iterations. Raise max_iter.")
+        if len(self.gaussian_) > 1:
+            doubts.append(
+                f"Components {self.gaussian_} look Gaussian, so they cannot be separated from "
+                "each other. If their sources are not Gaussian, more samples will show it."
+            )
+        if set(still_mixed) - set(self.gaussian_):
+            doubts.append(
+                f"Components {still_mixed} are still mixed: the density of method='sgd' suits "
+                "only symmetric sources with heavy tails. Use the default method."
+            )
+        for doubt in doubts:
+            warnings.warn(doubt, ICAWarning, stacklevel=4)
+
+
+class _NotFittedError(ValueError, AttributeError):
+    """An AttributeError too, as in scikit-learn, so that `hasattr` works on fitted properties."""
+
+
+def _as_samples(X: ArrayLike, channels: int | None = None) -> Array:
+    """Return `X` as a finite, real matrix, in its own dtype so that its precision is known."""
+    samples = np.asarray(X)
+    if samples.dtype.kind == "O":
+        try:
+            samples = samples.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"ICA needs a dense array of numbers: {error}.") from None
+    if samples.dtype.kind not in "biuf":
+        raise ValueError(f"ICA needs real numbers; got values of type {samples.dtype}.")
+    if samples.ndim != 2 or 0 in samples.shape:
+        raise ValueError(f"ICA needs an array of (samples, channels); got shape {samples.shape}.")
+    if channels is not None and samples.shape[1] != channels:
+        raise ValueError(f"Expected {channels} columns, as in the fit; got {samples.shape[1]}.")
+    require_count("The number of channels (columns)", samples.shape[1], most=MAX_CHANNELS)
+    if not (float(samples.min()) > -_LARGEST_VALUE and float(samples.max()) < _LARGEST_VALUE):
+        row, column = np.argwhere(~(np.abs(samples, dtype=np.float64) < _LARGEST_VALUE))[0]
+        raise ValueError(
+            f"Sample {row}, channel {column} is {samples[row, column]}. ICA takes no NaN, "
+            f"infinity or value beyond {_LARGEST_VALUE:g}: drop or fill such samples."
+        )
+    return samples
+
+
+def _require_samples(count: int, components: int) -> None:
+    least = _SAMPLES_PER_COMPONENT * max(components, 2)
+    if count < least:
+        raise ValueError(
+            f"Too few samples: got {count}, and ICA needs at least {least} here. Samples are "
+            "rows, and channels are columns."
+        )
+
+
+def _looking_gaussian(non_gaussianity: Floats, samples: int) -> list[int]:
+    """The largest set of components that are no less Gaussian than chance would make them.
+
+    For one Gaussian, `samples * non_gaussianity` is about 4 times a chi-squared with 2 degrees of
+    freedom. Among m of them the search picks the least Gaussian mixes, which adds a term in
+    proportion to m. The bounds on the least and the greatest of the m are simulated 99% points.
+    """
+    order = np.argsort(non_gaussianity)
+    evidence, sizes = samples * non_gaussianity[order], np.arange(1, len(order) + 1)
+    within = (evidence < 50 + 12 * sizes) & (evidence[0] < 30 + 4 * sizes)
+    return sorted(order[: sizes[within].max(initial=0)].tolist())
+
+
+def _column_names(X: object) -> list[str] | None:
+    return [str(name) for name in X.columns] if hasattr(X, "columns") else None
+
+
+def _like(original: Array, result: Array) -> Array:
+    return result.astype(np.float32) if original.dtype == np.float32 else result

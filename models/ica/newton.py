@@ -1,0 +1,182 @@
+"""The default solver: quasi-Newton ascent of the likelihood, fitting each source's density too.
+
+With sources y = W x of unit variance, the likelihood is highest where the relative gradient
+
+    G[i, j] = E[score_i(y_i) y_j],  i != j,  score_i = -(log p_i)'
+
+vanishes. No one density suits every source, so each gets its own from the family
+
+    score(y) = a y + b tanh(y) + c tanh(y)^2 + constant,
+
+in which b > 0 gives heavy tails, b < 0 light ones, c a skew, and b = c = 0 the Gaussian. The
+coefficients nearest the true score follow from a few moments, because E[score f] = E[f'] for any
+function f (score matching).
+
+Were the sources independent, the Hessian would fall into one 2 x 2 block per pair of them. That
+cheap approximation preconditions L-BFGS, which learns the rest, as in the Picard algorithm.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, Floats
+
+_BLOCK_VALUES = 32_768  # a block and its powers stay in the processor's cache
+_RIDGE = 1e-3  # a two-valued source has an infinite score; this keeps it finite
+_PLAIN_STEPS = 8  # these suffice where the model holds; memory of early steps only misleads
+_MEMORY = 7
+_LONGEST_STEP = 1.0
+_SHORTENINGS = 6
+
+
+@dataclass(frozen=True)
+class Point:
+    """Everything that the search needs to know about the sources under one unmixing matrix."""
+
+    unmixing: Floats  # (K, K), scaled to give unit variances
+    correlation: Floats  # (K, K)
+    products: Floats  # (K, 2, K): E[tanh(y_i)^p y_j], less the part linear in y_i
+    density: Floats  # (K, 2): the fitted b and c
+    non_gaussianity: Floats  # (K,): Fisher information in excess of the Gaussian's 1
+
+    def gradient(self, density: Floats) -> Floats:
+        """The relative gradient of minus the log-likelihood under the given densities."""
+        nonlinear = (density[:, None, :] @ self.products)[:, 0]
+        return np.asarray(nonlinear + self.correlation - np.eye(len(density)))
+
+
+class Solution(NamedTuple):
+    """Where a search ended, and how."""
+
+    point: Point
+    iterations: int
+    converged: bool
+
+
+class Samples:
+    """Centred signals of shape (K, N), in single precision, and the statistics of their mixes."""
+
+    def __init__(self, signals: Array) -> None:
+        size, self.count = signals.shape
+        width = max(_BLOCK_VALUES // size, 512)
+        self._blocks = [signals[:, start : start + width] for start in range(0, self.count, width)]
+        widened = (block.astype(np.float64) for block in self._blocks)
+        self._covariance = sum(block @ block.T for block in widened) / self.count
+
+    def at(self, unmixing: Floats) -> Point:
+        """Measure the sources that `unmixing` gives, in one pass, and fit their densities."""
+        covariance = unmixing @ self._covariance @ unmixing.T
+        spread = np.sqrt(covariance.diagonal())
+        unmixing, correlation = unmixing / spread[:, None], covariance / np.outer(spread, spread)
+        products, moments = self._sums(unmixing.astype(np.float32))
+
+        power = np.array([1, 2])
+        linear = products.diagonal(axis1=0, axis2=2).T
+        means = moments[:, power]
+        slopes = power * (moments[:, power - 1] - moments[:, power + 1])  # tanh' = 1 - tanh^2
+        excess = slopes - linear  # zero for a Gaussian, by Stein's lemma
+        gram = moments[:, power[:, None] + power] + _RIDGE * np.eye(2)
+        gram -= means[:, :, None] * means[:, None] + linear[:, :, None] * linear[:, None]
+        density = np.linalg.solve(gram, excess[:, :, None])[:, :, 0]
+        # Keep a >= 0. Otherwise the density has no integral, and rewards finding one source twice.
+        density /= np.maximum((density * linear).sum(axis=1, keepdims=True), 1)
+        products = products - linear[:, :, None] * correlation[:, None]
+        return Point(unmixing, correlation, products, density, (density * excess).sum(axis=1))
+
+    def _sums(self, unmixing: Array) -> tuple[Floats, Floats]:
+        """Return E[tanh(y_i)^p y_j] as (K, 2, K), and E[tanh(y_i)^q] as (K, 5) for q = 0..4."""
+        size = len(unmixing)
+        products, moments = np.zeros((2, size, size)), np.zeros((5, size))
+        moments[0] = self.count
+        for block in self._blocks:
+            sources = unmixing @ block
+            first = np.tanh(sources)
+            second = first * first
+            products[0] += first @ sources.T
+            products[1] += second @ sources.T
+            moments[1] += first.sum(axis=1)
+            moments[2] += np.vecdot(first, first)
+            moments[3] += np.vecdot(first, second)
+            moments[4] += np.vecdot(second, second)
+        return products.transpose(1, 0, 2) / self.count, moments.T / self.count
+
+
+def solve(
+    white: Array, start: Floats, max_iter: int, tol: float, rng: np.random.Generator | None
+) -> Solution:
+    """Unmix whitened signals, (K, N).
+
+    Given `rng`, the long way from `start` is covered on a random part of the samples.
+    """
+    size, count = white.shape
+    few = max(2000, 400 * size)
+    if rng is not None and count >= 3 * few:
+        part = white.take(np.sort(rng.choice(count, few, replace=False)), axis=1)
+        part -= part.mean(axis=1, keepdims=True)
+        # A part can miss a rare source altogether, and then says nothing about the whole.
+        if np.linalg.eigvalsh(part @ part.T)[0] > 0.1 * few:
+            start = _ascend(Samples(part), start, max_iter, few**-0.5).point.unmixing
+    return _ascend(Samples(white), start, max_iter, tol)
+
+
+def _ascend(samples: Samples, start: Floats, max_iter: int, tol: float) -> Solution:
+    point = samples.at(start)
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    for iteration in range(max_iter):
+        gradient = point.gradient(point.density)
+        curvature = point.non_gaussianity + 2 / samples.count
+        if np.abs(gradient * _precondition(gradient, curvature)).max() < tol**2:
+            return Solution(point, iteration, True)
+        direction = _direction(gradient, curvature, history)
+        step, reached = _line_search(samples, point, gradient, direction)
+        change = reached.gradient(point.density) - gradient
+        if iteration >= _PLAIN_STEPS and np.vdot(step, change) > 0:
+            history.append((step, change))
+        else:
+            history.clear()
+        point = reached
+    return Solution(point, max_iter, False)
+
+
+def _precondition(gradient: Floats, curvature: Floats) -> Floats:
+    """Solve [[1 + c_i, 1], [1, 1 + c_j]] (e_ij, e_ji) = (G_ij, G_ji) for every pair."""
+    diagonal = 1 + curvature
+    return np.asarray((diagonal * gradient - gradient.T) / (np.outer(diagonal, diagonal) - 1))
+
+
+def _direction(
+    gradient: Floats, curvature: Floats, history: deque[tuple[Floats, Floats]]
+) -> Floats:
+    """The two-loop recursion of L-BFGS, over past (step, change of gradient) pairs."""
+    direction, weights = -gradient, []
+    for step, change in reversed(history):
+        weights.append(np.vdot(step, direction) / np.vdot(step, change))
+        direction = direction - weights[-1] * change
+    direction = _precondition(direction, curvature)
+    for step, change in history:
+        direction += (weights.pop() - np.vdot(change, direction) / np.vdot(step, change)) * step
+    return direction
+
+
+def _line_search(
+    samples: Samples, point: Point, gradient: Floats, direction: Floats
+) -> tuple[Floats, Point]:
+    """Shorten a step until the likelihood rises.
+
+    The rise is judged from the slopes at both ends. That needs no logarithms, and still works
+    where the rise itself would be lost in rounding.
+    """
+    step = direction * min(1.0, _LONGEST_STEP / np.linalg.norm(direction, axis=1).max())
+    identity = np.eye(len(step))
+    for _ in range(_SHORTENINGS):
+        # The Cayley transform: the antisymmetric part of a step is then an exact rotation.
+        moved = np.linalg.solve(identity - step / 2, (identity + step / 2) @ point.unmixing)
+        taken, reached = step, samples.at(moved)
+        before, after = np.vdot(gradient, step), np.vdot(reached.gradient(point.density), step)
+        if after < -before / 2:
+            break
+        step = step * max(0.1, before / (before - after))
+    return taken, reached
