@@ -48,7 +48,7 @@ def named_states(spec: StateSpec) -> States:
 
 
 def state_code(variable: str, states: Sequence[str], value: object) -> int:
-    """Find a value among a variable's states: by name, or else as the same number or truth value."""
+    """Find a value among the states: by name, or else as the same number or truth value."""
     name = state_name(value)
     if name in states:
         return states.index(name)
@@ -147,7 +147,7 @@ class Dataset:
 
 
 def recoded(name: str, codes: Array, values: Sequence[object], states: Sequence[str]) -> Array:
-    """Turn indices into `values` into indices into `states`. Values that no row has need no state."""
+    """Turn indices into `values` into indices into `states`. Unused values need no state."""
     lookup = np.full(len(values) + 1, MISSING, np.int16)
     for code in np.flatnonzero(np.bincount(codes[codes >= 0])):
         lookup[code] = state_code(name, states, values[code])

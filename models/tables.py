@@ -1,0 +1,263 @@
+"""Read CSV, TSV and other text tables as people save them."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, dropwhile, islice, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .arrays import Array, Floats, Ints
+from .errors import require_choice, require_count
+from .files import PathLike, read_text
+from .table_layout import (
+    MISSING_WORDS,
+    Layout,
+    filled_length,
+    find_layout,
+    is_number,
+    resembles_data,
+    split_rows,
+)
+
+_CHUNK_CELLS = 200_000
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_CODE = re.compile(r"0\d|\d{16,}$")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A table as text, with each row's line in the file.
+
+    Cell (row, column) is `words[codes[column, row]]`, so that a word is stored and parsed only
+    about once, however often it occurs.
+    """
+
+    path: PathLike
+    names: list[str]
+    lines: Ints
+    words: Array
+    codes: Ints
+    separator: str
+
+    def _column(self, name: str) -> tuple[Ints, list[str]]:
+        """A column's words, with "" for a missing cell, and each row's index into them."""
+        require_choice("column", name, self.names)
+        rows, used = pd.factorize(self.codes[self.names.index(name)])
+        words = map(str.strip, self.words[used].tolist())
+        return rows, ["" if word in MISSING_WORDS else word for word in words]
+
+    def texts(self, name: str) -> Array:
+        """A column as an array of str objects, with "" for a missing cell."""
+        rows, words = self._column(name)
+        return np.array(words, object)[rows]
+
+    def numbers(self, name: str) -> Floats:
+        """A column as floats, with NaN for a missing cell. An error names the line."""
+        rows, words = self._column(name)
+        try:
+            return _parse_numbers(words, self.separator)[rows]
+        except _BadNumberError as error:
+            word, fault = error.args
+            line = self.lines[np.argmax(rows == words.index(word))]
+            raise ValueError(
+                f"{self.path}, line {line}: {word!r} in column {name!r} {fault}."
+            ) from None
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether `numbers` can read the column."""
+        try:
+            self.numbers(name)
+        except ValueError:
+            return False
+        return True
+
+    def series(self, name: str) -> "pd.Series[Any]":
+        """A column as numbers if it holds only those, and otherwise as categories."""
+        rows, words = self._column(name)
+        try:
+            values = _parse_numbers(words, self.separator)
+        except _BadNumberError:
+            values = None
+        # As numbers, codes such as 007 would lose their zeros, and long ones their last digits.
+        if values is None or any(map(_CODE.match, words)):
+            states = sorted(set(words) - {""}, key=natural_order)
+            codes = pd.Index(states).get_indexer(pd.Index(words))[rows]
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(states)))
+        whole = (np.abs(values) < 2**53) & (values == np.round(values))
+        return pd.Series((values.astype(np.int64) if whole.all() else values)[rows])
+
+
+class _BadNumberError(ValueError):
+    """Carries the word at fault and what is wrong with it."""
+
+
+def _parse_numbers(words: list[str], separator: str) -> Floats:
+    joined = "".join(words)
+    plain = words
+    if "," in joined or "\u2212" in joined:
+        plain = [word.replace(",", ".").replace("\u2212", "-") for word in words]
+    try:
+        values = np.array([float(word or "nan") for word in plain])
+    except ValueError:
+        values = None
+    if values is None or "_" in joined:  # Python reads 1_000, which in a table is a label.
+        raise _BadNumberError(next(w for w in words if w and not is_number(w)), "is not a number")
+    if "," in joined:
+        commas = [word for word in words if "," in word]
+        if "." in joined:
+            raise _BadNumberError(commas[0], "has a comma, where other cells have a decimal point")
+        if separator != ";" and all(map(_THOUSANDS.fullmatch, commas)):
+            raise _BadNumberError(
+                commas[0],
+                "may have a decimal comma or a thousands separator. "
+                "Save it with decimal points and no thousands separators",
+            )
+    return values
+
+
+def natural_order(word: str) -> tuple[list[str | int], str]:
+    """A sort key under which "5-9" comes before "10-14"."""
+    parts = re.split(r"(\d{1,18})", word)
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], word
+
+
+def read_cells(path: PathLike, header: bool | None = None) -> Cells:
+    """Read a table's cells as text. `read_table` describes the format and `header`."""
+    text = read_text(path)
+    try:
+        if "\0" in text:
+            raise ValueError("line 1: not a text table. Save it as CSV in UTF-8.")
+        layout = find_layout(text)
+        has_header = _has_header(layout) if header is None else header
+        names = _names(layout, has_header)
+        lines, words, codes = _gather(_body(text, layout, has_header), layout.width)
+    except ValueError as error:
+        raise ValueError(f"{path}, {error}") from None
+    if not len(lines):
+        raise ValueError(f"{path} has a header and no rows.")
+    # Spreadsheets keep blank margins and spacer columns.
+    kept = [
+        column
+        for column, name in enumerate(names)
+        if name or any(word.strip() for word in words[pd.unique(codes[column])])
+    ]
+    names = [names[column] or f"column_{place + 1}" for place, column in enumerate(kept)]
+    codes = codes if len(kept) == len(codes) else codes[kept]
+    return Cells(path, names, lines, words, codes, layout.separator)
+
+
+def _has_header(layout: Layout) -> bool:
+    (line, first), below = layout.opening[0], [row for _, row in layout.opening[1:]]
+    cells = [cell for cell in first if cell not in MISSING_WORDS]
+    if not all(map(is_number, cells)):
+        if not resembles_data(first[: layout.width], below):
+            return True
+    elif len(cells) < 2 or not _count_up(cells):
+        return False
+    raise ValueError(
+        f"line {line}: cannot tell whether this row is data or the names of the columns. "
+        "Say which, with header=False or header=True (--no-header or --header)."
+    )
+
+
+def _count_up(cells: list[str]) -> bool:
+    """Whether the cells could be numbered columns: 0, 1, 2, or years."""
+    return all(map(str.isdecimal, cells)) and all(int(b) == int(a) + 1 for a, b in pairwise(cells))
+
+
+def _names(layout: Layout, has_header: bool) -> list[str]:
+    if not has_header:
+        return [""] * layout.width
+    line, row = layout.opening[0]
+    names = _fitted(line, row, layout.width)
+    names = [names[0].removeprefix("# "), *names[1:]]
+    seen = set()
+    for name in filter(None, names):
+        if name in seen:
+            raise ValueError(
+                f"line {line}: two columns are named {name!r}. Rename one or, if the file has no "
+                "header, pass header=False (--no-header)."
+            )
+        seen.add(name)
+    return names
+
+
+def _fitted(line: int, row: list[str], width: int) -> list[str]:
+    if len(row) < width or filled_length(row) > width:
+        raise ValueError(f"line {line}: {len(row)} cells, where the table has {width} columns.")
+    return row[:width]
+
+
+def _body(text: str, layout: Layout, has_header: bool) -> Iterator[tuple[int, list[str]]]:
+    rows = split_rows(text, layout.separator, layout.quote)
+    rows = dropwhile(lambda item: item[0] < layout.opening[0][0], rows)
+    heading = next(rows)[1] if has_header else None
+    if heading and resembles_data(
+        heading, [row for _, row in layout.opening[1:] if row != heading]
+    ):
+        heading = None
+    for line, row in rows:
+        if row != heading:  # Files joined end to end repeat their header.
+            yield line, row if len(row) == layout.width else _fitted(line, row, layout.width)
+
+
+def _gather(rows: Iterator[tuple[int, list[str]]], width: int) -> tuple[Ints, Array, Ints]:
+    """Code the cells a chunk at a time, so that a large file never exists as separate strings."""
+    lines: list[int] = []
+    words, codes, known = [np.empty(0, object)], [np.empty((width, 0), np.int32)], 0
+    while chunk := list(islice(rows, _CHUNK_CELLS // width + 1)):
+        lines.extend(line for line, _ in chunk)
+        cells = np.fromiter(chain.from_iterable(row for _, row in chunk), object)
+        indices, distinct = pd.factorize(cells)
+        codes.append(np.ascontiguousarray(indices.reshape(-1, width).T + known, np.int32))
+        words.append(distinct)
+        known += len(distinct)
+    return np.array(lines), np.concatenate(words), np.concatenate(codes, axis=1)
+
+
+def read_table(
+    path: PathLike,
+    header: bool | None = None,
+    *,
+    drop: Iterable[str] = (),
+    bins: Mapping[str, int] | None = None,
+) -> pd.DataFrame:
+    """Read a text table: columns of numbers as numbers, and the others as categories.
+
+    Cells may be separated by commas, semicolons, tabs, bars or spaces, and quoted or padded. Blank
+    rows and a title above the header are skipped. An empty cell, `?`, `NA` or `nan` is missing,
+    while `None` is a value like any other.
+
+    Args:
+        header: whether the first row names the columns, which are otherwise `column_1` and so on.
+            By default a row of numbers is data, and one that could be either is an error.
+        drop: columns to leave out.
+        bins: for each column of numbers to make discrete, how many ranges of about equal count.
+    """
+    cells = read_cells(path, header)
+    dropped, bins = [drop] if isinstance(drop, str) else list(drop), bins or {}
+    for name in (*dropped, *bins):
+        require_choice("column", name, cells.names)
+    columns = {
+        name: _binned(name, cells.numbers(name), bins[name]) if name in bins else cells.series(name)
+        for name in cells.names
+        if name not in dropped
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _binned(name: str, values: Floats, count: int) -> "pd.Series[Any]":
+    """Cut at quantiles, into states named like `<3.5`, `3.5..7` and `>=7`."""
+    count = require_count(f"The number of bins for {name!r}", count, least=2, most=1000)
+    known = np.sort(values[np.isfinite(values)])
+    if not len(known) or known[0] == known[-1]:
+        raise ValueError(f"Cannot bin column {name!r}: it has fewer than two different numbers.")
+    second = known[np.searchsorted(known, known[0], side="right")]
+    cuts = np.unique(np.maximum(known[np.arange(1, count) * len(known) // count], second))
+    edges = [repr(cut).removesuffix(".0") for cut in cuts.tolist()]
+    labels = [f"<{edges[0]}", *(f"{a}..{b}" for a, b in pairwise(edges)), f">={edges[-1]}"]
+    codes = np.where(np.isnan(values), -1, np.searchsorted(cuts, values, side="right"))
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(labels), ordered=True))
