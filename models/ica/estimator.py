@@ -76,7 +76,7 @@ class ICA:
         method: str = "newton",
         density: str | None = None,
         max_iter: int = 500,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         window: int = 20_000,
         random_state: int | None = 0,
     ) -> None:
@@ -252,19 +252,19 @@ class ICA:
             # A fixed density that does not suit the sources converges too, but to a mix of them.
             # Only a second opinion shows that.
             solution = sgd.solve(*problem, rng, self.density or "logistic")
-        point, self.n_iter_, self.converged_ = solution
-        mixing = whitening.backward @ np.linalg.inv(point.unmixing)
+        unmixing, non_gaussianity, self.n_iter_, self.converged_ = solution
+        mixing = whitening.backward @ np.linalg.inv(unmixing)
         order, signs = np.arange(len(start)), np.ones(len(start))
         if afresh:
             loadings = mixing * whitening.inverse_spread[:, None]
             signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), order])
             order = np.argsort(-(loadings**2).sum(axis=0), kind="stable")
-        self.components_ = (signs[:, None] * point.unmixing @ whitening.forward)[order]
+        self.components_ = (signs[:, None] * unmixing @ whitening.forward)[order]
         self.mixing_ = (mixing * signs)[:, order]
         self.mean_ = whitening.mean
-        self.non_gaussianity_ = point.non_gaussianity[order]
+        self.non_gaussianity_ = non_gaussianity[order]
         self.gaussian_ = _looking_gaussian(self.non_gaussianity_, whitening.signals.shape[1])
-        agreement = np.abs(point.unmixing @ reference.point.unmixing.T).max(axis=1)[order]
+        agreement = np.abs(unmixing @ reference.unmixing.T).max(axis=1)[order]
         self._warn(still_mixed=np.flatnonzero(agreement < 0.95).tolist())
 
     def _warn(self, still_mixed: list[int]) -> None:

@@ -28,7 +28,6 @@ _BLOCK_VALUES = 32_768  # a block and its powers stay in the processor's cache
 _RIDGE = 1e-3  # a two-valued source has an infinite score; this keeps it finite
 _PLAIN_STEPS = 8  # these suffice where the model holds; memory of early steps only misleads
 _MEMORY = 7
-_LONGEST_STEP = 1.0
 _SHORTENINGS = 6
 
 
@@ -51,7 +50,8 @@ class Point:
 class Solution(NamedTuple):
     """Where a search ended, and how."""
 
-    point: Point
+    unmixing: Floats  # (K, K), for the whitened signals
+    non_gaussianity: Floats  # (K,)
     iterations: int
     converged: bool
 
@@ -63,14 +63,18 @@ class Samples:
         size, self.count = signals.shape
         width = max(_BLOCK_VALUES // size, 512)
         self._blocks = [signals[:, start : start + width] for start in range(0, self.count, width)]
-        widened = (block.astype(np.float64) for block in self._blocks)
-        self._covariance = sum(block @ block.T for block in widened) / self.count
+        grams = (block @ block.T for block in self._blocks)
+        self._covariance = sum(grams, np.zeros((size, size))) / self.count
+
+    def normalised(self, unmixing: Floats) -> Floats:
+        """Scale each row to give a source of unit variance."""
+        variances = np.vecdot(unmixing @ self._covariance, unmixing)
+        return np.asarray(unmixing / np.sqrt(variances)[:, None])
 
     def at(self, unmixing: Floats) -> Point:
         """Measure the sources that `unmixing` gives, in one pass, and fit their densities."""
-        covariance = unmixing @ self._covariance @ unmixing.T
-        spread = np.sqrt(covariance.diagonal())
-        unmixing, correlation = unmixing / spread[:, None], covariance / np.outer(spread, spread)
+        unmixing = self.normalised(unmixing)
+        correlation = unmixing @ self._covariance @ unmixing.T
         products, moments = self._sums(unmixing.astype(np.float32))
 
         power = np.array([1, 2])
@@ -118,7 +122,7 @@ def solve(
         part -= part.mean(axis=1, keepdims=True)
         # A part can miss a rare source altogether, and then says nothing about the whole.
         if np.linalg.eigvalsh(part @ part.T)[0] > 0.1 * few:
-            start = _ascend(Samples(part), start, max_iter, few**-0.5).point.unmixing
+            start = _ascend(Samples(part), start, max_iter, few**-0.5).unmixing
     return _ascend(Samples(white), start, max_iter, tol)
 
 
@@ -128,9 +132,10 @@ def _ascend(samples: Samples, start: Floats, max_iter: int, tol: float) -> Solut
     for iteration in range(max_iter):
         gradient = point.gradient(point.density)
         curvature = point.non_gaussianity + 2 / samples.count
-        if np.abs(gradient * _precondition(gradient, curvature)).max() < tol**2:
-            return Solution(point, iteration, True)
         direction = _direction(gradient, curvature, history)
+        if np.abs(gradient * direction).max() < tol**2:
+            last = samples.normalised(_moved(point.unmixing, direction))
+            return Solution(last, point.non_gaussianity, iteration + 1, True)
         step, reached = _line_search(samples, point, gradient, direction)
         change = reached.gradient(point.density) - gradient
         if iteration >= _PLAIN_STEPS and np.vdot(step, change) > 0:
@@ -138,13 +143,13 @@ def _ascend(samples: Samples, start: Floats, max_iter: int, tol: float) -> Solut
         else:
             history.clear()
         point = reached
-    return Solution(point, max_iter, False)
+    return Solution(point.unmixing, point.non_gaussianity, max_iter, False)
 
 
 def _precondition(gradient: Floats, curvature: Floats) -> Floats:
     """Solve [[1 + c_i, 1], [1, 1 + c_j]] (e_ij, e_ji) = (G_ij, G_ji) for every pair."""
     diagonal = 1 + curvature
-    return np.asarray((diagonal * gradient - gradient.T) / (np.outer(diagonal, diagonal) - 1))
+    return np.asarray((diagonal * gradient - gradient.T) / (diagonal[:, None] * diagonal - 1))
 
 
 def _direction(
@@ -158,25 +163,28 @@ def _direction(
     direction = _precondition(direction, curvature)
     for step, change in history:
         direction += (weights.pop() - np.vdot(change, direction) / np.vdot(step, change)) * step
-    return direction
+    longest = float(np.vecdot(direction, direction).max()) ** 0.5
+    return direction / max(longest, 1.0)  # no source turns by more than a radian
 
 
 def _line_search(
-    samples: Samples, point: Point, gradient: Floats, direction: Floats
+    samples: Samples, point: Point, gradient: Floats, step: Floats
 ) -> tuple[Floats, Point]:
     """Shorten a step until the likelihood rises.
 
     The rise is judged from the slopes at both ends. That needs no logarithms, and still works
     where the rise itself would be lost in rounding.
     """
-    step = direction * min(1.0, _LONGEST_STEP / np.linalg.norm(direction, axis=1).max())
-    identity = np.eye(len(step))
     for _ in range(_SHORTENINGS):
-        # The Cayley transform: the antisymmetric part of a step is then an exact rotation.
-        moved = np.linalg.solve(identity - step / 2, (identity + step / 2) @ point.unmixing)
-        taken, reached = step, samples.at(moved)
+        taken, reached = step, samples.at(_moved(point.unmixing, step))
         before, after = np.vdot(gradient, step), np.vdot(reached.gradient(point.density), step)
         if after < -before / 2:
             break
         step = step * max(0.1, before / (before - after))
     return taken, reached
+
+
+def _moved(unmixing: Floats, step: Floats) -> Floats:
+    """(I + step) W to first order. In this, Cayley's form, an antisymmetric step only rotates."""
+    half = step / 2
+    return np.asarray(np.linalg.solve(np.eye(len(step)) - half, unmixing + half @ unmixing))

@@ -44,16 +44,17 @@ def solve(
     count = white.shape[1]
     passes = -(-_LEAST_STEPS * _BATCH // count)
     unmixing, rate, best = start, _FIRST_RATE, -np.inf
-    for epoch in range(1, max_iter + 1):
+    epochs, converged = 0, False
+    while epochs < max_iter and not converged:
         before = unmixing
         shuffled = white.take(rng.permutation(passes * count) % count, axis=1).astype(np.float64)
         for batch in np.array_split(shuffled, shuffled.shape[1] // _BATCH, axis=1):
             unmixing = step(unmixing, batch, rate, density)
-        if np.abs(unmixing - before).max() < tol:
-            return Solution(Samples(white).at(unmixing), epoch, True)
+        epochs, converged = epochs + 1, bool(np.abs(unmixing - before).max() < tol)
         likelihood = DENSITIES[density][0](unmixing @ white).sum() / count
         likelihood += np.linalg.slogdet(unmixing).logabsdet
-        if likelihood < best + tol**2:
+        if likelihood < best + tol / 10:
             rate /= 2
         best = max(best, likelihood)
-    return Solution(Samples(white).at(unmixing), max_iter, False)
+    point = Samples(white).at(unmixing)
+    return Solution(point.unmixing, point.non_gaussianity, epochs, converged)

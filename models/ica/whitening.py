@@ -26,7 +26,7 @@ class Whitening(NamedTuple):
 
 
 def whiten(samples: Array, wanted: float | None) -> Whitening:
-    """Whiten `samples`, (N, C), keeping a count of signals, a share of the variance, or the rank."""
+    """Whiten `samples`, (N, C), keeping a count of signals, a share of variance or the rank."""
     mean, covariance = _moments(samples)
     spread = np.sqrt(covariance.diagonal())
 
