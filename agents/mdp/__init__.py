@@ -1,0 +1,1 @@
+"""Solving Markov decision processes, whose state is visible."""

@@ -1,0 +1,227 @@
+"""Optimal values and policies, by dynamic programming.
+
+The optimal values are the fixed point of the Bellman update,
+
+    (T v)(s) = max over a of R(s, a) + g * sum over s' of P(s' | s, a) v(s').
+
+Value iteration repeats the update. Policy iteration evaluates a policy exactly, then makes it
+greedy. Modified policy iteration evaluates it roughly, by a few cheap sweeps.
+
+However v was found, its residual d = T v - v brackets both the optimum and the value of the greedy
+policy, between T v + min(d) g / (1 - g) and T v + max(d) g / (1 - g) (MacQueen). The middle of that
+bracket is returned, with half its width as the error. At discount 1 there is no such bracket, so
+every method finishes with policy iteration, which is exact.
+"""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from ...models.arrays import Bools, Floats, Ints
+from ...models.discrete import DiscreteModel
+from ...models.errors import require_choice, require_count
+from .episodic import finite_policy, may_pay_for_ever, not_episodic
+from .evaluation import MAX_HORIZON, chain_values
+from .process import EPSILON, Process
+from .sweeps import Sweeper
+
+METHODS = ("modified", "value", "policy")
+MAX_STAGE_VALUES = 250_000_000
+_ROUNDS_BEFORE_EXACT = 500
+
+
+@dataclass(frozen=True, eq=False)
+class MDPSolution:
+    """What `solve_mdp` found.
+
+    Attributes:
+        values: (S,) the expected discounted return from each state.
+        policy: (S,) the action to take; with a horizon, the first one.
+        error: `values` are this close both to the optimum and to what `policy` earns.
+        converged: whether `error` is within the tolerance asked for.
+        iterations: how many times every action was tried in every state.
+        values_to_go: with a horizon H, (H + 1, S), where row k is for k steps to go; else None.
+        policy_to_go: likewise. Row 0, where nothing is left to choose, holds zeros.
+    """
+
+    values: Floats
+    policy: Ints
+    error: float
+    converged: bool
+    iterations: int
+    _process: Process = field(repr=False)
+    values_to_go: Floats | None = field(default=None, repr=False)
+    policy_to_go: Ints | None = field(default=None, repr=False)
+
+    @cached_property
+    def action_values(self) -> Floats:
+        """(S, A): the value of taking each action, and acting optimally afterwards."""
+        later = self.values if self.values_to_go is None else self.values_to_go[-2]
+        return self._process.action_values(later)
+
+
+class _Estimate(NamedTuple):
+    values: Floats
+    policy: Ints
+    error: float
+    iterations: int
+
+
+def solve_mdp(
+    model: DiscreteModel,
+    tolerance: float = 1e-6,
+    method: str = "modified",
+    *,
+    horizon: int | None = None,
+    discount: float | None = None,
+    max_iterations: int = 100_000,
+) -> MDPSolution:
+    """Solve an MDP, or a POMDP as if its state were visible.
+
+    Args:
+        tolerance: the largest error allowed in any value. If it cannot be met, the result is not
+            `converged`, and a RuntimeWarning says so.
+        method: "modified" (policy iteration; the fastest), "value" or "policy".
+        horizon: solve for this many steps, by backward induction, whatever the method.
+        discount: by default, the model's. At 1 with no horizon, the problem must be episodic.
+    """
+    require_choice("method", method, METHODS)
+    if not (isinstance(tolerance, Real) and tolerance > 0):
+        raise ValueError(f"The tolerance must be a number above 0; got {tolerance!r}.")
+    limit = require_count("max_iterations", max_iterations)
+    process = Process.of(model, discount)
+    stages: tuple[Floats, Ints] | tuple[()] = ()
+    if horizon is not None:
+        found, stages = _induct_backward(process, horizon)
+    elif process.discount == 1:
+        found = _solve_episodic(process, method, limit)
+    else:
+        found = _solve_discounted(process, method, tolerance, limit)
+    converged = bool(found.error <= tolerance)
+    if not converged:
+        cause = "max_iterations" if found.iterations >= limit else "floating-point round-off"
+        warnings.warn(
+            f"solve_mdp was stopped by {cause}: the values are within {found.error:.3g}, not "
+            f"{tolerance:g}.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    values, policy, error, iterations = found
+    return MDPSolution(values, policy, error, converged, iterations, process, *stages)
+
+
+def require_episodic(model: DiscreteModel) -> Bools:
+    """Refuse, with the reason, a model that discount 1 does not suit.
+
+    Returns the (S,) mask of its endings: the states after which every reward is zero.
+    """
+    process = Process.of(model, discount=1.0)
+    if process.endless.any() or may_pay_for_ever(process):
+        _solve_episodic(process, "modified", limit=100_000)
+    return process.endings
+
+
+def _induct_backward(process: Process, horizon: int) -> tuple[_Estimate, tuple[Floats, Ints]]:
+    count, actions = process.rewards.shape
+    most = min(MAX_HORIZON, MAX_STAGE_VALUES // count)
+    steps = require_count(f"The horizon for {count:,} states", horizon, most=most)
+    values = np.zeros((steps + 1, count))
+    policies = np.zeros((steps + 1, count), np.min_scalar_type(-actions))
+    for to_go in range(1, steps + 1):
+        values[to_go], policies[to_go] = _greedy(process.action_values(values[to_go - 1]))
+    remembered = steps if process.discount == 1 else min(steps, 1 / (1 - process.discount))
+    error = _round_off(values) * remembered
+    return _Estimate(values[-1], policies[-1].astype(np.int64), error, steps), (values, policies)
+
+
+def _solve_discounted(process: Process, method: str, tolerance: float, limit: int) -> _Estimate:
+    best, policy = _greedy(process.rewards)
+    rounds = 0
+    if method != "policy":
+        # Starting from below, good news spreads in one sweep; bad news would need one a step.
+        worst = best[~process.endings].min(initial=np.inf)
+        values = np.where(process.endings, 0.0, worst / (1 - process.discount))
+        sweeper = Sweeper(process, values, policy)
+        most = limit if method == "value" else min(limit, _ROUNDS_BEFORE_EXACT)
+        rounds = _sweep(sweeper, method, tolerance * (1 - process.discount), most, True)
+        found = _bracket(process, sweeper.values, rounds)
+        if found.error <= tolerance or method == "value" or rounds == limit:
+            return found
+        policy = found.policy
+    return _iterate_policies(process, policy, tolerance, rounds, limit)
+
+
+def _solve_episodic(process: Process, method: str, limit: int) -> _Estimate:
+    policy, rounds = finite_policy(process), 0
+    if method != "policy":
+        sweeper = Sweeper(process, chain_values(process.following(policy)), policy)
+        # Values that only rise keep the policy finite, so there is no extrapolation.
+        rounds = _sweep(sweeper, method, 0.0, min(limit - 1, _ROUNDS_BEFORE_EXACT), False)
+        if not process.following(sweeper.policy).endless.any():
+            policy = sweeper.policy
+    return _iterate_policies(process, policy, 0.0, rounds, limit)
+
+
+def _sweep(sweeper: Sweeper, method: str, change: float, limit: int, extrapolate: bool) -> int:
+    """Sweep until no value moves by more than `change`. Returns the number of rounds."""
+    for rounds in range(1, limit + 1):
+        if sweeper.improve() <= max(change, sweeper.round_off):
+            return rounds
+        if method == "modified":
+            sweeper.follow(extrapolate)
+    return limit
+
+
+def _iterate_policies(
+    process: Process, policy: Ints, tolerance: float, rounds: int, limit: int
+) -> _Estimate:
+    previous = None
+    while True:
+        rounds += 1
+        chain = process.following(policy)
+        if process.discount == 1 and chain.endless.any():
+            state = process.state_name(int(chain.endless.argmax()))
+            raise not_episodic(f"from state {state!r}, a cycle of actions pays for ever")
+        values = chain_values(chain, previous)
+        steps = _longest_episode(chain) if process.discount == 1 else 1.0
+        margin = _round_off(values) * (4 + steps)
+        best, greedy = _greedy(process.action_values(values))
+        better = (best > values + margin) & (greedy != policy)
+        stalled = previous is not None and np.sum(values - previous) <= 0
+        finished = stalled or not better.any()
+        if process.discount < 1:
+            found = _bracket(process, values, rounds)
+        else:
+            residual = float(np.abs(best - values).max()) + _round_off(values)
+            found = _Estimate(values, policy, residual * steps if finished else np.inf, rounds)
+        if finished or found.error <= tolerance or rounds >= limit:
+            return found
+        policy, previous = np.where(better, greedy, policy), values
+
+
+def _longest_episode(chain: Process) -> float:
+    """The most steps that a chain expects to take to an ending, from any state."""
+    return float(chain_values(replace(chain, rewards=1.0 * ~chain.endings[:, None])).max())
+
+
+def _bracket(process: Process, values: Floats, rounds: int) -> _Estimate:
+    updated, policy = _greedy(process.action_values(values))
+    residuals, discount = updated - values, process.discount
+    low, high, later = residuals.min(), residuals.max(), discount / (1 - discount)
+    error = later * (high - low) / 2 + _round_off(updated) / (1 - discount)
+    middle = np.where(process.endings, 0.0, updated + later * (low + high) / 2)
+    return _Estimate(middle, policy, float(error), rounds)
+
+
+def _greedy(action_values: Floats) -> tuple[Floats, Ints]:
+    """The best value and the first best action of each state."""
+    policy = action_values.argmax(axis=1)
+    return action_values[np.arange(len(policy)), policy], policy
+
+
+def _round_off(values: Floats) -> float:
+    return 2 * EPSILON * float(max(values.max(), -values.min()))
