@@ -16,7 +16,7 @@ from .process import Process
 
 def not_episodic(reason: str) -> ValueError:
     return ValueError(
-        f"Discount 1 needs an episodic problem, but {reason}. Give a discount below 1, or a horizon."
+        f"Discount 1 needs an episodic problem, but {reason}. Give a lower discount, or a horizon."
     )
 
 
