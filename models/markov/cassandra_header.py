@@ -44,15 +44,12 @@ class Source:
         stretch = self.text[start:end]
         if _are_numbers(stretch):
             return np.array(stretch.split(), np.float64)
+        if key := _KEY.search(self.text, start, end):
+            hint = " The header must come before them." if key[1].split()[0] in _KEYS else ""
+            raise self.error(key.start(), f"expected T:, O: or R:, but found '{key[1]}:'.{hint}")
         word = next(w for w in _WORD.finditer(self.text, start, end) if not _are_numbers(w[0]))
-        if key := _KEY.match(self.text, word.start()):
-            problem = f"expected T:, O: or R:, but found '{key[1]}:'."
-            if key[1].split()[0] in _KEYS:
-                problem += " The header must come before them."
-        else:
-            problem = f"expected a finite number, but found {word[0][:40]!r}."
-            if "," in word[0]:
-                problem += " Write decimals with a point, and separate numbers with spaces."
+        hint = " Write decimals with a point, and separate numbers with spaces." * ("," in word[0])
+        problem = f"expected a finite number, but found {word[0][:40]!r}.{hint}"
         raise self.error(word.start(), problem)
 
 

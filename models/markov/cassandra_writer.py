@@ -52,7 +52,7 @@ def _without_first_observation(model: POMDP) -> POMDP:
         return model
     if model.discount == 0:
         raise ValueError("A .pomdp file cannot hold a first observation when the discount is 0.")
-    # The sensor depends only on the state reached, so a different first sensor needs its own states.
+    # The sensor depends only on the state reached, so another first sensor needs new states.
     same_sensor = all(_equal(first, sensor[starts]) for sensor in model.observations)
     copied = starts[:0] if same_sensor else starts
     originals = np.concatenate([np.arange(model.n_states), copied])
