@@ -11,7 +11,7 @@ is the inverse of A, up to the order, sign and scale of its rows.
 import inspect
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -21,13 +21,11 @@ from ..arrays import Array, Floats
 from ..errors import require_choice, require_count
 from ..files import PathLike, read_archive, write_archive
 from . import newton, sgd
+from .checks import as_samples, require_components, require_samples
 from .whitening import Whitening, whiten
 
-MAX_CHANNELS = 4096
-_LARGEST_VALUE = 1e140  # sums of squares must not overflow
-_SAMPLES_PER_COMPONENT = 3
 _ARRAYS = ("components_", "mixing_", "mean_", "non_gaussianity_")
-_PLAIN = ("n_iter_", "converged_", "gaussian_", "n_samples_seen_", "_names")
+_PLAIN = ("n_iter_", "converged_", "gaussian_", "n_samples_seen_", "_names", "_still_mixed")
 
 
 class ICAWarning(UserWarning):
@@ -68,6 +66,7 @@ class ICA:
     n_samples_seen_: int
     _names: list[str] | None
     _recent: Array
+    _still_mixed: list[int]
 
     def __init__(
         self,
@@ -90,18 +89,18 @@ class ICA:
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the sources of `X` afresh. `y` is ignored."""
-        samples = _as_samples(X)
+        samples = as_samples(X)
         self._check_options(samples.shape[1])
-        _require_samples(len(samples), 1)
+        require_samples(len(samples), 1)
         whitening = whiten(samples, self.n_components)
         size = len(whitening.signals)
-        _require_samples(len(samples), size)
+        require_samples(len(samples), size)
         rng = np.random.default_rng(self.random_state)
         self._solve(whitening, np.linalg.qr(rng.standard_normal((size, size))).Q, rng, afresh=True)
         self._names = _column_names(X)
         self._recent = samples[-self.window :].copy()
         self.n_samples_seen_ = len(samples)
-        return self
+        return self._warned()
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Take in more samples, and refit to the latest `window`, so following a changing mix.
@@ -125,7 +124,7 @@ class ICA:
             return self
         rng = np.random.default_rng(self.random_state)
         self._solve(whitening, self.components_ @ whitening.backward, rng, afresh=False)
-        return self
+        return self._warned()
 
     def transform(self, X: ArrayLike) -> Array:
         """Return the sources, (N, K). Float32 stays float32."""
@@ -138,7 +137,7 @@ class ICA:
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Mix sources, (N, K), back into channels, (N, C)."""
-        sources = _as_samples(X, self.n_components_)
+        sources = as_samples(X, self.n_components_)
         return _like(sources, sources @ self.mixing_.T + self.mean_)
 
     def remove(self, X: ArrayLike, components: int | Sequence[int]) -> Array:
@@ -148,6 +147,27 @@ class ICA:
         chosen = sorted({require_count("A component's index", each, 0, last) for each in listed})
         sources = (samples - self.mean_) @ self.components_[chosen].T
         return _like(samples, samples - sources @ self.mixing_[:, chosen].T)
+
+    def doubts(self, first: int = 0) -> list[str]:
+        """The warnings that the last fit gave, with components numbered from `first`."""
+
+        def listed(components: list[int]) -> str:
+            return ", ".join(str(first + index) for index in components)
+
+        doubts = []
+        if not self.converged_:
+            doubts.append(f"ICA did not converge in {self.n_iter_} iterations.")
+        if len(self.gaussian_) > 1:
+            doubts.append(
+                f"Components {listed(self.gaussian_)} look Gaussian, so they cannot be separated "
+                "from each other. If their sources are not Gaussian, more samples will show it."
+            )
+        if set(self._still_mixed) - set(self.gaussian_):
+            doubts.append(
+                f"Components {listed(self._still_mixed)} are still mixed: the method 'sgd' suits "
+                "only symmetric sources with heavy tails. Use the default method."
+            )
+        return doubts
 
     @property
     def n_components_(self) -> int:
@@ -209,13 +229,18 @@ class ICA:
         changed = self.get_params().items() - ICA().get_params().items()
         return f"ICA({', '.join(f'{name}={value!r}' for name, value in sorted(changed))})"
 
+    def _warned(self) -> Self:
+        for doubt in self.doubts():
+            warnings.warn(doubt, ICAWarning, stacklevel=3)
+        return self
+
     def _shape(self) -> tuple[int, ...]:
         if not self.__sklearn_is_fitted__():
             raise _NotFittedError("This ICA is not fitted yet: call fit first.")
         return self.components_.shape
 
     def _as_fitted(self, X: ArrayLike) -> Array:
-        samples, names = _as_samples(X, self.n_features_in_), _column_names(X)
+        samples, names = as_samples(X, self.n_features_in_), _column_names(X)
         if names and self._names and names != self._names:
             raise ValueError(f"The columns are {names}, but ICA was fitted to {self._names}.")
         return samples
@@ -230,18 +255,7 @@ class ICA:
         require_count("window", self.window, least=100)
         if not isinstance(self.tol, Real) or not self.tol > 0:
             raise ValueError(f"tol must be a positive number; got {self.tol!r}.")
-        wanted = self.n_components
-        if isinstance(wanted, Integral):
-            if require_count("n_components", wanted) > channels:
-                raise ValueError(
-                    f"Cannot find {wanted} components in {channels} channels: ICA needs at least "
-                    "as many channels as sources."
-                )
-        elif wanted is not None and not (isinstance(wanted, Real) and 0 < wanted < 1):
-            raise ValueError(
-                "n_components must be a whole number, a share of the variance between 0 and 1, "
-                f"or None; got {wanted!r}."
-            )
+        require_components(self.n_components, channels)
 
     def _solve(
         self, whitening: Whitening, start: Floats, rng: np.random.Generator, afresh: bool
@@ -265,61 +279,11 @@ class ICA:
         self.non_gaussianity_ = non_gaussianity[order]
         self.gaussian_ = _looking_gaussian(self.non_gaussianity_, whitening.signals.shape[1])
         agreement = np.abs(unmixing @ reference.unmixing.T).max(axis=1)[order]
-        self._warn(still_mixed=np.flatnonzero(agreement < 0.95).tolist())
-
-    def _warn(self, still_mixed: list[int]) -> None:
-        doubts = []
-        if not self.converged_:
-            doubts.append(f"ICA did not converge in {self.max_iter} iterations. Raise max_iter.")
-        if len(self.gaussian_) > 1:
-            doubts.append(
-                f"Components {self.gaussian_} look Gaussian, so they cannot be separated from "
-                "each other. If their sources are not Gaussian, more samples will show it."
-            )
-        if set(still_mixed) - set(self.gaussian_):
-            doubts.append(
-                f"Components {still_mixed} are still mixed: the density of method='sgd' suits "
-                "only symmetric sources with heavy tails. Use the default method."
-            )
-        for doubt in doubts:
-            warnings.warn(doubt, ICAWarning, stacklevel=4)
+        self._still_mixed = np.flatnonzero(agreement < 0.95).tolist()
 
 
 class _NotFittedError(ValueError, AttributeError):
     """An AttributeError too, as in scikit-learn, so that `hasattr` works on fitted properties."""
-
-
-def _as_samples(X: ArrayLike, channels: int | None = None) -> Array:
-    """Return `X` as a finite, real matrix, in its own dtype so that its precision is known."""
-    samples = np.asarray(X)
-    if samples.dtype.kind == "O":
-        try:
-            samples = samples.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"ICA needs a dense array of numbers: {error}.") from None
-    if samples.dtype.kind not in "biuf":
-        raise ValueError(f"ICA needs real numbers; got values of type {samples.dtype}.")
-    if samples.ndim != 2 or 0 in samples.shape:
-        raise ValueError(f"ICA needs an array of (samples, channels); got shape {samples.shape}.")
-    if channels is not None and samples.shape[1] != channels:
-        raise ValueError(f"Expected {channels} columns, as in the fit; got {samples.shape[1]}.")
-    require_count("The number of channels (columns)", samples.shape[1], most=MAX_CHANNELS)
-    if not (float(samples.min()) > -_LARGEST_VALUE and float(samples.max()) < _LARGEST_VALUE):
-        row, column = np.argwhere(~(np.abs(samples, dtype=np.float64) < _LARGEST_VALUE))[0]
-        raise ValueError(
-            f"Sample {row}, channel {column} is {samples[row, column]}. ICA takes no NaN, "
-            f"infinity or value beyond {_LARGEST_VALUE:g}: drop or fill such samples."
-        )
-    return samples
-
-
-def _require_samples(count: int, components: int) -> None:
-    least = _SAMPLES_PER_COMPONENT * max(components, 2)
-    if count < least:
-        raise ValueError(
-            f"Too few samples: got {count}, and ICA needs at least {least} here. Samples are "
-            "rows, and channels are columns."
-        )
 
 
 def _looking_gaussian(non_gaussianity: Floats, samples: int) -> list[int]:

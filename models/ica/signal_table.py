@@ -1,0 +1,107 @@
+"""Signals in a text table: a row a sample, a column a channel, and perhaps a column of times."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Array, Floats
+from ..errors import require_choice
+from ..files import PathLike, atomic_path
+from ..table_layout import is_number
+from ..tables import Cells, read_cells
+
+_TIME_NAME = re.compile(r"(time|timestamp|date|datetime)(_\w{1,7}|\W*[(\[].*)?", re.IGNORECASE)
+_TIME_OR_LABEL = re.compile(r".*\d[-:/.]\d+[-:/.]\d.*|\d+:\d\d|([^\W\d].*)?")
+
+
+@dataclass(frozen=True)
+class SignalTable:
+    """A table's channels, and what it takes to write results in the same form."""
+
+    samples: Floats  # (N, C)
+    names: list[str]
+    copied: dict[str, Array]  # columns of text that go through unchanged
+    has_header: bool
+    separator: str
+    decimal: str
+    suffix: str
+
+    @classmethod
+    def read(
+        cls, path: PathLike, header: bool | None = None, keep: Sequence[str] = ()
+    ) -> "SignalTable":
+        """Read every column as a channel, but for labels, times and those in `keep`.
+
+        A column tells the time if its name says so, if it holds dates or times of day, or if its
+        numbers keep rising.
+        """
+        cells = read_cells(path, header)
+        for name in keep:
+            require_choice("column", name, cells.names)
+        channels = {name: _channel(cells, name) for name in cells.names if name not in keep}
+        signals = {name: values for name, values in channels.items() if values is not None}
+        if not signals:
+            raise ValueError(f"{path} has no column of signals, only: {', '.join(cells.names)}.")
+        has_commas = any("," in word for name in signals for word in cells.texts(name)[:100])
+        return cls(
+            np.column_stack(list(signals.values())),
+            list(signals),
+            {name: cells.texts(name) for name in cells.names if name not in signals},
+            has_header=not all(re.fullmatch(r"column_\d+", name) for name in cells.names),
+            separator=cells.separator,
+            decimal="," if has_commas else ".",
+            suffix=Path(path).suffix or ".txt",
+        )
+
+    def with_sources(self, sources: Array) -> "SignalTable":
+        """The same form of table, holding `sources`."""
+        names = [f"source_{place + 1}" for place in range(sources.shape[1])]
+        return replace(self, samples=sources, names=names)
+
+    def files(self, stem: str) -> list[str]:
+        """The name of the file that `write` makes."""
+        return [stem + self.suffix]
+
+    def write(self, folder: Path, stem: str) -> None:
+        """Write the copied columns, then the channels, to 12 significant digits."""
+        texts = [map(_inert, column) for column in self.copied.values()]
+        numbers = [
+            (f"{value:.12g}".replace(".", self.decimal) for value in column.tolist())
+            for column in self.samples.T
+        ]
+        with (
+            atomic_path(folder / self.files(stem)[0]) as scratch,
+            scratch.open("w", encoding="utf-8", newline="") as file,
+        ):
+            writer = csv.writer(file, delimiter=self.separator, lineterminator="\n")
+            if self.has_header:
+                writer.writerow(map(_inert, [*self.copied, *self.names]))
+            writer.writerows(zip(*texts, *numbers, strict=True))
+
+
+def _channel(cells: Cells, name: str) -> Floats | None:
+    """A column's samples, or None if it holds times or labels."""
+    if _TIME_NAME.fullmatch(name) or all(map(_TIME_OR_LABEL.fullmatch, cells.texts(name))):
+        return None
+    hint = f"If the column is not a signal, pass --keep {name!r}."
+    try:
+        values = cells.numbers(name)
+    except ValueError as error:
+        raise ValueError(f"{error} {hint}") from None
+    if not (finite := np.isfinite(values)).all():
+        line = cells.lines[finite.argmin()]
+        raise ValueError(
+            f"{cells.path}, line {line}: column {name!r} has no finite value. Fill or delete the "
+            f"row. {hint}"
+        )
+    steps = np.diff(values)
+    return None if (steps >= 0).all() and (steps > 0).sum() >= 9 else values
+
+
+def _inert(text: str) -> str:
+    """Stop a spreadsheet from running text as a formula."""
+    return "'" + text if text.startswith(tuple("=+-@")) and not is_number(text) else text

@@ -1,0 +1,109 @@
+"""`beliefgym unmix`: separate the sources in a recording."""
+
+import itertools
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from ..models.ica.signal_table import SignalTable
+    from ..models.ica.sound import Sound
+
+_PLOT, _MODEL = "before_and_after.png", "ica.npz"
+
+
+def unmix(
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="A multichannel WAV, several mono WAVs, or one table of numbers."),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for the results. By default, a new one here.")
+    ] = None,
+    components: Annotated[
+        float | None,
+        typer.Option(help="A count, or a share of the variance such as 0.99. By default, all."),
+    ] = None,
+    method: Annotated[str, typer.Option(help="newton, or sgd for the textbook's rule.")] = "newton",
+    density: Annotated[str | None, typer.Option(help="For sgd: logistic or laplace.")] = None,
+    remove: Annotated[
+        list[int] | None,
+        typer.Option(help="Also write the channels without this source (from 1). Repeatable."),
+    ] = None,
+    split: Annotated[
+        bool, typer.Option("--split", help="Write a mono WAV for each source.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="A column to copy, not unmix. Repeatable.")
+    ] = None,
+    header: Annotated[
+        bool | None, typer.Option(help="Whether a table's first row names its columns.")
+    ] = None,
+) -> None:
+    """Separate mixed signals into their independent sources, and plot both."""
+    from ..models.errors import require_count
+    from ..models.ica.estimator import ICA, ICAWarning
+    from .unmix_plot import plot_signals
+
+    mixed = _read(files, header, keep or [], split)
+    count = int(components) if components and components.is_integer() else components
+    ica = ICA(count, method=method, density=density)
+    with warnings.catch_warnings(action="ignore", category=ICAWarning):
+        sources = mixed.with_sources(ica.fit_transform(mixed.samples))
+    results = {"source" if len(sources.files("")) > 1 else "sources": sources}
+    panels = {"Recorded": mixed, "Unmixed": sources}
+    if remove:
+        indices = [require_count("--remove", each, most=ica.n_components_) - 1 for each in remove]
+        cleaned = replace(mixed, samples=ica.remove(mixed.samples, indices))
+        results["cleaned"] = panels[f"Without source {', '.join(map(str, remove))}"] = cleaned
+
+    folder = out or _new_folder(files[0].stem)
+    names = [name for stem, signals in results.items() for name in signals.files(stem)]
+    for name in (*names, _PLOT, _MODEL):
+        if (folder / name).exists():
+            raise FileExistsError(f"{folder / name} exists already. Choose another --out.")
+    for stem, signals in results.items():
+        signals.write(folder, stem)
+    ica.save(folder / _MODEL)
+    plot_signals(panels, folder / _PLOT)
+
+    length, width = mixed.samples.shape
+    typer.echo(f"Found {ica.n_components_} sources in {width} channels of {length:,} samples.")
+    if copied := getattr(mixed, "copied", None):
+        typer.echo(f"Copied, not unmixed: {', '.join(copied)}")
+    typer.echo(f"Wrote to {folder}: {', '.join([*names, _PLOT, _MODEL])}")
+    for doubt in ica.doubts(first=1):
+        typer.echo(f"Warning: {doubt}", err=True)
+
+
+def _read(
+    files: list[Path], header: bool | None, keep: list[str], split: bool
+) -> "Sound | SignalTable":
+    signals: Sound | SignalTable
+    if all(file.suffix.lower() in (".wav", ".wave") for file in files):
+        from ..models.ica.sound import Sound
+
+        if keep or header is not None:
+            raise ValueError("--keep and --header are for tables, not WAV files.")
+        sound = Sound.read(files)
+        signals = replace(sound, separate=split or sound.separate)
+    elif len(files) > 1 or split:
+        raise ValueError("Several files, and --split, are for WAV only. Give one table at a time.")
+    elif files[0].suffix.lower() in (".mp3", ".flac", ".ogg", ".m4a", ".aiff"):
+        raise ValueError(f"{files[0]}: sound must be WAV. Convert it first.")
+    else:
+        from ..models.ica.signal_table import SignalTable
+
+        signals = SignalTable.read(files[0], header, keep)
+    if len(signals.names) < 2:
+        raise ValueError(f"{files[0]} has one channel. Unmixing needs a channel for each source.")
+    return signals
+
+
+def _new_folder(stem: str) -> Path:
+    numbered = (Path(f"{stem}-unmixed-{number}") for number in itertools.count(2))
+    candidates = itertools.chain([Path(f"{stem}-unmixed")], numbered)
+    return next(folder for folder in candidates if not folder.exists())

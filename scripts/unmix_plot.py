@@ -1,0 +1,52 @@
+"""The before-and-after picture of `beliefgym unmix`."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..models.arrays import Array
+from ..models.files import atomic_path
+from ..models.ica.signal_table import SignalTable
+from ..models.ica.sound import Sound
+
+_MOST_TRACES = 32
+_COLUMNS = 1500
+_COLOURS = ("#555555", "#1f6fb2", "#2a8a4a")
+
+
+def plot_signals(panels: dict[str, Sound | SignalTable], path: Path) -> None:
+    """Draw each recording's traces in a column of its own, under its title."""
+    rows = min(max(len(signals.names) for signals in panels.values()), _MOST_TRACES)
+    figure = Figure((6 * len(panels), 1.2 + 0.6 * rows), layout="constrained")
+    grid = figure.subplots(1, len(panels), sharex=True)
+    for axes, (title, signals), colour in zip(grid, panels.items(), _COLOURS, strict=False):
+        shown = signals.names[:rows]
+        rate = signals.rate if isinstance(signals, Sound) else None
+        for row in range(len(shown)):
+            _trace(axes, signals.samples[:, row], -row, rate or 1, colour)
+        labels = [name if len(name) <= 24 else f"{name[:11]}…{name[-12:]}" for name in shown]
+        axes.set_yticks(-np.arange(len(shown)), labels, parse_math=False)
+        axes.set(xlabel="seconds" if rate else "sample", ylim=(0.4 - rows, 0.6))
+        more = f" (the first {rows} of {len(signals.names)})" if shown != signals.names else ""
+        axes.set_title(title + more)
+        axes.margins(x=0)
+        axes.tick_params(left=False)
+        axes.spines[["left", "right", "top"]].set_visible(False)
+    with atomic_path(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(scratch, dpi=120)
+
+
+def _trace(axes: Axes, values: Array, level: int, rate: int, colour: str) -> None:
+    low, high = values.min(), values.max()
+    heights = level + 0.85 * (values - (low + high) / 2) / ((high - low) or 1)
+    if len(values) <= 4 * _COLUMNS:
+        axes.plot(np.arange(len(values)) / rate, heights, color=colour, linewidth=0.6)
+        return
+    # The envelope keeps every spike, which plotting each n-th sample would not.
+    starts = np.linspace(0, len(values), _COLUMNS, endpoint=False).astype(int)
+    bounds = np.minimum.reduceat(heights, starts), np.maximum.reduceat(heights, starts)
+    axes.fill_between(starts / rate, *bounds, color=colour, linewidth=0.4)

@@ -1,0 +1,167 @@
+import struct
+import wave
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.io import wavfile
+
+from beliefgym.models import ICA
+from beliefgym.models.ica.signal_table import SignalTable
+from beliefgym.models.ica.sound import Sound
+from beliefgym.scripts.unmix_command import unmix
+
+STEPS = np.arange(1000)
+SOURCES = np.column_stack([np.sin(0.11 * STEPS), (0.037 * STEPS) % 2 - 1])
+MIXED = (SOURCES @ [[0.5, 0.3], [0.2, -0.4]]).round(5)
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def assert_separated(found):
+    assert np.abs(np.corrcoef(SOURCES.T, found.T)[:2, 2:]).max(axis=1).min() > 0.99
+
+
+def table(row="{t},{a},{b}", top="time,left,right\n", name="in.csv", decimal="."):
+    rows = [row.format(t=t / 100, n=t, a=a, b=b) + "\n" for t, (a, b) in enumerate(MIXED)]
+    Path(name).write_text(top + "".join(rows).replace(".", decimal), "utf-8", newline="")
+    return Path(name)
+
+
+def wav(name="in.wav", samples=MIXED, rate=8000):
+    wavfile.write(name, rate, (samples * 32768).astype(np.int16))
+    return Path(name)
+
+
+def test_a_multichannel_wav_gives_one(capsys):
+    unmix([wav(samples=np.tile(MIXED, (8, 1)))])
+    rate, found = wavfile.read("in-unmixed/sources.wav")
+    assert (rate, found.dtype, found.shape) == (8000, np.int16, (8000, 2))
+    assert np.abs(found).max(axis=0) == pytest.approx(0.95 * 32767, abs=1)
+    assert_separated(found[:1000])
+    assert_separated(ICA.load("in-unmixed/ica.npz").transform(MIXED))
+    with Image.open("in-unmixed/before_and_after.png") as picture:
+        assert np.asarray(picture).std() > 10
+    assert "2 sources in 2 channels" in capsys.readouterr().out
+
+
+def test_mono_wavs_give_mono_wavs_and_a_source_can_be_removed():
+    unmix([wav("a.wav", MIXED[:, 0]), wav("b.WAV", MIXED[:, 1])], out=Path("o"), remove=[2])
+    assert_separated(np.column_stack([wavfile.read(f"o/source_{n}.wav")[1] for n in (1, 2)]))
+    cleaned = wavfile.read("o/cleaned_1.wav")[1] / 32768
+    assert (cleaned - 0.5 * SOURCES[:, 0]).std() < 0.01
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4])
+def test_every_depth_of_wav_reads_alike(width):
+    values = np.rint(MIXED * 2 ** (8 * width - 1)).astype("<i8") + (128 if width == 1 else 0)
+    with wave.open("in.wav", "wb") as file:
+        file.setparams((2, width, 8000, 0, "NONE", ""))
+        file.writeframes(values.reshape(-1, 1).view(np.uint8)[:, :width].tobytes())
+    sound = Sound.read(["in.wav"])
+    assert np.abs(sound.samples - MIXED).max() < 0.005
+    sound.write(Path(), "again")
+    assert np.abs(Sound.read(["again.wav"]).samples - sound.samples).max() < 1e-4
+
+
+def test_a_wav_may_carry_a_recorders_own_chunks():
+    whole = wav().read_bytes()
+    body = whole[8:36] + b"bext" + struct.pack("<I", 4) + b"note" + whole[36:]
+    Path("in.wav").write_bytes(b"RIFF" + struct.pack("<I", len(body)) + body)
+    assert np.abs(Sound.read(["in.wav"]).samples - MIXED).max() < 1e-4
+
+
+def test_damaged_wavs_never_crash():
+    whole, rng = wav().read_bytes(), np.random.default_rng(0)
+    for length in [*range(60), 2000, 2001]:
+        Path("in.wav").write_bytes(whole[:length])
+        with pytest.raises(ValueError, match=r"in\.wav"):
+            Sound.read(["in.wav"])
+    messages = []
+    for _ in range(500):
+        damaged = bytearray(whole)
+        damaged[rng.integers(44)] = rng.choice([0, 1, 3, 64, 255])
+        Path("in.wav").write_bytes(damaged)
+        try:
+            Sound.read(["in.wav"])
+        except ValueError as error:
+            messages.append(str(error))
+    assert len(messages) > 100
+    assert all(message.startswith("in.wav") for message in messages)
+
+
+def test_a_table_keeps_its_form_and_its_times():
+    unmix([table("{t};{a};{b}", "Zeit;左;$\\bad{$\n", decimal=",")])
+    lines = Path("in-unmixed/sources.csv").read_text("utf-8").splitlines()
+    assert lines[0] == "Zeit;source_1;source_2"
+    assert lines[2].startswith("0,01;")
+    assert "." not in lines[2]
+    assert_separated(SignalTable.read("in-unmixed/sources.csv").samples)
+
+
+def test_a_bare_table_stays_bare():
+    unmix([table("  {a}   {b}", "", "in.dat")])
+    assert_separated(np.loadtxt("in-unmixed/sources.dat"))
+
+
+@pytest.mark.parametrize(
+    ("row", "top"),
+    [
+        ("{t} {a} {b}", ""),
+        ("{a}\t{b}\t{t}\r", "\ufeffa\tb\tt\r\n"),
+        ("{n},{t},{a},{b}", ",seconds,a,b\n"),
+        ("2024-05-01 10:00:{t},{a},{b}", "My recording\n\nwhen,a,b\n"),
+        ("{a},{b},eyes open,", "a,b,task,remarks\n"),
+        ("0,{a},{b}", "Time (s),a,b\n"),
+    ],
+)
+def test_times_and_labels_are_never_taken_for_a_channel(row, top):
+    assert np.array_equal(SignalTable.read(table(row, top)).samples, MIXED)
+
+
+def test_labels_are_copied_on_request_and_stay_text():
+    path = table("=cmd(),{a},{b}", "@label,a,b\n")
+    with pytest.raises(ValueError, match=r"line 2.*--keep '@label'"):
+        unmix([path])
+    unmix([path], keep=["@label"])
+    lines = Path("in-unmixed/sources.csv").read_text().splitlines()
+    assert [line.split(",")[0] for line in lines[:2]] == ["'@label", "'=cmd()"]
+
+
+def test_nothing_is_overwritten():
+    path = table(name="sources.csv")
+    before = path.read_bytes()
+    with pytest.raises(FileExistsError):
+        unmix([path], out=Path())
+    Path("sources-unmixed").mkdir()
+    unmix([path])
+    assert path.read_bytes() == before
+    assert not list(Path("sources-unmixed").iterdir())
+    assert Path("sources-unmixed-2/sources.csv").exists()
+
+
+def test_doubts_number_the_sources_as_the_files_do(capsys):
+    unmix([wav(samples=np.random.default_rng(0).normal(0, 0.1, (1000, 2)))])
+    assert "Components 1, 2 look Gaussian" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "message"),
+    [
+        (lambda: [wav(samples=MIXED[:, 0])], {}, "one channel"),
+        (lambda: [wav(), wav("b.wav", MIXED[:-1])], {}, "line up"),
+        (lambda: [wav(), wav("b.wav", rate=44_100)], {}, "line up"),
+        (lambda: [wav(), table()], {}, "one table at a time"),
+        (lambda: [wav()], {"components": 3.0}, "3 components in 2 channels"),
+        (lambda: [wav()], {"remove": [3]}, "--remove"),
+        (lambda: [table(top="time,a,b\n-1,,0.5\n")], {}, "line 2: column 'a'"),
+    ],
+)
+def test_bad_input_is_explained_and_writes_nothing(files, options, message):
+    with pytest.raises(ValueError, match=message):
+        unmix(files(), **options)
+    assert not Path("in-unmixed").exists()
