@@ -76,7 +76,8 @@ class Process:
     @cached_property
     def endings(self) -> Bools:
         """The states after which nothing can be won or lost, the terminal ones among them."""
-        return ~self.can_reach(np.asarray(self.rewards.any(axis=1)))
+        live = np.abs(self.rewards) @ np.ones(self.rewards.shape[1]) > 0
+        return ~(live if live.all() else self.can_reach(live))
 
     @cached_property
     def endless(self) -> Bools:

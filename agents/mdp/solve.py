@@ -25,7 +25,7 @@ from ...models.arrays import Bools, Floats, Ints
 from ...models.discrete import DiscreteModel
 from ...models.errors import require_choice, require_count
 from .episodic import finite_policy, may_pay_for_ever, not_episodic
-from .evaluation import MAX_HORIZON, chain_values
+from .evaluation import MAX_HORIZON, chain_values, step_back
 from .process import EPSILON, Process
 from .sweeps import Sweeper
 
@@ -140,19 +140,40 @@ def _induct_backward(process: Process, horizon: int) -> tuple[_Estimate, tuple[F
 
 def _solve_discounted(process: Process, method: str, tolerance: float, limit: int) -> _Estimate:
     best, policy = _greedy(process.rewards)
+    if method == "policy":
+        return _iterate_policies(process, policy, tolerance, 0, limit)
     rounds = 0
-    if method != "policy":
-        # Starting from below, good news spreads in one sweep; bad news would need one a step.
-        worst = best[~process.endings].min(initial=np.inf)
-        values = np.where(process.endings, 0.0, worst / (1 - process.discount))
-        sweeper = Sweeper(process, values, policy)
-        most = limit if method == "value" else min(limit, _ROUNDS_BEFORE_EXACT)
-        rounds = _sweep(sweeper, method, tolerance * (1 - process.discount), most, True)
-        found = _bracket(process, sweeper.values, rounds)
-        if found.error <= tolerance or method == "value" or rounds == limit:
+    if not process.endings.any():
+        found = _iterate_while_mixing(process, best, method, tolerance, limit)
+        if found.error <= tolerance or found.iterations == limit:
             return found
-        policy = found.policy
-    return _iterate_policies(process, policy, tolerance, rounds, limit)
+        rounds = found.iterations
+    # Starting from below, good news spreads in one sweep; bad news would need one a step.
+    worst = best[~process.endings].min(initial=np.inf) / (1 - process.discount)
+    sweeper = Sweeper(process, np.where(process.endings, 0.0, worst), policy)
+    most = limit - rounds if method == "value" else min(limit - rounds, _ROUNDS_BEFORE_EXACT)
+    rounds += _sweep(sweeper, method, tolerance * (1 - process.discount), most, extrapolate=True)
+    found = _bracket(process, sweeper.values, rounds)
+    if found.error <= tolerance or method == "value" or rounds == limit:
+        return found
+    return _iterate_policies(process, found.policy, tolerance, rounds, limit)
+
+
+def _iterate_while_mixing(
+    process: Process, values: Floats, method: str, tolerance: float, limit: int
+) -> _Estimate:
+    """Synchronous updates, for as long as they narrow the bracket quickly.
+
+    They do where every state soon leads everywhere, and then sweeps are not worth arranging.
+    """
+    steps = 12 if method == "modified" else 0
+    found, expected = _bracket(process, values, 1), np.inf
+    while tolerance < found.error < expected and found.iterations < limit:
+        values, expected = found.values, found.error * 0.85 ** (steps + 1)
+        if steps:
+            values = step_back(process.following(found.policy), values, steps)
+        found = _bracket(process, values, found.iterations + 1)
+    return found
 
 
 def _solve_episodic(process: Process, method: str, limit: int) -> _Estimate:
@@ -160,7 +181,9 @@ def _solve_episodic(process: Process, method: str, limit: int) -> _Estimate:
     if method != "policy":
         sweeper = Sweeper(process, chain_values(process.following(policy)), policy)
         # Values that only rise keep the policy finite, so there is no extrapolation.
-        rounds = _sweep(sweeper, method, 0.0, min(limit - 1, _ROUNDS_BEFORE_EXACT), False)
+        rounds = _sweep(
+            sweeper, method, 0.0, min(limit - 1, _ROUNDS_BEFORE_EXACT), extrapolate=False
+        )
         if not process.following(sweeper.policy).endless.any():
             policy = sweeper.policy
     return _iterate_policies(process, policy, 0.0, rounds, limit)

@@ -45,10 +45,13 @@ class Sweeper:
         self._ranks = np.empty(count, np.uint32)
         self._ranks[self._order] = np.arange(count, dtype=np.uint32)
         self._values, self._policy = values[self._order], policy[self._order].astype(np.int64)
-        self._all = _Updates.empty(table.shape[0], table.nnz)
+        lengths = np.diff(table.indptr)
+        # Rows of nearly equal length are padded: a mispredicted loop end costs more than a row.
+        width = int(lengths.max()) if lengths.max() <= min(8, 2 * lengths.mean()) else 0
+        self._all = _Updates.empty(len(lengths), max(table.nnz, width * len(lengths)))
         rewards = process.rewards.flatten()
         source = _Updates(table.indptr, table.indices, table.data, rewards)
-        _renumber(source, process.discount, self._order, self._ranks, self._all)
+        _renumber(source, process.discount, width, self._order, self._ranks, self._all)
         self._chosen = self._all
         if process.rewards.shape[1] > 1:
             longest = np.diff(self._all.starts).reshape(count, -1).T.copy().max(axis=0)
@@ -115,7 +118,9 @@ def _sweep_order(process: Process, values: Floats) -> Ints:
 
 
 @kernel
-def _renumber(source: _Updates, discount: float, order: Ints, ranks: Ints, out: _Updates) -> None:
+def _renumber(
+    source: _Updates, discount: float, width: int, order: Ints, ranks: Ints, out: _Updates
+) -> None:
     actions = len(source.rewards) // len(order)
     filled = 0
     for rank in range(len(order)):
@@ -135,6 +140,9 @@ def _renumber(source: _Updates, discount: float, order: Ints, ranks: Ints, out: 
             if staying:
                 for entry in range(first, filled):
                     out.weights[entry] /= 1 - staying
+            while filled < first + width:
+                out.states[filled], out.weights[filled] = rank, 0.0
+                filled += 1
             out.rewards[rank * actions + action] = source.rewards[row] / (1 - staying)
             out.starts[rank * actions + action + 1] = filled
 
@@ -155,9 +163,9 @@ def _improve(updates: _Updates, values: Floats, policy: Ints, margin: float) -> 
             best = max(best, worth)
         # On a tie the old action stays: at discount 1, the other might never end the episode.
         if best > kept + margin:
-            policy[state] = choice
-        largest = max(largest, abs(best - values[state]))
-        values[state] = best
+            policy[state], kept = choice, best
+        largest = max(largest, abs(kept - values[state]))
+        values[state] = kept
     return largest
 
 

@@ -180,7 +180,8 @@ def test_it_says_when_it_falls_short_and_its_error_still_holds(options, cause):
 
 
 @every_method
-def test_a_large_model_that_mixes_quickly(method):
+@pytest.mark.parametrize("terminal", [[], [7]])
+def test_a_large_model_that_mixes_quickly(method, terminal):
     rng = np.random.default_rng(0)
     count = 3000
     rows = np.repeat(np.arange(count), 4)
@@ -188,7 +189,7 @@ def test_a_large_model_that_mixes_quickly(method):
         csr_array((np.full(len(rows), 0.25), (rows, columns)), shape=(count, count))
         for columns in rng.integers(count, size=(3, len(rows)))
     ]
-    model = MDP(tables, rng.random((count, 3)), 0.98)
+    model = MDP(tables, rng.random((count, 3)), 0.98, terminal=terminal)
     expected = solve_mdp(model, horizon=1200).values
     assert solve_mdp(model, method=method).values == pytest.approx(expected, abs=1e-6)
 
