@@ -1,15 +1,18 @@
 """Rows of discrete data as integer codes: what inference and learning work on."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Floats, frozen
 from ..errors import require_choice, require_count
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING = -1
 MAX_STATES = 30_000
@@ -29,6 +32,17 @@ def require_distinct(what: str, names: Sequence[str]) -> None:
     """Refuse a list in which a name is repeated."""
     if len(set(names)) < len(names):
         raise ValueError(f"{Counter(names).most_common(1)[0][0]!r} appears twice among {what}.")
+
+
+def require_matching_columns(columns: Collection[str], variables: Collection[str]) -> None:
+    """Columns may be spare, and variables unobserved, but both at once suggest a misspelling."""
+    spare = [name for name in columns if name not in variables]
+    absent = [name for name in variables if name not in columns]
+    if spare and absent:
+        raise ValueError(
+            f"Column {spare[0]!r} is not a variable of the network, and variable {absent[0]!r} "
+            "has no column. Rename the column, or drop it."
+        )
 
 
 def named_states(spec: StateSpec) -> States:
@@ -120,9 +134,9 @@ class Dataset:
         """Whether no cell is missing."""
         return bool(self.codes.min(initial=0) >= 0)
 
-    def aligned(self, states: StateSpec) -> "Dataset":
+    def aligned(self, wanted: States) -> "Dataset":
         """The same rows, coded by other states. A variable that has no column here is missing."""
-        wanted = named_states(states)
+        require_matching_columns(self.names, wanted)
         if list(wanted.items()) == list(self.states.items()):
             return self
         codes = np.full((len(self), len(wanted)), MISSING, np.int16, order="F")
@@ -152,3 +166,19 @@ def recoded(name: str, codes: Array, values: Sequence[object], states: Sequence[
     for code in np.flatnonzero(np.bincount(codes[codes >= 0])):
         lookup[code] = state_code(name, states, values[code])
     return lookup.take(codes)
+
+
+Data: TypeAlias = Union[Dataset, "pd.DataFrame"]
+
+
+def as_dataset(
+    data: Data, states: States | None = None, weights: ArrayLike | str | None = None
+) -> Dataset:
+    """Code the data, by `states` if given. `weights` holds a number per row, or names a column."""
+    if not isinstance(data, Dataset):
+        from .frames import from_frame
+
+        return from_frame(data, states, weights)
+    if weights is not None:
+        raise ValueError("A Dataset carries its own weights: pass them when making it.")
+    return data if states is None else data.aligned(states)

@@ -9,6 +9,19 @@ import numpy as np
 from ..arrays import Array, Floats, Ints
 from ..kernels import kernel
 
+MAX_TABLE = 2**24
+MAX_PARENTS = 30
+
+
+def require_table_size(name: str, shape: Sequence[int]) -> None:
+    """Refuse a table, of shape (*parent sizes, own size), that is beyond the limits."""
+    if math.prod(shape) > MAX_TABLE or len(shape) - 1 > MAX_PARENTS:
+        raise ValueError(
+            f"The table of {name!r}, with {len(shape) - 1} parents, would have "
+            f"{min(math.prod(shape), 10**300):.3g} entries. The limits are {MAX_PARENTS} parents "
+            f"and {MAX_TABLE:,} entries."
+        )
+
 
 class Factors(NamedTuple):
     """Where each entry of each table lies in one flat array.

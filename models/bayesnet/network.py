@@ -1,69 +1,374 @@
-"""A Bayes net: a directed acyclic graph with a table of P(variable | parents) at each node."""
+"""A Bayes net: a directed acyclic graph with a table of P(variable | parents) at each node.
+
+The joint distribution is the product of the tables. Queries are exact (see `buckets`) unless they
+are given a number of `samples`, which estimates them by likelihood weighting.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array, Floats, frozen
-from ..errors import require_choice, require_count
-from .dataset import MISSING, StateSpec, named_states, require_distinct
-from .factors import Factors, forward_sample, lay_out
+from ..arrays import Array, Floats, Ints, frozen
+from ..errors import ImpossibleEvidenceError, require_choice, require_count
+from ..files import PathLike, read_text, write_text
+from . import bif, buckets, xmlbif
+from .dataset import (
+    MISSING,
+    Data,
+    StateSpec,
+    as_dataset,
+    named_states,
+    require_distinct,
+    state_code,
+)
+from .elimination import Eliminator, Outcome, mark_irrelevant
+from .factors import Factors, forward_sample, lay_out, require_table_size
 from .graph import Arc, topological_order
 
-MAX_TABLE = 2**24
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+MAX_SAMPLED_CELLS = 10**9
+# Files round their probabilities: three thirds are often 0.333 each.
+_SUM_TOLERANCE = 2e-3
+
+Evidence: TypeAlias = Mapping[str, object] | None
+Seed: TypeAlias = int | np.random.Generator | None
 
 
-def require_table_size(name: str, shape: Sequence[int]) -> None:
-    if math.prod(shape) > MAX_TABLE or len(shape) > 32:
-        raise ValueError(f"The table of {name!r} is too large.")
+@dataclass(frozen=True)
+class FitReport:
+    """How a network's tables were learned.
+
+    Attributes:
+        objective: the log-likelihood plus the log prior, in nats, at each iteration of the best
+            run of EM. It never falls. Complete data takes one iteration.
+        converged: whether that run stopped because it had ceased to improve.
+        restarts: the final objective of every run.
+        hidden: the variables that no row shows.
+    """
+
+    objective: tuple[float, ...]
+    converged: bool
+    restarts: tuple[float, ...]
+    hidden: tuple[str, ...] = ()
+
+    @property
+    def iterations(self) -> int:
+        return len(self.objective)
 
 
 class BayesNet:
+    """A joint distribution over discrete variables with named states. It does not change.
+
+    Args:
+        states: each variable's state names, or their number.
+        parents: each variable's parents; a root can be left out.
+        tables: each variable's probabilities, of shape (*sizes of its parents, its own size).
+        shared: for a tree-shaped table, a label per combination of parent states. Combinations
+            with the same label have one row between them, whose parameters count once.
+        report: how the tables were learned, if they were.
+    """
+
     def __init__(
         self,
         states: StateSpec,
         parents: Mapping[str, Sequence[str]],
         tables: Mapping[str, ArrayLike],
+        shared: Mapping[str, ArrayLike] | None = None,
+        report: FitReport | None = None,
     ):
         self.states = named_states(states)
+        if not self.states:
+            raise ValueError("A Bayes net needs at least one variable.")
         self.names = tuple(self.states)
         self.index = {name: place for place, name in enumerate(self.names)}
         self.sizes = tuple(len(own) for own in self.states.values())
-        self.parents = {name: tuple(parents.get(name, ())) for name in self.names}
-        for name, own in self.parents.items():
-            require_distinct(f"the parents of {name!r}", own)
-            for parent in own:
-                require_choice("variable", parent, self.states)
+        for name in (*parents, *tables, *(shared or ())):
+            require_choice("variable", name, self.states)
+        self.parents = {name: self._checked_parents(name, parents) for name in self.names}
         self.order = tuple(topological_order(self.parents))
-        self.tables = {name: self._table(name, tables[name]) for name in self.names}
+        self.tables = {name: self._checked_table(name, tables) for name in self.names}
+        self.shared = {
+            name: self._checked_labels(name, own) for name, own in (shared or {}).items()
+        }
+        self.report = report
 
-    def _table(self, name: str, given: ArrayLike) -> Floats:
-        shape = tuple(len(self.states[member]) for member in (*self.parents[name], name))
+    def _checked_parents(self, name: str, parents: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+        given = parents.get(name, ())
+        own = (given,) if isinstance(given, str) else tuple(given)
+        require_distinct(f"the parents of {name!r}", own)
+        for parent in own:
+            require_choice(f"parent of {name!r}:", parent, self.states)
+        return own
+
+    def _checked_table(self, name: str, tables: Mapping[str, ArrayLike]) -> Floats:
+        parents = self.parents[name]
+        shape = tuple(len(self.states[member]) for member in (*parents, name))
         require_table_size(name, shape)
-        table = np.array(given, np.float64)
+        if name not in tables:
+            raise ValueError(f"Variable {name!r} has no table.")
+        table = np.array(tables[name], np.float64, order="C")
+        if table.shape != shape:
+            raise ValueError(
+                f"The table of {name!r} must have shape {shape}, for "
+                f"({', '.join((*parents, name))}); got {table.shape}."
+            )
         sums = table.sum(axis=-1, keepdims=True)
-        if table.shape != shape or not (table >= 0).all() or abs(sums - 1).max() > 1e-4:
-            raise ValueError(f"The table of {name!r} must be probabilities of shape {shape}.")
-        return frozen(table / sums)
+        error = np.abs(sums - 1)
+        if not (error.max() <= _SUM_TOLERANCE and table.min() >= 0):
+            where = np.argwhere(~((error <= _SUM_TOLERANCE) & (table >= 0)))[0, :-1].tolist()
+            row = ", ".join(f"{p}={self.states[p][s]}" for p, s in zip(parents, where, strict=True))
+            raise ValueError(
+                f"The probabilities of {name!r}{' given ' if row else ''}{row} must sum to 1, "
+                f"with none negative; got {table[tuple(where)][:12].tolist()}."
+            )
+        return frozen(table / sums if error.max() > 1e-12 else table)
+
+    def _checked_labels(self, name: str, given: ArrayLike) -> Ints:
+        table, labels = self.tables[name], np.asarray(given)
+        if labels.shape == table.shape[:-1]:
+            _, first, groups = np.unique(labels.ravel(), return_index=True, return_inverse=True)
+            rows = table.reshape(labels.size, -1)
+            if np.allclose(rows, rows[first[groups]]):
+                return frozen(groups.reshape(labels.shape))
+        raise ValueError(
+            f"The shared rows of {name!r} need labels of shape {table.shape[:-1]}, "
+            "and equal probabilities under equal labels."
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<BayesNet: {len(self.names)} variables, {len(self.arcs)} arcs, "
+            f"{self.n_parameters} parameters>"
+        )
 
     @property
     def arcs(self) -> list[Arc]:
+        """Every (parent, child) pair."""
         return [(parent, child) for child, own in self.parents.items() for parent in own]
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return sum(
+            (int(self.shared[name].max()) + 1 if name in self.shared else table.size // size)
+            * (size - 1)
+            for (name, table), size in zip(self.tables.items(), self.sizes, strict=True)
+        )
+
+    @cached_property
+    def families(self) -> list[list[int]]:
+        """For each variable, the positions of its parents and then its own."""
+        return [[self.index[v] for v in (*own, name)] for name, own in self.parents.items()]
 
     @cached_property
     def factors(self) -> Factors:
-        families = [[self.index[v] for v in (*own, name)] for name, own in self.parents.items()]
-        return lay_out(self.sizes, families)
+        """The layout of `values`."""
+        return lay_out(self.sizes, self.families)
 
     @cached_property
     def values(self) -> Floats:
+        """All the tables, end to end."""
         return np.concatenate([table.ravel() for table in self.tables.values()])
 
-    def sample_codes(self, rows: int, seed: int | np.random.Generator | None = None) -> Array:
+    @cached_property
+    def _eliminator(self) -> Eliminator:
+        return Eliminator(self.factors)
+
+    @classmethod
+    def read(cls, path: PathLike) -> "BayesNet":
+        """Read a BIF or an XMLBIF file."""
+        text = read_text(path)
+        try:
+            return cls(*(xmlbif if text.lstrip().startswith("<") else bif).parse(text))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    def write(self, path: PathLike) -> None:
+        """Write BIF (.bif) or XMLBIF (.xml, .xmlbif or .bifxml)."""
+        dialect = bif if require_net_suffix(path) == ".bif" else xmlbif
+        write_text(path, dialect.compose(self.states, self.parents, self.tables))
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Draw the graph in layers and, given a path, save it as PNG, SVG or PDF."""
+        from .drawing import draw_graph
+
+        hidden = self.report.hidden if self.report else ()
+        return draw_graph(self.names, self.arcs, path, hidden=hidden)
+
+    def sample(self, rows: int, seed: Seed = None) -> "pd.DataFrame":
+        """Draw independent rows, as a DataFrame of categories."""
+        from .frames import to_frame
+
+        return to_frame(self.states, self.sample_codes(rows, seed))
+
+    def sample_codes(self, rows: int, seed: Seed = None) -> Array:
+        """Draw independent rows as state indices, (rows, variables)."""
+        return self._forward(self._evidence(None), rows, seed)[0].T
+
+    def _forward(self, evidence: Array, rows: int, seed: Seed) -> tuple[Array, Floats]:
+        rows = require_count("The number of samples", rows, 0, MAX_SAMPLED_CELLS // len(self.names))
         order = [self.index[name] for name in self.order]
-        free = np.full(len(order), MISSING)
-        rows, generator = require_count("rows", rows, 0), np.random.default_rng(seed)
-        return forward_sample(self.factors, self.values, order, free, rows, generator)[0].T
+        generator = np.random.default_rng(seed)
+        return forward_sample(self.factors, self.values, order, evidence, rows, generator)
+
+    @overload
+    def query(
+        self, variables: str, given: Evidence = ..., *, samples: int | None = ..., seed: Seed = ...
+    ) -> dict[str, float]: ...
+
+    @overload
+    def query(
+        self,
+        variables: list[str] | tuple[str, ...],
+        given: Evidence = ...,
+        *,
+        samples: int | None = ...,
+        seed: Seed = ...,
+    ) -> dict[tuple[str, ...], float]: ...
+
+    def query(
+        self,
+        variables: str | Sequence[str],
+        given: Evidence = None,
+        *,
+        samples: int | None = None,
+        seed: Seed = 0,
+    ) -> dict[Any, float]:
+        """P(variable | given) by state or, for a list of variables, by tuple of states."""
+        names = [variables] if isinstance(variables, str) else list(variables)
+        require_count("The number of queried variables", len(names))
+        require_distinct("the queried variables", names)
+        for name in names:
+            require_choice("variable", name, self.states)
+        targets, evidence = [self.index[name] for name in names], self._evidence(given)
+        shape = [self.sizes[target] for target in targets]
+        require_table_size("the query", shape)
+        if samples is None:
+            joint = self._joint(targets, evidence, given)
+        else:
+            columns, weights = self._weighted_samples(evidence, samples, seed)
+            cells = np.ravel_multi_index(tuple(columns[targets]), shape)
+            joint = np.bincount(cells, weights, math.prod(shape))
+        states = [self.states[name] for name in names]
+        keys = states[0] if isinstance(variables, str) else product(*states)
+        return dict(zip(keys, joint.tolist(), strict=True))
+
+    def _joint(self, targets: list[int], evidence: Array, given: Evidence) -> Floats:
+        """The posterior of the targets: their expected counts in a table that spans them."""
+        needed = {*targets, *np.flatnonzero(evidence >= 0).tolist()}
+        for variable, parents in self._upwards:
+            needed.update(parents if variable in needed else ())
+        codes = np.where([v in needed for v in range(len(evidence))], evidence, buckets.IRRELEVANT)
+        if len(targets) == 1:
+            start = sum(self.sizes[: targets[0]])
+            marginals = self._infer(buckets.MARGINALS, codes, given).out[0]
+            return marginals[start : start + self.sizes[targets[0]]]
+        factors = lay_out(self.sizes, [*self.families, targets])
+        values = np.append(self.values, np.ones(factors.offsets[-1] - len(self.values)))
+        outcome = Eliminator(factors, codes == MISSING).run(buckets.COUNTS, values, codes[None])
+        return _possible(outcome, given).counts[len(self.values) :]
+
+    def marginals(
+        self, given: Evidence = None, *, samples: int | None = None, seed: Seed = 0
+    ) -> dict[str, dict[str, float]]:
+        """P(variable | given) for every variable, in one pass."""
+        if samples is None:
+            flat = self._infer(buckets.MARGINALS, self._evidence(given), given).out[0]
+        else:
+            columns, weights = self._weighted_samples(self._evidence(given), samples, seed)
+            pairs = zip(columns, self.sizes, strict=True)
+            flat = np.concatenate([np.bincount(column, weights, size) for column, size in pairs])
+        chances = iter(flat.tolist())
+        return {name: dict(zip(own, chances, strict=False)) for name, own in self.states.items()}
+
+    def posteriors(self, data: Data) -> dict[str, Floats]:
+        """Every variable's posterior, (rows, states), given the known cells of each row."""
+        codes = as_dataset(data, self.states).codes
+        outcome = self._eliminator.run(buckets.MARGINALS, self.values, codes)
+        for row in np.flatnonzero(np.isneginf(outcome.log_probabilities)):
+            raise ImpossibleEvidenceError(
+                f"Row {row} (counting from 0) is impossible: it has probability 0 in this network."
+            )
+        parts = np.split(outcome.out, np.cumsum(self.sizes)[:-1], axis=1)
+        return dict(zip(self.names, parts, strict=True))
+
+    def most_probable(self, given: Evidence = None) -> dict[str, str]:
+        """The most probable explanation: the likeliest states of all the other variables."""
+        codes = self._infer(buckets.EXPLANATION, self._evidence(given), given).out[0, 0]
+        states = zip(self.states.items(), codes, strict=True)
+        return {name: own[code] for (name, own), code in states if name not in (given or ())}
+
+    def probability(self, given: Evidence) -> float:
+        """The probability of the evidence. For hundreds of findings, use `log_probability`."""
+        return math.exp(self.log_probability(given))
+
+    def log_probability(self, given: Evidence) -> float:
+        """The natural logarithm of the probability of the evidence: -inf if it is impossible."""
+        return float(self._row_logs(self._evidence(given)[None])[0])
+
+    def log_likelihood(self, data: Data, weights: ArrayLike | str | None = None) -> float:
+        """ln P(data), with missing cells and hidden variables summed out."""
+        coded = as_dataset(data, self.states, weights)
+        counted = coded.weights > 0
+        return float(self._row_logs(coded.codes)[counted] @ coded.weights[counted])
+
+    def description_length(self, data: Data, weights: ArrayLike | str | None = None) -> float:
+        """-log2 P(data) + (free parameters) x log2(rows) / 2, in bits. Shorter is better."""
+        coded = as_dataset(data, self.states, weights)
+        parameter_bits = self.n_parameters * math.log2(max(coded.total, 1)) / 2
+        return parameter_bits - self.log_likelihood(coded) / math.log(2)
+
+    @cached_property
+    def _upwards(self) -> list[tuple[int, list[int]]]:
+        return [(self.index[v], self.families[self.index[v]][:-1]) for v in reversed(self.order)]
+
+    def _row_logs(self, codes: Array) -> Floats:
+        codes = mark_irrelevant(codes, self._upwards)
+        return self._eliminator.run(buckets.LIKELIHOOD, self.values, codes).log_probabilities
+
+    def _evidence(self, given: Evidence) -> Array:
+        if given is not None and not isinstance(given, Mapping):
+            raise ValueError(f"Evidence is a dict from variable to state; got {given!r}.")
+        codes = np.full(len(self.names), MISSING, np.int16)
+        for name, value in (given or {}).items():
+            require_choice("variable", name, self.states)
+            codes[self.index[name]] = state_code(name, self.states[name], value)
+        return codes
+
+    def _infer(self, task: int, codes: Array, given: Evidence) -> Outcome:
+        return _possible(self._eliminator.run(task, self.values, codes[None]), given)
+
+    def _weighted_samples(self, evidence: Array, samples: int, seed: Seed) -> tuple[Array, Floats]:
+        columns, logs = self._forward(evidence, require_count("samples", samples), seed)
+        if np.isneginf(logs.max()):
+            raise ImpossibleEvidenceError(
+                f"None of the {samples:,} samples fits the evidence: it is impossible, or too rare."
+            )
+        weights = np.exp(logs - logs.max())
+        return columns, weights / weights.sum()
+
+
+def _possible(outcome: Outcome, given: Evidence) -> Outcome:
+    if outcome.log_probabilities[0] == -math.inf:
+        findings = ", ".join(f"{name}={state}" for name, state in (given or {}).items())
+        raise ImpossibleEvidenceError(
+            f"The evidence is impossible: {findings} has probability 0 in this network."
+        )
+    return outcome
+
+
+def require_net_suffix(path: PathLike) -> str:
+    """Return the suffix of a file that a network can be written to, and refuse any other."""
+    suffix = Path(path).suffix.lower()
+    require_choice("suffix for a network file:", suffix, (".bif", ".xml", ".xmlbif", ".bifxml"))
+    return suffix

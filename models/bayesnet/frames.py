@@ -1,0 +1,111 @@
+"""Between pandas DataFrames and coded rows. The only part of the folder that imports pandas."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from ..errors import require_choice
+from ..table_layout import MISSING_WORDS
+from ..tables import natural_order
+from .dataset import (
+    MAX_STATES,
+    MISSING,
+    Dataset,
+    States,
+    recoded,
+    require_distinct,
+    require_matching_columns,
+    state_name,
+)
+
+_MOST_WHOLE_NUMBERS = 32
+_MOST_FRACTIONS = 12
+
+
+def to_frame(states: States, codes: Array) -> pd.DataFrame:
+    """A DataFrame of categories from `codes`, (rows, variables)."""
+    columns = {
+        name: pd.Categorical.from_codes(column, pd.Index(own), validate=False)
+        for (name, own), column in zip(states.items(), codes.T, strict=True)
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def from_frame(
+    frame: object, states: States | None, weights: ArrayLike | str | None = None
+) -> Dataset:
+    """Code a DataFrame: by the given states, or else by the values that each column holds."""
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(
+            f"The data must be a pandas DataFrame or a Dataset; got a {type(frame).__name__}. "
+            "For a file, call read_table first."
+        )
+    require_distinct("the columns", [str(name) for name in frame.columns])
+    columns = {str(name): column for name, column in frame.items()}
+    if isinstance(weights, str):
+        require_choice("column", weights, columns)
+        if not pd.api.types.is_numeric_dtype(columns[weights]):
+            raise ValueError(f"The weights in column {weights!r} must be numbers.")
+        weights = columns.pop(weights).to_numpy(float, na_value=np.nan)
+    if states is not None:
+        require_matching_columns(columns, states)
+    found = {}
+    codes = np.full((len(frame), len(states or columns)), MISSING, np.int16, order="F")
+    for place, name in enumerate(states or columns):
+        if name not in columns:
+            continue
+        indices, values = _factorize(columns[name], states[name] if states else ())
+        if states is None:
+            found[name] = _discrete_states(name, columns[name], indices, values, weights is None)
+        target = (states or found)[name]
+        same = tuple(values) == target
+        codes[:, place] = indices if same else recoded(name, indices, values, target)
+    return Dataset(states or found, codes, weights)
+
+
+def _factorize(column: "pd.Series[Any]", states: Collection[str]) -> tuple[Array, list[Any]]:
+    """A column's distinct values, and each row's index into them, or -1."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.codes.to_numpy(), column.dtype.categories.tolist()
+    indices, distinct = pd.factorize(column)
+    values = [v.strip() if isinstance(v, str) and v not in states else v for v in distinct.tolist()]
+    kept = np.array([value not in MISSING_WORDS or value in states for value in values], bool)
+    if not kept.all():
+        indices = np.append(np.where(kept, np.cumsum(kept) - 1, MISSING), MISSING)[indices]
+    return indices, [value for value, keep in zip(values, kept, strict=True) if keep]
+
+
+def _discrete_states(
+    name: str, column: "pd.Series[Any]", indices: Array, values: list[Any], unweighted: bool
+) -> tuple[str, ...]:
+    """A column's states in their natural order, unless it cannot be a discrete variable."""
+    count = len(values)
+    drop = f"drop it with --drop {name} (in Python, read_table's drop=[{name!r}])"
+    if not count:
+        raise ValueError(f"Column {name!r} has no values: {drop}.")
+    numeric = pd.api.types.is_numeric_dtype(column.dtype)
+    if numeric and count > _MOST_FRACTIONS:
+        whole = count <= _MOST_WHOLE_NUMBERS and all(float(v).is_integer() for v in values)
+        if not whole:
+            raise ValueError(
+                f"Column {name!r} has {count:,} different numbers: measurements, or identifiers. "
+                f"Bin it with --bins {name}=4 (in Python, read_table's bins={{{name!r}: 4}}), or "
+                f"{drop}. To make each number a state, use --discrete {name} (the category dtype)."
+            )
+    if count >= 8:
+        seen = np.bincount(indices[indices >= 0])
+        once, rows = np.count_nonzero(seen == 1), seen.sum()
+        if count > MAX_STATES or (unweighted and once >= max(8, rows * (0.5 if once > 32 else 1))):
+            raise ValueError(
+                f"Column {name!r} has {np.count_nonzero(seen):,} different values in {rows:,} "
+                f"rows, so it looks like identifiers: {drop}."
+            )
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return tuple(map(state_name, values))
+    if numeric:
+        return tuple(map(state_name, sorted(values)))
+    return tuple(sorted(set(map(state_name, values)), key=natural_order))
