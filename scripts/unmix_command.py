@@ -49,6 +49,8 @@ def unmix(
     from .unmix_plot import plot_signals
 
     mixed = _read(files, header, keep or [], split)
+    if len(mixed.names) < 2:
+        raise ValueError(f"{files[0]} has one channel. Unmixing needs a channel for each source.")
     count = int(components) if components and components.is_integer() else components
     ica = ICA(count, method=method, density=density)
     with warnings.catch_warnings(action="ignore", category=ICAWarning):
@@ -82,25 +84,21 @@ def unmix(
 def _read(
     files: list[Path], header: bool | None, keep: list[str], split: bool
 ) -> "Sound | SignalTable":
-    signals: Sound | SignalTable
-    if all(file.suffix.lower() in (".wav", ".wave") for file in files):
+    suffixes = {file.suffix.lower() for file in files}
+    if suffixes <= {".wav", ".wave"}:
         from ..models.ica.sound import Sound
 
         if keep or header is not None:
             raise ValueError("--keep and --header are for tables, not WAV files.")
         sound = Sound.read(files)
-        signals = replace(sound, separate=split or sound.separate)
-    elif len(files) > 1 or split:
+        return replace(sound, separate=split or sound.separate)
+    if suffixes & {".mp3", ".flac", ".ogg", ".m4a", ".aiff"}:
+        raise ValueError("Sound files must be WAV. Convert them first.")
+    if len(files) > 1 or split:
         raise ValueError("Several files, and --split, are for WAV only. Give one table at a time.")
-    elif files[0].suffix.lower() in (".mp3", ".flac", ".ogg", ".m4a", ".aiff"):
-        raise ValueError(f"{files[0]}: sound must be WAV. Convert it first.")
-    else:
-        from ..models.ica.signal_table import SignalTable
+    from ..models.ica.signal_table import SignalTable
 
-        signals = SignalTable.read(files[0], header, keep)
-    if len(signals.names) < 2:
-        raise ValueError(f"{files[0]} has one channel. Unmixing needs a channel for each source.")
-    return signals
+    return SignalTable.read(files[0], header, keep)
 
 
 def _new_folder(stem: str) -> Path:

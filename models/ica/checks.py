@@ -53,7 +53,7 @@ def require_components(wanted: object, channels: int) -> None:
                 f"Cannot find {wanted} components in {channels} channels: ICA needs at least "
                 "as many channels as sources."
             )
-    elif wanted is not None and not (isinstance(wanted, Real) and 0 < wanted < 1):
+    elif wanted is not None and not (isinstance(wanted, Real) and 0 < float(wanted) < 1):
         raise ValueError(
             "n_components must be a whole number, a share of the variance between 0 and 1, "
             f"or None; got {wanted!r}."

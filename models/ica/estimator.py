@@ -108,7 +108,7 @@ class ICA:
         The first call fixes the number of components, and each keeps its place and sign from then
         on. A saved ICA holds no samples: once loaded, it moves when a new window has filled.
         """
-        if not self.__sklearn_is_fitted__():
+        if not self.fitted:
             return self.fit(X)
         samples = self._as_fitted(X)
         self._check_options(samples.shape[1])
@@ -170,6 +170,10 @@ class ICA:
         return doubts
 
     @property
+    def fitted(self) -> bool:
+        return hasattr(self, "components_")
+
+    @property
     def n_components_(self) -> int:
         return self._shape()[0]
 
@@ -180,7 +184,7 @@ class ICA:
     def to_dict(self) -> dict[str, Any]:
         """The options, and the fit if there is one, as plain JSON values."""
         content = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
-        if self.__sklearn_is_fitted__():
+        if self.fitted:
             content["fit"] = {
                 name: np.asarray(getattr(self, name)).tolist() for name in _ARRAYS + _PLAIN
             }
@@ -218,10 +222,10 @@ class ICA:
         return np.array([f"ica{index}" for index in range(self.n_components_)], dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
+        return self.fitted
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags, TransformerTags
+        from sklearn.utils import Tags, TargetTags, TransformerTags  # type: ignore[import-untyped]
 
         return Tags(None, TargetTags(False), TransformerTags(["float64", "float32"]))
 
@@ -235,7 +239,7 @@ class ICA:
         return self
 
     def _shape(self) -> tuple[int, ...]:
-        if not self.__sklearn_is_fitted__():
+        if not self.fitted:
             raise _NotFittedError("This ICA is not fitted yet: call fit first.")
         return self.components_.shape
 

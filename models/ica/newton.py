@@ -180,7 +180,7 @@ def _line_search(
         before, after = np.vdot(gradient, step), np.vdot(reached.gradient(point.density), step)
         if after < -before / 2:
             break
-        step = step * max(0.1, before / (before - after))
+        step = step * max(0.1, float(before / (before - after)))
     return taken, reached
 
 

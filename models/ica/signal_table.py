@@ -46,7 +46,7 @@ class SignalTable:
         signals = {name: values for name, values in channels.items() if values is not None}
         if not signals:
             raise ValueError(f"{path} has no column of signals, only: {', '.join(cells.names)}.")
-        has_commas = any("," in word for name in signals for word in cells.texts(name)[:100])
+        has_commas = any("," in word and is_number(word.strip()) for word in cells.words[:1000])
         return cls(
             np.column_stack(list(signals.values())),
             list(signals),
@@ -85,13 +85,17 @@ class SignalTable:
 
 def _channel(cells: Cells, name: str) -> Floats | None:
     """A column's samples, or None if it holds times or labels."""
-    if _TIME_NAME.fullmatch(name) or all(map(_TIME_OR_LABEL.fullmatch, cells.texts(name))):
+    if _TIME_NAME.fullmatch(name):
         return None
     hint = f"If the column is not a signal, pass --keep {name!r}."
     try:
         values = cells.numbers(name)
     except ValueError as error:
+        if all(map(_TIME_OR_LABEL.fullmatch, cells.texts(name))):
+            return None
         raise ValueError(f"{error} {hint}") from None
+    if np.isnan(values).all():
+        return None
     if not (finite := np.isfinite(values)).all():
         line = cells.lines[finite.argmin()]
         raise ValueError(

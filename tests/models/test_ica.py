@@ -115,7 +115,7 @@ def test_order_and_sign_ignore_the_seed_the_units_and_the_order_of_channels():
     expected = ICA().fit_transform(mixed)
     assert expected.std(axis=0) == pytest.approx(1, abs=1e-5)
     for seed in range(1, 6):
-        changed = ((mixed + [1e6, 0, -50]) * [1e-9, 1, 1e12])[:, ::-1]
+        changed = ((mixed + np.array([1e6, 0, -50])) * [1e-9, 1, 1e12])[:, ::-1]
         assert np.abs(ICA(random_state=seed).fit_transform(changed) - expected).max() < 0.01
 
 

@@ -1,0 +1,123 @@
+"""Show an agent the independent sources behind an env's sensors."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from ...models.arrays import Array
+from .unmixer import CALIBRATION, ICALike, Unmixer
+
+
+class ICAObservation(gym.ObservationWrapper[Array, Any, Array], gym.utils.RecordConstructorArgs):
+    """Replaces a Box observation with its independent components, each of unit variance.
+
+    Given a Gymnasium vector env or an SB3 `VecEnv`, this returns a wrapper of that kind.
+
+    Args:
+        ica: A fitted `ICA` is used as it is, so `ICAObservation(other, env.ica)` shares `env`'s.
+            An unfitted one, or a dict of its options, is first fitted to random play.
+        calibration: How many steps of random play. A vector env takes at least 50 in each copy.
+        adapt_every: Refit after every so many steps. By default the transform stays frozen.
+        seed: Of the random play. Equal envs with equal seeds get equal transforms.
+
+    Attributes:
+        ica: The fitted `ICA`.
+        calibration_steps: The experience that this wrapper spent on fitting it.
+        mixed: The latest observation before unmixing.
+    """
+
+    def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(env, VectorEnv):
+            return VectorICAObservation(env, *args, **kwargs)
+        sb3 = sys.modules.get("stable_baselines3.common.vec_env")
+        if sb3 and isinstance(env, sb3.VecEnv):
+            from .ica_sb3 import VecICAObservation
+
+            return VecICAObservation(env, *args, **kwargs)
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        env: Any,
+        ica: ICALike = None,
+        *,
+        calibration: int = CALIBRATION,
+        adapt_every: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        gym.ObservationWrapper.__init__(self, env)
+        self._unmixer = unmixer = Unmixer(env.observation_space, ica, adapt_every)
+        self.calibration_steps = unmixer.calibrate(
+            self._play, env.action_space, 1, calibration, seed
+        )
+        self.ica, self.observation_space = unmixer.ica, unmixer.space
+        self.mixed: Array | None = None
+        # The spec holds the fit itself, so that rebuilding costs no steps and cannot differ.
+        gym.utils.RecordConstructorArgs.__init__(
+            self, ica=self.ica.to_dict(), adapt_every=adapt_every
+        )
+
+    def observation(self, observation: Array) -> Array:
+        self.mixed = observation
+        if self._unmixer.adapt(observation):
+            self._saved_kwargs = self._saved_kwargs | {"ica": self.ica.to_dict()}
+            self._cached_spec = None
+        return self._unmixer.one(observation)
+
+    def _play(self, seed: int, actions: gym.Space[Any]) -> Iterator[Array]:
+        yield self.env.reset(seed=seed)[0]
+        while True:
+            observation, _, terminated, truncated, _ = self.env.step(actions.sample())
+            yield observation
+            if terminated or truncated:
+                self.env.reset()
+
+
+class VectorICAObservation(VectorWrapper[Any, Any, Any, Any, Any]):
+    """`ICAObservation` for a Gymnasium vector env, in any autoreset mode."""
+
+    def __init__(
+        self,
+        env: VectorEnv[Any, Any, Any],
+        ica: ICALike = None,
+        *,
+        calibration: int = CALIBRATION,
+        adapt_every: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(env)
+        self._unmixer = unmixer = Unmixer(env.single_observation_space, ica, adapt_every)
+        self.calibration_steps = unmixer.calibrate(
+            self._play, env.action_space, env.num_envs, calibration, seed
+        )
+        self.ica, self.single_observation_space = unmixer.ica, unmixer.space
+        self.observation_space = gym.vector.utils.batch_space(unmixer.space, env.num_envs)
+        self.mixed: Array | None = None
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
+        mixed, infos = self.env.reset(seed=seed, options=options)
+        self.mixed = mixed
+        return self._unmixer.many(mixed), infos
+
+    def step(self, actions: Any) -> tuple[Array, Any, Any, Any, dict[str, Any]]:
+        mixed, rewards, terminated, truncated, infos = self.env.step(actions)
+        self.mixed = mixed
+        self._unmixer.adapt(mixed)
+        if "final_obs" in infos:
+            final = infos["final_obs"].copy()
+            for index in infos["_final_obs"].nonzero()[0]:
+                final[index] = self._unmixer.one(final[index])
+            infos = infos | {"final_obs": final}
+        return self._unmixer.many(mixed), rewards, terminated, truncated, infos
+
+    def _play(self, seed: int, actions: gym.Space[Any]) -> Iterator[Array]:
+        by_hand = self.metadata.get("autoreset_mode") == AutoresetMode.DISABLED
+        yield self.env.reset(seed=seed)[0]
+        while True:
+            observations, _, terminated, truncated, _ = self.env.step(actions.sample())
+            yield observations
+            if by_hand and (ended := terminated | truncated).any():
+                self.env.reset(options={"reset_mask": ended})
