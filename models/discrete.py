@@ -1,4 +1,4 @@
-"""What every model with integer states shares: sampling, saving, and a table form if it is small."""
+"""What every model with integer states shares: sampling, saving, and a form as tables."""
 
 import hashlib
 import json
@@ -133,7 +133,7 @@ def pack_model(model: Simulator) -> dict[str, Any]:
     """A model's content with its kind, to be stored alone or inside an agent."""
     if not isinstance(model, DiscreteModel):
         raise ValueError(
-            f"Cannot save a {type(model).__name__}: it is made of functions, and files hold no code."
+            f"Cannot save a {type(model).__name__}: it is made of functions; files hold no code."
         )
     return {"kind": type(model).__name__, "content": model.to_content()}
 

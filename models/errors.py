@@ -1,13 +1,18 @@
 """Errors that callers may want to tell apart, and checks shared by every part."""
 
 import difflib
-from collections.abc import Collection, Iterator
+import inspect
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from numbers import Integral
+from numbers import Integral, Real
 
 
 class ImpossibleEvidenceError(ValueError):
     """The evidence has probability zero under the model."""
+
+
+class UnsuitableError(ValueError):
+    """This agent or wrapper cannot run on this env. A comparison skips it, with the reason."""
 
 
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:
@@ -40,3 +45,21 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
             f'In the beliefgym checkout, run: pip install -c constraints.txt ".[{extra}]"',
             name=error.name,
         ) from None
+
+
+def require_probability(what: str, value: object) -> float:
+    """Return `value` as a float, refusing anything outside 0 to 1."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{what} must be a number from 0 to 1; got {value!r}.")
+    return float(value)
+
+
+def option_names(function: Callable[..., object]) -> list[str]:
+    """A function's options: its keyword-only parameters."""
+    parameters = inspect.signature(function).parameters.values()
+    return [item.name for item in parameters if item.kind is item.KEYWORD_ONLY]
+
+
+def require_options(owner: str, given: Iterable[str], known: Collection[str]) -> None:
+    for option in given:
+        require_choice(f"option for {owner}:", option, known)

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import dijkstra
 
 
 def has_toy_text_table(env: Any) -> bool:
-    return isinstance(getattr(env.unwrapped, "P", None), dict)
+    return isinstance(getattr(getattr(env, "unwrapped", env), "P", None), dict)
 
 
 def toy_text_arguments(env: Any) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.sparse import csr_array, issparse, vstack
 
 from ..arrays import Bools, Floats, frozen
 from ..discrete import checked_indices
-from ..errors import require_choice
+from ..errors import require_choice, require_probability
 
 Table: TypeAlias = csr_array
 
@@ -110,13 +109,7 @@ def checked_names(what: str, names: Iterable[object] | None, count: int) -> tupl
 
 
 def checked_discount(discount: object) -> float:
-    if (
-        isinstance(discount, bool)
-        or not isinstance(discount, Real)
-        or not 0 <= float(discount) <= 1
-    ):
-        raise ValueError(f"The discount must be a number from 0 to 1; got {discount!r}.")
-    return float(discount)
+    return require_probability("The discount", discount)
 
 
 def state_mask(states: Any, count: int, names: Sequence[str] | None) -> Bools:

@@ -1,0 +1,118 @@
+"""What can be read off any Gymnasium env: its model, its discount and its time limit."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from ..models.discrete import DiscreteModel
+from ..models.errors import UnsuitableError
+from ..models.files import PathLike
+from ..models.markov.mdp import MDP
+from ..models.markov.toy_text import has_toy_text_table
+from ..models.simulator import Simulator
+from .model_env import ModelEnv
+from .registry import NAMESPACE, WORLDS
+from .spaces import observation_space_of
+from .vector_env import ModelVectorEnv
+from .world import World
+
+DEFAULT_DISCOUNT = 0.99
+
+
+def make_env(source: PathLike | Simulator, **parameters: Any) -> gym.Env[Any, Any]:
+    """An env from a registered id, a world's bare name such as "Tiger", a model, or its file."""
+    if isinstance(source, str):
+        for name in (source, f"{source}-v0"):
+            if name in WORLDS:
+                return gym.make(f"{NAMESPACE}/{name}", **parameters)
+        if Path(source).suffix.lower() not in (".pomdp", ".npz") and not Path(source).is_file():
+            return _make_registered(source, parameters)
+    return gym.make(f"{NAMESPACE}/POMDP-v0", model=source, **parameters)
+
+
+def _make_registered(name: str, parameters: dict[str, Any]) -> gym.Env[Any, Any]:
+    try:
+        return gym.make(name, **parameters)
+    except (gym.error.Error, TypeError) as error:
+        hint = "" if name in gym.registry else f" The built-in worlds: {', '.join(WORLDS)}."
+        raise ValueError(f"Cannot make the env {name!r}: {error}{hint}") from None
+
+
+def single_spaces(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    """The observation and action spaces of one env, also where `env` is a batch."""
+    if isinstance(env, gym.vector.VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return env.observation_space, env.action_space
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """The env and all that it wraps, outermost first. Of a batch of separate envs, the first."""
+    while env is not None:
+        yield env
+        held = vars(env)
+        inner = (held.get(name) for name in ("env", "venv", "vector_env"))
+        first = held["envs"][0] if isinstance(held.get("envs"), list) else None
+        env = next((each for each in inner if hasattr(each, "step")), first)
+
+
+def model_of(env: Any) -> Simulator | None:
+    """The model underneath an env: its own, or that of a toy-text table. Wrappers are ignored."""
+    *_, inner = layers(env)
+    if isinstance(inner, ModelEnv | ModelVectorEnv):
+        return inner.model
+    return MDP.from_env(inner, DEFAULT_DISCOUNT) if has_toy_text_table(inner) else None
+
+
+def visible_model(env: Any, user: str, model: Simulator | None = None) -> Simulator:
+    """The given model or else the env's, provided that the env shows its observations as they are."""
+    model = model or model_of(env)
+    if model is None:
+        raise UnsuitableError(
+            f"{user} needs a model, and this env has none. Use an agent that learns."
+        )
+    observations, actions = single_spaces(env)
+    if isinstance(model, DiscreteModel) and observations != observation_space_of(World(model)):
+        raise UnsuitableError(
+            f"{user} needs the model's own observations, {observation_space_of(World(model))}, "
+            f"but this env shows {observations}."
+        )
+    if actions != gym.spaces.Discrete(len(model.action_names)):
+        raise UnsuitableError(
+            f"The model has {len(model.action_names)} actions; the env takes {actions}."
+        )
+    return model
+
+
+def is_unaltered(env: Any) -> bool:
+    """Whether no wrapper but `gym.make`'s own stands between the agent and the model."""
+    *wrappers, _ = layers(env)
+    return all(type(each) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for each in wrappers)
+
+
+def discount_of(env: Any) -> float:
+    """The model's discount, else 0.99."""
+    *_, inner = layers(env)
+    return (
+        inner.model.discount if isinstance(inner, ModelEnv | ModelVectorEnv) else DEFAULT_DISCOUNT
+    )
+
+
+def time_limit_of(env: Any) -> int | None:
+    """The step at which the env truncates an episode, if it does."""
+    limits = [
+        vars(layer).get("_max_episode_steps") or vars(layer).get("max_episode_steps")
+        for layer in layers(env)
+    ]
+    return min((int(limit) for limit in limits if limit), default=None)
+
+
+def native_vector(env: Any, num_envs: int, **options: Any) -> ModelVectorEnv | None:
+    """A compiled batch of envs that play as `env` does; None if it is not ours, or is wrapped."""
+    *_, inner = layers(env)
+    if type(inner) not in (ModelEnv, ModelVectorEnv) or not is_unaltered(env):
+        return None
+    options = {"max_episode_steps": time_limit_of(env)} | options
+    return ModelVectorEnv(inner.world, num_envs, **options)

@@ -1,0 +1,136 @@
+"""The one Gymnasium env: it plays out whichever model it is given."""
+
+from operator import index
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from ..models.discrete import DiscreteModel
+from ..models.draws import stream
+from ..models.errors import require_choice
+from ..models.simulator import START
+from . import stepping
+from .spaces import decode, observation_space_of
+from .world import Insight, Moment, World, build_world
+
+if TYPE_CHECKING:
+    from .rendering.display import Display
+
+RENDER_METADATA: dict[str, Any] = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 4}
+
+
+class ModelEnv(gym.Env[Any, Any]):
+    """
+    Args:
+        world: a `World`, or "module:function" for its builder, which is given `parameters`.
+        reveal_state: put the hidden state in `info["state"]`.
+
+    Attributes:
+        model: the true model.
+        history: the episode so far, kept only under a render mode.
+        insight: what an agent thinks now. Set it for the next frame to show; without it, frames
+            show the exact filter's belief.
+    """
+
+    metadata = RENDER_METADATA
+
+    def __init__(
+        self,
+        world: World | str,
+        render_mode: str | None = None,
+        reveal_state: bool = False,
+        **parameters: Any,
+    ) -> None:
+        if render_mode is not None:
+            require_choice("render mode", render_mode, self.metadata["render_modes"])
+        self.world = build_world(world, parameters)
+        self.model = self.world.model
+        self.render_mode, self.reveal_state = render_mode, reveal_state
+        self._n_actions = len(self.model.action_names)
+        self.action_space = gym.spaces.Discrete(self._n_actions)
+        self.observation_space = observation_space_of(self.world)
+        self.state: Any = None
+        self.history: list[Moment] = []
+        self.insight: Insight | None = None
+        self._stream: int | None = None
+        self._episode = self._key = self._steps = 0
+        self._decodes = isinstance(self.model, DiscreteModel) and bool(self.observation_space.shape)
+        self._is_plain = not (render_mode or reveal_state or self._decodes)
+        self._bind()
+
+    def _bind(self) -> None:
+        given, key = (self.model, self.observation_space), np.uint64(0)
+        self._start = stepping.bind(stepping.start_one, *given, key, 0)
+        self._step = stepping.bind(stepping.step_one, *given, 0, 0, key, 0)
+        self._display: Display | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_start": None, "_step": None, "_display": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._bind()
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if seed is not None or self._stream is None:
+            super().reset(seed=seed)
+            self._stream, self._episode = int(stream(seed, "env")), 0
+        self._key, self.state, observation = self._start(self._stream, self._episode)
+        self._episode += 1
+        self._steps = 0
+        if self._is_plain:
+            return observation, {}
+        self.history = []
+        return self._present(Moment(START, self.state, observation, 0.0, False))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        try:
+            chosen = index(action)
+        except TypeError:
+            chosen = -1
+        if not 0 <= chosen < self._n_actions:
+            raise ValueError(
+                f"Illegal action {action!r}: it must be a whole number, 0 to {self._n_actions - 1}."
+            )
+        if self.state is None:
+            raise gym.error.ResetNeeded("Call reset() before step().")
+        self._steps += 1
+        self.state, observation, reward, ended = self._step(
+            self.state, chosen, self._key, self._steps
+        )
+        if self._is_plain:
+            return observation, reward, ended, False, {}
+        shown, info = self._present(Moment(chosen, self.state, observation, reward, ended))
+        return shown, reward, ended, False, info
+
+    def _present(self, moment: Moment) -> tuple[Any, dict[str, Any]]:
+        if self.render_mode:
+            self.history.append(moment)
+            self.insight = None
+            if self.render_mode == "human":
+                self.render()
+        shown = moment.observation
+        info = {"state": moment.state} if self.reveal_state else {}
+        return decode(self.observation_space, shown) if self._decodes else shown, info
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gym.logger.warn(
+                'Nothing is drawn without a mode: use gym.make(..., render_mode="...").'
+            )
+            return None
+        if not self.history:
+            raise gym.error.ResetNeeded("Call reset() before render().")
+        if self._display is None:
+            from .rendering.display import Display
+
+            self._display = Display(self.world, self.render_mode, self.metadata["render_fps"])
+        return self._display.render(self.history, self.insight)
+
+    def close(self) -> None:
+        if self._display is not None:
+            self._display.close()
+            self._display = None

@@ -1,0 +1,111 @@
+"""Between a model's numbered observations and Gymnasium's spaces."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from ..models.arrays import Array, Ints
+from ..models.discrete import DiscreteModel, checked_indices
+from .world import World
+
+
+def observation_space_of(world: World) -> Space[Any]:
+    """Discrete for one sensor, MultiDiscrete for several, and by default a Box for a simulator."""
+    if isinstance(world.model, DiscreteModel):
+        sizes = world.model.observation_sizes
+        return spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(list(sizes))
+    if world.observation_space is not None:
+        return world.observation_space
+    example = np.asarray(world.model.sample_start(1, np.random.default_rng(0))[1][0])
+    if not example.size:
+        raise ValueError(
+            "This model draws no observations, so it cannot be an env: give `observe`."
+        )
+    if example.dtype.kind != "f":
+        raise ValueError("The observations are whole numbers: give their `observation_space`.")
+    limit = np.finfo(np.float32).max
+    return spaces.Box(-limit, limit, example.shape or (1,), np.float32)
+
+
+def decode(space: Space[Any], observations: Any) -> Any:
+    """What the env shows for one of the model's observations, or for a batch of them."""
+    if isinstance(space, spaces.MultiDiscrete) and np.ndim(observations) < 2:
+        strides = np.cumprod(space.nvec[::-1])[::-1] // space.nvec
+        return np.asarray(observations)[..., None] // strides % space.nvec
+    return observations
+
+
+def encode(space: Space[Any], observations: Array) -> Ints:
+    """The model's codes, checked, for a batch of Discrete or MultiDiscrete observations."""
+    if isinstance(space, spaces.Discrete):
+        return checked_indices("observation", observations, int(space.n))
+    assert isinstance(space, spaces.MultiDiscrete)
+    try:
+        return np.asarray(np.ravel_multi_index(tuple(observations.T), tuple(space.nvec)), np.int64)
+    except (TypeError, ValueError):
+        raise ValueError(f"Illegal observation {observations}: it must lie in {space}.") from None
+
+
+def as_batch(space: Space[Any], observation: Any) -> tuple[Any, int | None]:
+    """The observation with a leading batch axis, and that axis's length; None if it had none."""
+    if isinstance(space, spaces.Dict):
+        parts = {name: as_batch(part, observation[name]) for name, part in space.items()}
+        return {name: part for name, (part, _) in parts.items()}, next(iter(parts.values()))[1]
+    if isinstance(space, spaces.Tuple):
+        pairs = [as_batch(part, value) for part, value in zip(space, observation, strict=True)]
+        return tuple(part for part, _ in pairs), pairs[0][1]
+    array = np.asarray(observation)
+    if array.shape == space.shape:
+        return array[None], None
+    if array.shape[1:] != space.shape:
+        raise ValueError(f"An observation of shape {array.shape} does not fit {space}.")
+    return array, len(array)
+
+
+def take(observations: Any, rows: Any) -> Any:
+    """Some rows of a batch of observations, whatever its nesting."""
+    if isinstance(observations, dict):
+        return {name: take(part, rows) for name, part in observations.items()}
+    if isinstance(observations, tuple):
+        return tuple(take(part, rows) for part in observations)
+    return observations[rows]
+
+
+def pack_space(space: Space[Any]) -> dict[str, Any]:
+    """A space as JSON values and arrays."""
+    content: dict[str, Any]
+    match space:
+        case spaces.Discrete():
+            content = {"n": int(space.n), "start": int(space.start)}
+        case spaces.MultiDiscrete():
+            content = {"nvec": space.nvec, "start": space.start, "dtype": str(space.dtype)}
+        case spaces.MultiBinary():
+            content = {"n": space.n}
+        case spaces.Box():
+            content = {"low": space.low, "high": space.high, "dtype": str(space.dtype)}
+        case spaces.Tuple():
+            content = {"parts": [pack_space(part) for part in space]}
+        case spaces.Dict():
+            content = {"parts": [[name, pack_space(part)] for name, part in space.items()]}
+        case _:
+            raise ValueError(f"Cannot save the space {space}.")
+    return {"kind": next(k.__name__ for k in _KINDS.values() if isinstance(space, k)), **content}
+
+
+def unpack_space(packed: Mapping[str, Any]) -> Space[Any]:
+    """The inverse of `pack_space`."""
+    content = dict(packed)
+    kind = content.pop("kind")
+    if kind == "Tuple":
+        return spaces.Tuple([unpack_space(part) for part in content["parts"]])
+    if kind == "Dict":
+        return spaces.Dict([(name, unpack_space(part)) for name, part in content["parts"]])
+    return _KINDS[kind](**content)
+
+
+_KINDS: dict[str, type[Space[Any]]] = {
+    name: getattr(spaces, name)
+    for name in ("Discrete", "MultiDiscrete", "MultiBinary", "Box", "Tuple", "Dict")
+}

@@ -1,0 +1,1 @@
+"""The built-in worlds: one short file each, which builds a model."""

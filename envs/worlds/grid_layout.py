@@ -1,0 +1,49 @@
+"""Grid layouts as ASCII maps."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...models.arrays import Array
+from ...models.files import PathLike, read_text
+
+MAX_CELLS = 16_000_000
+_SYMBOLS = ".#S+-"
+
+
+def read_layout(layout: PathLike | Sequence[str]) -> Array:
+    """A (height, width) array of the characters . (floor), # (wall), S (start), + and - (exits).
+
+    `layout` is a list of rows, one text with a row on each line, or the path of such a text.
+    Blank lines and spaces are ignored.
+    """
+    source = "The layout"
+    if isinstance(layout, os.PathLike) or (isinstance(layout, str) and _is_path(layout)):
+        source, layout = str(layout), read_text(Path(layout))
+    lines = layout.splitlines() if isinstance(layout, str) else list(layout)
+    rows = {number: "".join(line.split()) for number, line in enumerate(lines, 1) if line.strip()}
+    if not rows:
+        raise ValueError(f"{source} is empty.")
+    width = len(next(iter(rows.values())))
+    if width * len(rows) > MAX_CELLS:
+        raise ValueError(f"{source} has {width * len(rows):,} cells; the limit is {MAX_CELLS:,}.")
+    for number, row in rows.items():
+        if stray := row.strip(_SYMBOLS):
+            raise ValueError(
+                f"{source}, line {number}: unknown cell {stray[0]!r}. Use . for floor, # for a "
+                "wall, S for a start, and + or - for an exit."
+            )
+        if len(row) != width:
+            raise ValueError(
+                f"{source}, line {number}: {len(row)} cells, but the first row has {width}."
+            )
+    cells = np.array(list(rows.values())).view("U1").reshape(len(rows), width)
+    if not np.isin(cells, [".", "S"]).any():
+        raise ValueError(f"{source} has no floor to stand on.")
+    return cells
+
+
+def _is_path(text: str) -> bool:
+    return "\n" not in text and bool(text.strip(_SYMBOLS + " "))

@@ -1,0 +1,96 @@
+"""Shows an agent the exact belief in place of the observation, which makes the world an MDP."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+
+from ...models.arrays import Array, Bools, Ints
+from ...models.filters.beliefs import Exact
+from ...models.filters.exact import ExactFilter
+from ...models.simulator import START
+from ..inspection import single_spaces, visible_model
+from ..spaces import encode
+
+
+class _Tracker:
+    """The beliefs of a batch of envs."""
+
+    def __init__(self, env: Any, count: int) -> None:
+        self._filter = ExactFilter(visible_model(env, "BeliefObservation"))
+        self._raw_space = single_spaces(env)[0]
+        self._beliefs = self._filter.blank(count).probabilities
+        self.space = gym.spaces.Box(0.0, 1.0, (self._filter.belief_size,), np.float32)
+
+    def follow(
+        self, actions: Ints, observations: Array, ended: Bools, rows: Bools | slice = slice(None)
+    ) -> Array:
+        codes = encode(self._raw_space, observations)
+        prior = Exact(self._beliefs[rows])
+        self._beliefs[rows] = self._filter.advance(prior, actions, codes, ended=ended)[0][0]
+        return self._beliefs.astype(np.float32)
+
+
+class BeliefObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """The observation becomes the (S,) belief. Given a vector env, it gives a vector wrapper."""
+
+    def __new__(cls, env: Any = None) -> Any:
+        return _VectorBeliefObservation(env) if isinstance(env, VectorEnv) else super().__new__(cls)
+
+    def __init__(self, env: Any) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        self._tracker = _Tracker(env, 1)
+        self.observation_space = self._tracker.space
+
+    def reset(self, **options: Any) -> tuple[Array, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        return self._belief(START, observation, False), info
+
+    def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
+        observation, reward, ended, truncated, info = self.env.step(action)
+        return self._belief(action, observation, ended), reward, ended, truncated, info
+
+    def _belief(self, action: int, observation: Any, ended: bool) -> Array:
+        actions, flags = np.array([action], np.int64), np.array([ended], bool)
+        belief: Array = self._tracker.follow(actions, np.array([observation]), flags)[0]
+        return belief
+
+
+class _VectorBeliefObservation(VectorWrapper):
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        super().__init__(env)
+        self._tracker = _Tracker(env, env.num_envs)
+        self._same_step = env.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
+        self._over = np.zeros(env.num_envs, bool)
+        self.single_observation_space = self._tracker.space
+        self.observation_space = batch_space(self._tracker.space, env.num_envs)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        observations, info = self.env.reset(seed=seed, options=options)
+        return self._restart(observations, mask), info
+
+    def step(self, actions: Any) -> tuple[Array, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, ended, truncated, info = self.env.step(actions)
+        # In the step after an episode's end, the env discards the action and resets.
+        taken = np.where(self._over, START, np.asarray(actions, np.int64))
+        self._over = over = ended | truncated
+        if not (self._same_step and over.any()):
+            return self._tracker.follow(taken, observations, ended), rewards, ended, truncated, info
+        last = observations.copy()
+        last[over] = list(info["final_obs"][over])
+        final = self._tracker.follow(taken, last, ended)
+        for i in over.nonzero()[0]:
+            info["final_obs"][i] = final[i]
+        return self._restart(observations, over), rewards, ended, truncated, info
+
+    def _restart(self, observations: Array, mask: Bools) -> Array:
+        self._over = self._over & ~mask
+        count = np.count_nonzero(mask)
+        starts, ended = np.full(count, START), np.zeros(count, bool)
+        return self._tracker.follow(starts, observations[mask], ended, mask)

@@ -1,0 +1,102 @@
+"""Four ways to draw N particles from N weights. In each, particle i has N * weight copies on average.
+
+All four read positions off the cumulative weights. Multinomial positions are independent;
+stratified ones fall one in each of N equal cells; systematic ones also share their offset within
+the cell; residual resampling keeps the whole copies, and draws the rest as multinomial does.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats, Ints
+from ..errors import require_choice
+from ..kernels import kernel, lean_kernel
+
+SCHEMES = ("multinomial", "systematic", "stratified", "residual")
+MULTINOMIAL, SYSTEMATIC, STRATIFIED, RESIDUAL = range(4)
+
+
+def scheme_code(scheme: str) -> int:
+    require_choice("resampling scheme", scheme, SCHEMES)
+    return SCHEMES.index(scheme)
+
+
+def resample(weights: ArrayLike, uniforms: ArrayLike, scheme: str = "systematic") -> Ints:
+    """One index into `weights` for each uniform number in [0, 1).
+
+    Systematic resampling reads only the first. Multinomial resampling is the inverse CDF of each.
+    """
+    masses, draws = np.array(weights, np.float64), np.array(uniforms, np.float64)
+    if masses.ndim != 1 or not (np.all(masses >= 0) and 0 < masses.sum() < np.inf):
+        raise ValueError("Weights must be a vector of finite numbers, none negative, not all zero.")
+    if draws.ndim != 1 or not len(draws) or not np.all((draws >= 0) & (draws < 1)):
+        raise ValueError("The uniform numbers must be a vector with values in [0, 1).")
+    indices = np.empty(len(draws), np.int64)
+    resample_into(scheme_code(scheme), masses, draws, indices)
+    return indices
+
+
+@kernel
+def resample_into(scheme: int, weights: Floats, uniforms: Floats, out: Ints) -> None:
+    if scheme == SYSTEMATIC or scheme == STRATIFIED:  # noqa: SIM109
+        _one_in_each_cell(weights, uniforms, scheme == STRATIFIED, out)
+        return
+    kept = 0
+    if scheme == RESIDUAL:
+        total, remainders = _total(weights), np.empty(len(weights))
+        for i in range(len(weights)):
+            expected = weights[i] / total * len(out)
+            copies = min(int(expected), len(out) - kept)
+            remainders[i] = expected - copies
+            for _ in range(copies):
+                out[kept] = i
+                kept += 1
+        weights = remainders
+    if kept < len(out):
+        _inverse_cdf(weights, uniforms[kept:], out[kept:])
+
+
+@lean_kernel
+def _total(weights: Floats) -> float:
+    """Summed in order, so that the running sum meets it exactly at the last positive weight."""
+    total = 0.0
+    for i in range(len(weights)):
+        total += weights[i]
+    return total
+
+
+@lean_kernel
+def _one_in_each_cell(weights: Floats, offsets: Floats, own_offsets: bool, out: Ints) -> None:
+    """Mark the cell where each particle's copies begin, then fill the gaps: no branch to mispredict."""
+    count, total = len(out), _total(weights)
+    scale, running, first = count / total, 0.0, 0
+    for cell in range(count):
+        out[cell] = 0
+    for i in range(len(weights)):
+        out[np.uint64(first)] = i
+        running += weights[i]
+        cell = min(int(running * scale), count - 1)
+        offset = offsets[np.uint64(cell if own_offsets else 0)]
+        first = cell + (offset < running * scale - cell)
+        if first == count or running >= total:
+            break
+    latest = 0
+    for cell in range(count):
+        latest = max(latest, out[cell])
+        out[cell] = latest
+
+
+@kernel
+def _inverse_cdf(weights: Floats, uniforms: Floats, out: Ints) -> None:
+    cumulative, total, running = np.empty(len(weights)), _total(weights), 0.0
+    for i in range(len(weights)):
+        running += weights[i]
+        cumulative[i] = running / total
+    guide = np.empty(len(weights), np.int64)
+    _one_in_each_cell(weights, np.zeros(1), False, guide)
+    for draw in range(len(out)):
+        # One cell early, in case round-off put the draw in the next.
+        index = guide[max(int(uniforms[draw] * len(guide)) - 1, 0)]
+        while cumulative[index] <= uniforms[draw]:
+            index += 1
+        out[draw] = index
