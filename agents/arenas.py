@@ -1,0 +1,120 @@
+"""Whatever an evaluation is given to play on, as a batch of envs with one interface."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+
+from ..envs.inspection import layers, make_env, native_vector, time_limit_of
+from ..envs.model_env import ModelEnv
+from ..envs.vector_env import ModelVectorEnv
+from ..models.arrays import Array, Bools, Floats
+from ..models.simulator import Simulator
+
+_MOST_COPIES = 64
+
+
+class Arena(Protocol):
+    """Plays one episode in each slot. What a slot shows after its episode has ended is ignored."""
+
+    size: int
+
+    def reset(self, seed: int) -> Any:
+        """Slot i begins the episode that a single env plays when seeded with `seed + i`."""
+
+    def step(self, actions: Any, live: Bools) -> tuple[Any, Floats, Bools, Bools]:
+        """The observations, rewards, terminations and truncations."""
+
+    def states(self) -> Array | None:
+        """The hidden states, where the env is one of ours."""
+
+
+def env_maker(source: Any) -> Callable[[], gym.Env[Any, Any]] | None:
+    """A function that makes envs, if `source` is a recipe for them and not an env itself."""
+    if isinstance(source, str | os.PathLike | Simulator):
+        return partial(make_env, source)
+    return source if isinstance(source, type) or not hasattr(source, "step") else None
+
+
+def open_arena(env: Any, make: Callable[[], Any] | None, size: int, horizon: int) -> Arena:
+    """An arena of up to `size` slots. `make`, if there is one, gives more envs like `env`."""
+    if getattr(env, "render_mode", None) != "human":
+        native = native_vector(env, size, max_episode_steps=horizon)
+        if native is not None:
+            return _VectorArena(native)
+    if isinstance(env, gym.Env):
+        more = [make() for _ in range(min(size, _MOST_COPIES) - 1)] if make else []
+        return _SeparateEnvs([env, *more])
+    if horizon > (time_limit_of(env) or horizon):
+        raise ValueError(f"The horizon {horizon} is past this vector env's time limit.")
+    return _VectorArena(env) if isinstance(env, VectorEnv) else _SB3Arena(env)
+
+
+class _VectorArena:
+    def __init__(self, envs: VectorEnv[Any, Any, Any]) -> None:
+        self._envs, self.size = envs, envs.num_envs
+        self._manual = envs.metadata.get("autoreset_mode") is gym.vector.AutoresetMode.DISABLED
+
+    def reset(self, seed: int) -> Any:
+        return self._envs.reset(seed=seed)[0]
+
+    def step(self, actions: Any, live: Bools) -> tuple[Any, Floats, Bools, Bools]:
+        observations, rewards, terminated, truncated, _ = self._envs.step(actions)
+        if self._manual and (over := terminated | truncated).any():
+            self._envs.reset(options={"reset_mask": over})
+        return observations, rewards, terminated, truncated
+
+    def states(self) -> Array | None:
+        inner = self._envs.unwrapped
+        return inner.states if isinstance(inner, ModelVectorEnv) else None
+
+
+class _SB3Arena:
+    def __init__(self, envs: Any) -> None:
+        self._envs, self.size = envs, envs.num_envs
+
+    def reset(self, seed: int) -> Any:
+        self._envs.seed(seed)
+        return self._envs.reset()
+
+    def step(self, actions: Any, live: Bools) -> tuple[Any, Floats, Bools, Bools]:
+        observations, rewards, dones, _ = self._envs.step(actions)
+        return observations, rewards, dones, np.zeros_like(dones)
+
+    def states(self) -> None:
+        return None
+
+
+class _SeparateEnvs:
+    def __init__(self, envs: list[gym.Env[Any, Any]]) -> None:
+        self._envs, self.size = envs, len(envs)
+        self._space, self._limit = envs[0].observation_space, time_limit_of(envs[0]) or np.inf
+        self._actions = batch_space(envs[0].action_space, self.size)
+
+    def reset(self, seed: int) -> Any:
+        self._latest = [env.reset(seed=seed + i)[0] for i, env in enumerate(self._envs)]
+        self._steps = 0
+        return self._batched()
+
+    def step(self, actions: Any, live: Bools) -> tuple[Any, Floats, Bools, Bools]:
+        rewards, flags = np.zeros(self.size), np.zeros((2, self.size), bool)
+        for i, action in enumerate(iterate(self._actions, actions)):
+            if live[i]:
+                self._latest[i], rewards[i], *flags[:, i], _ = self._envs[i].step(action)
+        self._steps += 1
+        # The evaluation keeps the horizon itself, which may lie past the env's own limit.
+        return self._batched(), rewards, flags[0], flags[1] & (self._steps < self._limit)
+
+    def _batched(self) -> Any:
+        if isinstance(self._space, gym.spaces.Discrete | gym.spaces.Box):
+            return np.array(self._latest, self._space.dtype)
+        return concatenate(self._space, self._latest, create_empty_array(self._space, self.size))
+
+    def states(self) -> Array | None:
+        inner = [list(layers(env))[-1] for env in self._envs]
+        return np.array([env.state for env in inner]) if isinstance(inner[0], ModelEnv) else None

@@ -1,0 +1,164 @@
+"""What every agent is: SB3's `predict`, plus learning and saving."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from ..envs.inspection import discount_of, single_spaces, time_limit_of
+from ..envs.spaces import as_batch, pack_space, take, unpack_space
+from ..envs.world import Insight
+from ..models.arrays import Array, Bools
+from ..models.draws import Keys, children, stream
+from ..models.errors import UnsuitableError, option_names, require_count
+from ..models.files import PathLike, write_archive
+from ..models.markov.validation import checked_discount
+
+State: TypeAlias = tuple[Array, ...]
+"""All that an agent carries between steps. The first axis of each array runs over the envs."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What an agent is told about its job.
+
+    Attributes:
+        name: the agent's name in `make_agent`.
+        horizon: the env's time limit, if it has one.
+        env: what a learner practises on. It is not saved.
+    """
+
+    name: str
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    discount: float
+    horizon: int | None
+    seed: int
+    env: Any = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, name: str, env: Any, seed: int = 0, discount: float | None = None) -> "Task":
+        factor = discount_of(env) if discount is None else checked_discount(discount)
+        seed = require_count("The seed", seed, least=0)
+        return cls(name, *single_spaces(env), factor, time_limit_of(env), seed, env)
+
+    def to_content(self) -> dict[str, Any]:
+        packed = {name: pack_space(getattr(self, name)) for name in _SPACES}
+        return {name: value for name, value in vars(self).items() if name != "env"} | packed
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any], env: Any = None) -> "Task":
+        unpacked = {name: unpack_space(content[name]) for name in _SPACES}
+        return cls(**{**content, **unpacked, "env": env})
+
+    def discrete_actions(self) -> spaces.Discrete[Any]:
+        if not isinstance(self.action_space, spaces.Discrete):
+            raise UnsuitableError(f"{self.name} needs Discrete actions, not {self.action_space}.")
+        return self.action_space
+
+    def practice_env(self) -> Any:
+        if self.env is None:
+            raise ValueError(
+                "To go on learning, load the agent with an env: load_agent(path, env)."
+            )
+        return self.env
+
+
+_SPACES = ("observation_space", "action_space")
+
+
+class Agent(ABC):
+    """A subclass writes `initial_state` and `act`, and `to_content` if it has anything to save.
+
+    Its constructor takes the task, then its options as keyword-only parameters.
+
+    Attributes:
+        learns: whether `learn` does anything.
+        steps: the environment steps that it has learned from.
+        batch_limit: the most episodes that it should be asked to play at once.
+    """
+
+    learns: ClassVar[bool] = False
+    acts_at_random: ClassVar[bool] = False
+    batch_limit = 2048
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.steps = 0
+        self._stream, self._keys_used = stream(task.seed, "agent"), 0
+
+    @classmethod
+    def option_names(cls, name: str) -> list[str]:
+        """The options that the agent of this name takes."""
+        return option_names(cls.__init__)
+
+    @abstractmethod
+    def initial_state(self, keys: Keys) -> State:
+        """The state of a batch of envs that have not begun. Every draw must come from the keys."""
+
+    @abstractmethod
+    def act(
+        self, observations: Any, state: State, starts: Bools, deterministic: bool
+    ) -> tuple[Array, State]:
+        """`predict` for a batch. `starts` marks first observations. `state` is left as it was."""
+
+    def insight(self, state: State) -> Insight:
+        """What the agent thought of the first env when it returned this state."""
+        return Insight()
+
+    def predict(
+        self,
+        observation: Any,
+        state: State | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, State]:
+        """The action for one observation, or the actions for a batch, and the state to pass next.
+
+        An episode begins where `state` is None or `episode_start` is true. The state holds the
+        agent's last action, so the env must have taken it.
+        """
+        observations, count = as_batch(self.task.observation_space, observation)
+        size = 1 if count is None else count
+        if state is None:
+            state = self.initial_state(self._fresh_keys(size, deterministic))
+            starts = np.ones(size, bool)
+        elif episode_start is None:
+            starts = np.zeros(size, bool)
+        else:
+            starts = np.asarray(episode_start, bool).reshape(-1)
+        if len(starts) != size or (state and len(state[0]) != size):
+            raise ValueError(f"state and episode_start must cover the {size} envs observed.")
+        actions, state = self.act(observations, state, starts, deterministic)
+        return take(actions, 0) if count is None else actions, state
+
+    def _fresh_keys(self, count: int, deterministic: bool) -> Keys:
+        """A deterministic agent always answers the same history alike; others draw anew."""
+        if deterministic and not self.acts_at_random:
+            return children(self._stream, 0, count)
+        self._keys_used += count
+        return children(self._stream, self._keys_used - count, count)
+
+    def learn(self, steps: int) -> Self:
+        """Learn from this many more environment steps. An agent with a given model needs none."""
+        require_count("steps", steps, least=0)
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, with no pickle in it, for `load_agent`."""
+        write_archive(path, "agent", self.pack())
+
+    def pack(self) -> dict[str, Any]:
+        """The whole agent as JSON values and arrays, for `unpack_agent`."""
+        return {"task": self.task.to_content(), "steps": self.steps, "agent": self.to_content()}
+
+    def to_content(self) -> dict[str, Any]:
+        """What `from_content` needs beside the task. By default, options for the constructor."""
+        return {}
+
+    @classmethod
+    def from_content(cls, task: Task, content: Mapping[str, Any]) -> Self:
+        return cls(task, **content)

@@ -1,0 +1,175 @@
+"""A belief agent is a model, a filter and a planner, freely combined."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..envs.inspection import visible_model
+from ..envs.spaces import encode
+from ..envs.world import Insight
+from ..models.arrays import Array, Bools, Ints
+from ..models.discrete import DiscreteModel, pack_model, unpack_model
+from ..models.draws import Keys, derive
+from ..models.errors import UnsuitableError, option_names, require_choice
+from ..models.filters.beliefs import Filter, ObservedFilter, Particles
+from ..models.filters.exact import ExactFilter
+from ..models.filters.particle import ParticleFilter
+from ..models.kernels import kernel
+from ..models.markov.mdp import MDP
+from ..models.simulator import START, Simulator
+from .base import Agent, State, Task
+from .planners.planner import Planner, Situation, tables_of
+from .registry import PLANNERS, planner_class
+
+FILTER_OPTIONS = ("filter", "particles", "resampling", "threshold")
+_MOST_EXACT_STATES = 100_000
+_BATCH_NUMBERS = 2**20
+_MOST_SHOWN_STATES = 5_000_000
+_OWN_ARRAYS = 5
+
+
+def make_filter(model: Simulator, filter: str | None = None, **particle_options: Any) -> Filter:
+    """By default the exact filter, unless the model is too large for it or particles are set."""
+    if filter is not None:
+        require_choice("filter", filter, ("exact", "particle"))
+    if filter == "exact" and particle_options:
+        raise ValueError(f"The option {next(iter(particle_options))} is for filter=particle.")
+    if filter == "particle" or particle_options:
+        return ParticleFilter(model, seed=0, **particle_options)
+    if isinstance(model, MDP):
+        return ObservedFilter()
+    if filter == "exact":
+        return ExactFilter(tables_of(model))
+    if isinstance(model, DiscreteModel) and model.n_states <= _MOST_EXACT_STATES:
+        try:
+            return ExactFilter(tables_of(model))
+        except UnsuitableError:
+            pass
+    return ParticleFilter(model, seed=0)
+
+
+class BeliefAgent(Agent):
+    """
+    Args:
+        planner: a planner's name or class; by default, the agent's own name.
+        model: what the agent believes the world to be; by default, the env's true model.
+        options: the filter's (`FILTER_OPTIONS`) and the planner's.
+
+    Attributes:
+        recoveries: how often it met evidence that its belief had ruled out.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        planner: str | type[Planner] | Planner | None = None,
+        *,
+        model: Simulator | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(task)
+        if model is None or task.env is not None:
+            model = visible_model(task.env, task.name, model)
+        self.model, self.recoveries = model, 0
+        self._filter_options = {
+            name: options.pop(name) for name in FILTER_OPTIONS if name in options
+        }
+        self.filter = make_filter(model, **self._filter_options)
+        if not isinstance(planner, Planner):
+            kind = planner if isinstance(planner, type) else planner_class(planner or task.name)
+            planner = kind(model, task.discount, task.horizon, **options)
+        self.planner = planner
+        self.batch_limit = max(
+            min(planner.batch_limit, _BATCH_NUMBERS // self.filter.belief_size), 1
+        )
+        self._numbered = isinstance(model, DiscreteModel)
+
+    @classmethod
+    def option_names(cls, name: str) -> list[str]:
+        return ["model", *FILTER_OPTIONS, *option_names(planner_class(name).__init__)]
+
+    def initial_state(self, keys: Keys) -> State:
+        """Keys, steps, last actions, the planner's memory, action values, then the beliefs."""
+        zeros, values = np.zeros(len(keys), np.int64), np.zeros((len(keys), 0))
+        return (
+            keys,
+            zeros,
+            zeros + START,
+            np.full(len(keys), None),
+            values,
+            *self.filter.blank(len(keys)),
+        )
+
+    def act(
+        self, observations: Any, state: State, starts: Bools, deterministic: bool
+    ) -> tuple[Array, State]:
+        if self._numbered:
+            observations = encode(self.task.observation_space, observations)
+        return self.act_on_codes(observations, state, starts)
+
+    def act_on_codes(self, observations: Array, state: State, starts: Bools) -> tuple[Array, State]:
+        """`act`, given the model's own observations: if numbered, int64, in range or `SKIPPED`."""
+        n_actions = len(self.model.action_names)
+        keys, filter_keys, planner_keys, steps, previous = _tick(*state[:3], starts, n_actions)
+        beliefs = self.filter.assemble(state[_OWN_ARRAYS:])
+        beliefs, recovered = self.filter.advance(beliefs, previous, observations, filter_keys)
+        self.recoveries += np.count_nonzero(recovered)
+        memory = state[3].copy()
+        memory[starts] = None
+        situation = Situation(beliefs, planner_keys, steps, previous, observations, memory)
+        values = self.planner.action_values(situation)
+        actions = values.argmax(axis=1)
+        return actions.copy(), (keys, steps, actions, memory, values, *beliefs)
+
+    def with_actions(self, state: State, actions: Ints) -> State:
+        """The state to carry on from when the env took these actions in place of the agent's."""
+        return *state[:2], np.array(actions, np.int64).reshape(-1), *state[3:]
+
+    def beliefs(self, state: State) -> Any:
+        """The batch of beliefs in a state, as `Exact` or `Particles`."""
+        return self.filter.assemble(state[_OWN_ARRAYS:])
+
+    def insight(self, state: State) -> Insight:
+        beliefs = self.beliefs(tuple(array[:1] for array in state))
+        insight = Insight(action_values=state[4][0], policy=self.planner.state_policy())
+        if isinstance(self.model, DiscreteModel) and self.model.n_states <= _MOST_SHOWN_STATES:
+            insight = insight._replace(belief=beliefs.histogram(self.model.n_states)[0])
+        if isinstance(beliefs, Particles) and isinstance(self.filter, ParticleFilter):
+            insight = insight._replace(particles=beliefs.states[0], weights=beliefs.weights[0])
+        return insight
+
+    def to_content(self) -> dict[str, Any]:
+        path = f"{type(self.planner).__module__}:{type(self.planner).__name__}"
+        names = [name for name, listing in PLANNERS.items() if listing.path == path]
+        if not names:
+            raise ValueError(f"Cannot save the planner {path}: files hold no code.")
+        return {
+            "model": pack_model(self.model),
+            "filter": self._filter_options,
+            "planner": names[0],
+            "plan": self.planner.to_content(),
+        }
+
+    @classmethod
+    def from_content(cls, task: Task, content: Mapping[str, Any]) -> Self:
+        model, kind = unpack_model(content["model"]), planner_class(content["planner"])
+        planner = kind.from_content(model, task.discount, task.horizon, content["plan"])
+        return cls(task, planner, model=model, **content["filter"])
+
+
+@kernel
+def _tick(
+    keys: Keys, steps: Ints, actions: Ints, starts: Bools, n_actions: int
+) -> tuple[Keys, Keys, Keys, Ints, Ints]:
+    """The next keys, the filter's and the planner's keys, the step counts and the last actions."""
+    count = len(starts)
+    derived, numbers = np.empty((3, count), np.uint64), np.empty((2, count), np.int64)
+    for i in range(count):
+        if not START <= actions[i] < n_actions:
+            raise ValueError("The state holds an illegal action.")
+        for use in range(3):
+            derived[use, i] = derive(keys[i], use)
+        numbers[0, i] = 0 if starts[i] else steps[i] + 1
+        numbers[1, i] = START if starts[i] else actions[i]
+    return derived[0], derived[1], derived[2], numbers[0], numbers[1]

@@ -1,0 +1,177 @@
+"""Scores an agent on episodes that are fixed in advance.
+
+Episode k has its own seed for the env and its own key for the agent, so every agent meets the same
+draws, and no score depends on how episodes are batched.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..envs.inspection import discount_of, single_spaces, time_limit_of
+from ..envs.spaces import take
+from ..models.arrays import Array, Bools, Floats, Ints
+from ..models.draws import Keys, children, stream
+from ..models.errors import UnsuitableError, require_count
+from ..models.markov.validation import checked_discount
+from .arenas import Arena, env_maker, open_arena
+from .base import Agent, State
+
+DEFAULT_HORIZON = 1000
+MAX_EPISODES = 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """One entry for each episode, in order. `decision_seconds` is the mean time an action took."""
+
+    returns: Floats
+    discounted_returns: Floats
+    lengths: Ints
+    discount: float
+    horizon: int
+    decision_seconds: float
+
+    def __repr__(self) -> str:
+        return (
+            f"Evaluation({len(self.returns)} episodes, mean return {self.returns.mean():.4g}, "
+            f"mean discounted return {self.discounted_returns.mean():.4g})"
+        )
+
+
+class Glimpse(NamedTuple):
+    """One decision in each of the episodes still running, just before the env takes the actions.
+
+    `agent_state` is None for an agent that is not one of ours, and `states` for such an env.
+    """
+
+    episodes: Ints
+    step: int
+    observations: Any
+    actions: Array
+    agent_state: State | None
+    states: Array | None
+
+
+def episode_seed(seed: int, episode: int = 0) -> int:
+    """The seed with which an evaluation resets the env for an episode."""
+    return int(stream(seed, "evaluation")) % 2**31 + episode
+
+
+def episode_keys(seed: int, first: int, count: int) -> Keys:
+    """The keys that an evaluation gives the agent for some consecutive episodes."""
+    return children(stream(seed, "evaluated agent"), first, count)
+
+
+def evaluate(
+    agent: Any,
+    env: Any,
+    episodes: int = 1000,
+    seed: int = 0,
+    *,
+    discount: float | None = None,
+    horizon: int | None = None,
+    deterministic: bool = True,
+    watch: Callable[[Glimpse], None] | None = None,
+) -> Evaluation:
+    """Play `episodes` episodes.
+
+    Args:
+        agent: any object with SB3's `predict`.
+        env: an env, a vector env, an SB3 `VecEnv`, a function that makes envs, or anything that
+            `make_env` takes. An unwrapped beliefgym env is played as a compiled batch. Any other
+            single env plays one episode at a time, so an id or a function is faster.
+        discount: by default the model's, else 0.99.
+        horizon: the most steps in an episode: by default the env's limit, else 1,000.
+        watch: called before each step.
+    """
+    episodes = require_count("episodes", episodes, most=MAX_EPISODES)
+    make = env_maker(env)
+    env = make() if make else env
+    discount = discount_of(env) if discount is None else checked_discount(discount)
+    limit = time_limit_of(env) or DEFAULT_HORIZON
+    horizon = limit if horizon is None else require_count("horizon", horizon)
+    _require_fit(agent, env)
+    size = min(episodes, getattr(agent, "batch_limit", Agent.batch_limit))
+    arena = open_arena(env, make, size, horizon)
+    totals, lengths, seconds = np.zeros((2, episodes)), np.zeros(episodes, np.int64), 0.0
+    for first in range(0, episodes, arena.size):
+        count = min(arena.size, episodes - first)
+        player = _Player(agent, episode_keys(seed, first, count), arena.size, deterministic)
+        observations = arena.reset(episode_seed(seed, first))
+        live, batch = np.arange(arena.size) < count, slice(first, first + count)
+        for step in range(horizon):
+            actions = player.decide(observations, live)
+            if watch:
+                watch(_glimpse(arena, first, step, live, observations, actions, player.own_state))
+            observations, rewards, terminated, truncated = arena.step(actions, live)
+            earned = np.where(live, rewards, 0.0)[:count]
+            totals[0, batch] += earned
+            totals[1, batch] += discount**step * earned
+            lengths[batch] += live[:count]
+            live &= ~(terminated | truncated)
+            if not live.any():
+                break
+        seconds += player.seconds
+    return Evaluation(totals[0], totals[1], lengths, discount, horizon, seconds / lengths.sum())
+
+
+def _require_fit(agent: Any, env: Any) -> None:
+    if not hasattr(agent, "predict"):
+        raise ValueError(f"An agent needs SB3's predict method; a {type(agent).__name__} has none.")
+    if isinstance(agent, Agent):
+        wanted = (agent.task.observation_space, agent.task.action_space)
+        if wanted != (found := single_spaces(env)):
+            raise UnsuitableError(f"The agent was made for the spaces {wanted}, not {found}.")
+
+
+def _glimpse(
+    arena: Arena, first: int, step: int, live: Bools, seen: Any, actions: Array, state: State | None
+) -> Glimpse:
+    rows, hidden = live.nonzero()[0], arena.states()
+    states = None if hidden is None else hidden[rows]
+    return Glimpse(first + rows, step, take(seen, rows), take(actions, rows), state, states)
+
+
+class _Player:
+    """An agent in one round. Ours decide only for live slots; others' states cannot be cut so."""
+
+    def __init__(self, agent: Any, keys: Keys, size: int, deterministic: bool) -> None:
+        self._agent, self._deterministic, self._size = agent, deterministic, size
+        self._rows, self._begun, self.seconds = np.arange(len(keys)), False, 0.0
+        self.own_state = agent.initial_state(keys) if isinstance(agent, Agent) else None
+        self._foreign_state: Any = None
+
+    def decide(self, observations: Any, live: Bools) -> Any:
+        started = time.perf_counter()
+        if self.own_state is None:
+            actions, self._foreign_state = self._agent.predict(
+                observations,
+                state=self._foreign_state,
+                episode_start=np.full(self._size, not self._begun),
+                deterministic=self._deterministic,
+            )
+            actions = actions if isinstance(actions, dict | tuple) else np.asarray(actions)
+        else:
+            actions = self._decide_for_live(observations, live, self.own_state)
+        self._begun = True
+        self.seconds += time.perf_counter() - started
+        return actions
+
+    def _decide_for_live(self, observations: Any, live: Bools, state: State) -> Any:
+        if np.count_nonzero(live) < len(self._rows):
+            kept = live[self._rows].nonzero()[0]
+            self._rows, state = self._rows[kept], take(state, kept)
+        rows, whole = self._rows, len(self._rows) == self._size
+        shown = observations if whole else take(observations, rows)
+        starts = np.full(len(rows), not self._begun)
+        actions, self.own_state = self._agent.act(shown, state, starts, self._deterministic)
+        if whole:
+            return actions
+        # A finished slot may still be stepped, so it borrows a legal action.
+        places = np.zeros(self._size, np.int64)
+        places[rows] = np.arange(len(rows))
+        return take(actions, places)

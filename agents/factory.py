@@ -1,0 +1,76 @@
+"""Makes agents by name, and loads saved ones."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..envs.inspection import make_env, single_spaces
+from ..models.errors import UnsuitableError, require_options
+from ..models.files import PathLike, read_archive
+from ..models.simulator import Simulator
+from .base import Agent, Task
+from .belief_agent import BeliefAgent
+from .planners.planner import Planner
+from .registry import agent_class
+
+
+def make_agent(
+    name: str | type[Planner] | type[Agent],
+    env: Any,
+    seed: int = 0,
+    discount: float | None = None,
+    **options: Any,
+) -> Agent:
+    """An agent for an env.
+
+    Args:
+        name: one that `beliefgym list` shows, or a `Planner` or `Agent` class of your own.
+        env: an env, a vector env, or anything that `make_env` takes.
+        discount: by default the model's, else 0.99.
+        options: the agent's own. Any learner also takes `ica=True`.
+    """
+    if isinstance(env, str | os.PathLike | Simulator):
+        env = make_env(env)
+    if isinstance(name, type):
+        task = Task.of(name.__name__, env, seed, discount)
+        return (
+            BeliefAgent(task, name, **options)
+            if issubclass(name, Planner)
+            else name(task, **options)
+        )
+    check_agent(name, options)
+    task = Task.of(name, env, seed, discount)
+    if ica := options.pop("ica", False):
+        from .unmixing import UnmixingAgent
+
+        return UnmixingAgent(task, ica=ica, **options)
+    return agent_class(name)(task, **options)
+
+
+def check_agent(name: str, options: Iterable[str]) -> None:
+    """Refuse an unknown agent or option, without building anything."""
+    kind = agent_class(name)
+    require_options(name, options, [*kind.option_names(name), *(["ica"] if kind.learns else [])])
+
+
+def load_agent(path: PathLike, env: Any = None) -> Agent:
+    """Read an agent that `save` wrote. Give it an env if it is to go on learning."""
+    return unpack_agent(read_archive(path, "agent"), env)
+
+
+def unpack_agent(packed: Mapping[str, Any], env: Any = None) -> Agent:
+    """The inverse of `Agent.pack`."""
+    task = Task.from_content(packed["task"], env)
+    if env is not None and single_spaces(env) != (task.observation_space, task.action_space):
+        raise UnsuitableError(
+            f"The agent was made for {task.observation_space} and {task.action_space}, but this env "
+            f"has {' and '.join(map(str, single_spaces(env)))}."
+        )
+    kind = agent_class(task.name)
+    if "ica" in packed["agent"]:
+        from .unmixing import UnmixingAgent
+
+        kind = UnmixingAgent
+    agent = kind.from_content(task, packed["agent"])
+    agent.steps = packed["steps"]
+    return agent

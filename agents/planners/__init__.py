@@ -1,0 +1,1 @@
+"""Planners: from a belief to an action."""

@@ -1,0 +1,74 @@
+"""The interface of a planner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from ...models.arrays import Array, Floats, Ints
+from ...models.discrete import DiscreteModel
+from ...models.draws import Keys
+from ...models.errors import UnsuitableError
+from ...models.filters.beliefs import Beliefs
+from ...models.markov.tabular import TabularModel
+from ...models.simulator import Simulator
+
+
+class Situation(NamedTuple):
+    """All that a planner is told about a batch of B episodes.
+
+    Attributes:
+        beliefs: `beliefs.histogram(n_states)` is (B, S) for either filter.
+        keys: the source of this decision's draws.
+        steps: how many actions each episode has had.
+        actions: the last action, `START` on the first step; `observations` followed it.
+        memory: an object for each episode, None at its start, that the planner may set in place.
+    """
+
+    beliefs: Beliefs
+    keys: Keys
+    steps: Ints
+    actions: Ints
+    observations: Array
+    memory: Array
+
+
+class Planner(ABC):
+    """Scores each action, given a belief. Its options are keyword-only constructor parameters.
+
+    Args:
+        horizon: the env's time limit, if any. A planner needs it where the discount is 1 and
+            episodes do not end by themselves.
+    """
+
+    batch_limit = 2048
+
+    def __init__(self, model: Simulator, discount: float, horizon: int | None) -> None:
+        self.model, self.discount, self.horizon = model, discount, horizon
+
+    @abstractmethod
+    def action_values(self, situation: Situation) -> Floats:
+        """(B, A). The agent takes the first action of the highest value."""
+
+    def state_policy(self) -> Ints | None:
+        """(S,): the action for each state if it were certain, where the planner has that to hand."""
+        return None
+
+    def to_content(self) -> dict[str, Any]:
+        """What `from_content` needs. By default, options for the constructor."""
+        return {}
+
+    @classmethod
+    def from_content(
+        cls, model: Simulator, discount: float, horizon: int | None, content: Mapping[str, Any]
+    ) -> Self:
+        return cls(model, discount, horizon, **content)
+
+
+def tables_of(model: Simulator) -> TabularModel:
+    """The model as tables, for a planner or filter that cannot do without them."""
+    if not isinstance(model, DiscreteModel):
+        raise UnsuitableError(f"A {type(model).__name__} has no tables: use pomcp, with particles.")
+    try:
+        return model.tabulate()
+    except ValueError as error:
+        raise UnsuitableError(str(error)) from None

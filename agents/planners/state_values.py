@@ -1,0 +1,65 @@
+"""Planners that solve the model as if its state were visible."""
+
+import numpy as np
+
+from ...models.arrays import Floats, Ints
+from ...models.filters.beliefs import Particles, expectation
+from ...models.simulator import Simulator
+from ..mdp.solve import require_episodic, solve_mdp
+from .planner import Planner, Situation, tables_of
+
+_TIE_BREAK = 1e-10
+
+
+class QMDP(Planner):
+    """Averages the MDP's action values over the belief.
+
+    That assumes the state will be visible from the next step on, so it never acts just to look.
+    """
+
+    def __init__(self, model: Simulator, discount: float, horizon: int | None) -> None:
+        super().__init__(model, discount, horizon)
+        tables = tables_of(model)
+        if discount == 1:
+            try:
+                require_episodic(tables)
+                horizon = None
+            except ValueError:
+                if horizon is None:
+                    raise
+        solution = solve_mdp(tables, discount=discount, horizon=horizon if discount == 1 else None)
+        self._policy = solution.policy
+        self._later = solution.values_to_go
+        self._tables = tables
+        # Among equal actions, the solver's is the one that is known to make progress.
+        self._values = values = solution.action_values.copy()
+        best = values.max(axis=1)
+        values[np.arange(len(values)), solution.policy] = best + _TIE_BREAK * (1 + np.abs(best))
+
+    def action_values(self, situation: Situation) -> Floats:
+        if self._later is None:
+            return self._combine(situation, self._values)
+        values = np.empty((len(situation.steps), self._tables.n_actions))
+        for step in np.unique(situation.steps):
+            later = self._tables.transition_table @ self._later[max(len(self._later) - step - 2, 0)]
+            table = self._tables.rewards + later.reshape(self._tables.rewards.shape)
+            rows = situation.steps == step
+            values[rows] = self._combine(situation, table)[rows]
+        return values
+
+    def _combine(self, situation: Situation, table: Floats) -> Floats:
+        return expectation(situation.beliefs, table)
+
+    def state_policy(self) -> Ints:
+        return self._policy
+
+
+class MostLikelyState(QMDP):
+    """Acts as if the most likely state were the true one."""
+
+    def _combine(self, situation: Situation, table: Floats) -> Floats:
+        beliefs = situation.beliefs
+        if isinstance(beliefs, Particles) and beliefs.states.shape[1] == 1:
+            return table[beliefs.states[:, 0]]
+        likeliest: Ints = beliefs.histogram(len(table)).argmax(axis=1)
+        return table[likeliest]

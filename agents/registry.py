@@ -1,0 +1,56 @@
+"""The agents by name. Classes are named by strings, so listing them imports none."""
+
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..models.errors import require_choice
+
+if TYPE_CHECKING:
+    from .base import Agent
+    from .planners.planner import Planner
+
+
+class Listing(NamedTuple):
+    path: str
+    summary: str
+
+
+def _listed(place: str, summary: str) -> Listing:
+    return Listing(f"beliefgym.agents.{place}", summary)
+
+
+PLANNERS = {
+    "lookahead": _listed("planners.lookahead:Lookahead", "expected utility a few steps ahead"),
+    "mdp": _listed("planners.state_values:MostLikelyState", "acts on the most likely state"),
+    "qmdp": _listed("planners.state_values:QMDP", "averages the MDP's values over the belief"),
+    "point-based": _listed("planners.point_based:PointBased", "the POMDP solver's policy"),
+    "pomcp": _listed("planners.pomcp:POMCP", "searches a tree of simulations at each step"),
+}
+
+_BASELINE = "baselines.agent:BaselineAgent"
+AGENTS = {
+    "random": _listed("random_agent:RandomAgent", "any action alike"),
+    "memoryless": _listed(
+        "memoryless:MemorylessAgent", "the best observation-to-action table found"
+    ),
+    **{name: _listed("belief_agent:BeliefAgent", each.summary) for name, each in PLANNERS.items()},
+    "bayes-net": _listed("learning.agent:BayesNetAgent", "learns a model, then plans in it"),
+    "ppo": _listed(_BASELINE, "SB3's PPO on the observation"),
+    "a2c": _listed(_BASELINE, "SB3's A2C on the observation"),
+    "dqn": _listed(_BASELINE, "SB3's DQN on the observation"),
+    "recurrent-ppo": _listed(_BASELINE, "PPO with an LSTM over observations and actions"),
+    "ppo-stack": _listed(_BASELINE, "PPO on the last few observations and actions"),
+    "ppo-belief": _listed(_BASELINE, "PPO on the exact belief"),
+}
+
+
+def agent_class(name: str) -> type["Agent"]:
+    require_choice("agent", name, AGENTS)
+    found: type[Agent] = resolve_name(AGENTS[name].path)
+    return found
+
+
+def planner_class(name: str) -> type["Planner"]:
+    require_choice("planner", name, PLANNERS)
+    found: type[Planner] = resolve_name(PLANNERS[name].path)
+    return found

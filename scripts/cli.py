@@ -1,0 +1,44 @@
+"""The `beliefgym` command: gathers the subcommands, and turns bad input into one message."""
+
+import logging
+import sys
+from importlib import import_module
+
+import typer
+
+COMMANDS = ("list", "compare", "play", "solve", "learn", "query", "unmix")
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Worlds with hidden state, agents that keep a belief, and the optimum to beat.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for name in COMMANDS:
+        try:
+            module = import_module(f".{name}_command", __package__)
+        except ModuleNotFoundError:
+            continue
+        app.command(name)(getattr(module, "list_all" if name == "list" else name))
+    return app
+
+
+class _CompilingNotice(logging.Handler):
+    """Explains the pause the first time that a kernel has to be compiled."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print("Compiling, which happens once; later runs start at once.", file=sys.stderr)
+        self.setLevel(logging.CRITICAL)
+
+
+def main() -> None:
+    compiling = logging.getLogger("beliefgym.compiling")
+    compiling.setLevel(logging.INFO)
+    compiling.addHandler(_CompilingNotice())
+    compiling.propagate = False
+    try:
+        build_app()()
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        sys.exit(f"Error: {error}")
