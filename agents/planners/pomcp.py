@@ -1,0 +1,236 @@
+"""The `pomcp` planner: a tree search from the current belief, at every step."""
+
+import math
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numba
+import numpy as np
+
+from ...models.arrays import Array, Floats
+from ...models.discrete import DiscreteModel
+from ...models.draws import Key, derive, uniform
+from ...models.errors import require_choice, require_count
+from ...models.filters.beliefs import Beliefs, Particles
+from ...models.simulator import Simulator
+from ...models.step_model import StepModel
+from ..mdp.solve import solve_mdp
+from .planner import Planner, Situation, tables_of
+from .pomcp_playouts import (
+    AtRandom,
+    BatchEngine,
+    CompiledFunctionEngine,
+    DiscreteEngine,
+    Engine,
+    FunctionEngine,
+    observation_code,
+)
+from .pomcp_search import Settings, Workspace, search
+from .pomcp_tree import EDGE, MAX_EDGES, STEP, Tree
+
+DEFAULT_SIMULATIONS = 1000
+MAX_SIMULATIONS = 100_000_000
+MAX_DEPTH = 100_000
+
+_NEGLIGIBLE, _USUAL_MOST_DEPTH = 0.01, 100
+_PATIENCE = 100
+_TIE_BREAK = 1e-10
+_LONGEST_RUN = 50_000
+_WORTH_A_THREAD = 5000
+_BATCH_BYTES = 2**27
+
+
+class POMCP(Planner):
+    """Monte Carlo tree search over histories, which keeps the subtree that each step leads to.
+
+    Args:
+        simulations: the budget for a step; 1,000 unless `seconds` is given.
+        seconds: a budget in time, with which results no longer repeat. Given both, the first spent.
+        leaves: "mdp" values new histories by the MDP solution, "rollout" by playing on. By default
+            the first, wherever the model can be tabulated and solved.
+        depth: how far a simulation looks; by default until the discount leaves 1%, at most 100.
+        exploration: the weight of the confidence bound, in standard deviations of the return.
+
+    Attributes:
+        leaves: the kind in use.
+        why_interpreted: None if the search is compiled; otherwise, the reason that it is not.
+    """
+
+    def __init__(
+        self,
+        model: Simulator,
+        discount: float,
+        horizon: int | None,
+        *,
+        simulations: int | None = None,
+        seconds: float | None = None,
+        leaves: str | None = None,
+        depth: int | None = None,
+        exploration: float | None = None,
+    ) -> None:
+        super().__init__(model, discount, horizon)
+        if simulations is None:
+            simulations = DEFAULT_SIMULATIONS if seconds is None else MAX_SIMULATIONS
+        self.simulations = require_count("simulations", simulations, most=MAX_SIMULATIONS)
+        self.seconds = None if seconds is None else _positive("seconds", seconds)
+        depth = _default_depth(discount) if depth is None else depth
+        depth = require_count("depth", depth, most=MAX_DEPTH)
+        if exploration is not None:
+            exploration = _positive("exploration", exploration)
+        actions = len(model.action_names)
+        self._state_values, advantages = _solved(model, discount, leaves)
+        optimistic = len(advantages) > 0
+        self.leaves = "mdp" if optimistic else "rollout"
+        policy = None if optimistic else getattr(model, "rollout_policy", None)
+        weight = exploration or (0.3 if optimistic else 1.0)
+        patience = _PATIENCE if policy else 0
+        self._settings = Settings(actions, float(discount), depth, weight, optimistic, patience)
+        tree_bytes = min(self.simulations * actions, MAX_EDGES) * EDGE.itemsize
+        self.batch_limit = max(_BATCH_BYTES // tree_bytes, 1)
+        self.why_interpreted: str | None = None
+        self._engine: Engine
+        if isinstance(model, DiscreteModel):
+            self._engine = DiscreteEngine(model, policy or AtRandom(actions), advantages)
+            self._warm_up(np.zeros(1, np.int64))
+        elif isinstance(model, StepModel):
+            self._compile(model)
+        else:
+            self._engine, self.why_interpreted = BatchEngine(model), "The model works on batches."
+
+    def action_values(self, situation: Situation) -> Floats:
+        rows, decide = range(len(situation.keys)), partial(self._decide, situation)
+        threads = min(
+            numba.config.NUMBA_NUM_THREADS, len(rows) * self.simulations // _WORTH_A_THREAD
+        )
+        if min(threads, len(rows)) < 2 or self._engine.search is search:
+            return np.array([decide(row) for row in rows])
+        with ThreadPoolExecutor(threads) as pool:
+            return np.array(list(pool.map(decide, rows)))
+
+    def to_content(self) -> dict[str, Any]:
+        return {
+            "simulations": self.simulations,
+            "seconds": self.seconds,
+            "leaves": self.leaves,
+            "depth": self._settings.depth,
+            "exploration": self._settings.exploration,
+        }
+
+    def _compile(self, model: StepModel) -> None:
+        rng = np.random.default_rng(0)
+        examples = model.sample_start(32, rng)[0]
+        # A fault in the functions themselves is raised here, from Python, where it can be read.
+        model.sample_step(examples, 0, rng)
+        try:
+            self._engine = CompiledFunctionEngine(model, examples)
+            self._warm_up(examples)
+        except Exception as error:  # Numba's ways to refuse a function share no narrower class.
+            self._engine, self.why_interpreted = FunctionEngine(model), str(error)
+
+    def _warm_up(self, states: Array) -> None:
+        """Compile now, and not out of the first step's budget."""
+        tree = Tree.empty().after(0, 0, self._settings.actions, 0)
+        self._grow(tree, states, np.ones(len(states)), np.uint64(0), self._settings, iter([0]))
+
+    def _decide(self, situation: Situation, row: int) -> Floats:
+        runs, settings = self._runs(time.perf_counter()), self._settings
+        if self.discount == 1 and self.horizon and not settings.optimistic:
+            to_go = max(self.horizon - int(situation.steps[row]), 1)
+            settings = settings._replace(depth=min(settings.depth, to_go))
+        step = int(situation.actions[row]), observation_code(situation.observations[row])
+        kept = situation.memory[row] or Tree.empty()
+        situation.memory[row] = tree = kept.after(*step, settings.actions, self.simulations)
+        states, weights = _support(situation.beliefs, row)
+        self._grow(tree, states, weights, situation.keys[row], settings, runs)
+        baseline = float(weights @ self._state_values[states]) if settings.optimistic else 0.0
+        return _root_values(tree, settings, baseline)
+
+    def _grow(
+        self,
+        tree: Tree,
+        states: Array,
+        weights: Floats,
+        key: Key,
+        settings: Settings,
+        runs: Iterator[int],
+    ) -> None:
+        playout = self._engine.playout(states, weights, np.uint64(derive(key, 0)))
+        scratch = np.zeros(settings.actions), np.empty(settings.depth, STEP), np.zeros(3)
+        workspace = Workspace(weights.cumsum(), uniform(key), *scratch)
+        for simulations in runs:
+            self._engine.search(playout, tree, settings, workspace, simulations)
+        if not math.isfinite(workspace.moments[1]):
+            raise ValueError("The model gave a reward that is NaN or infinite.")
+
+    def _runs(self, started: float) -> Iterator[int]:
+        """The budget, in pieces short enough for the clock and Ctrl-C to be heeded."""
+        done = 0
+        while done < self.simulations:
+            size = min(self.simulations - done, _LONGEST_RUN)
+            if self.seconds is not None:
+                spent = time.perf_counter() - started
+                if done and spent >= self.seconds:
+                    return
+                affordable = done * (self.seconds / max(spent, 1e-9) - 1)
+                size = min(size, int(affordable / 2) + 1, 16 * done + 1)
+            yield size
+            done += size
+
+
+def _positive(what: str, value: object) -> float:
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"{what} must be a number above 0; got {value!r}.")
+    return float(value)
+
+
+def _default_depth(discount: float) -> int:
+    return 1 + int(np.sum(discount ** np.arange(1, _USUAL_MOST_DEPTH) >= _NEGLIGIBLE))
+
+
+def _solved(model: Simulator, discount: float, leaves: str | None) -> tuple[Floats, Floats]:
+    """The MDP's (S,) values and (S, A) advantages; with no rows, if rollouts are to be used."""
+    if leaves is not None:
+        require_choice("kind of leaves", leaves, ("mdp", "rollout"))
+    no_solution = np.empty(0), np.empty((0, 0))
+    if leaves == "rollout":
+        return no_solution
+    try:
+        solution = solve_mdp(tables_of(model), discount=discount)
+    except ValueError:
+        if leaves == "mdp":
+            raise
+        return no_solution
+    best = solution.action_values.max(axis=1, keepdims=True)
+    # Among equal actions, the solver's is the one that is known to make progress.
+    advantages = solution.action_values - best - _TIE_BREAK * (1 + np.abs(best))
+    advantages[np.arange(len(best)), solution.policy] = 0.0
+    return solution.values, advantages
+
+
+def _support(beliefs: Beliefs, row: int) -> tuple[Array, Floats]:
+    """One belief's possible states, and their weights."""
+    weights = beliefs.weights[row] if isinstance(beliefs, Particles) else beliefs.probabilities[row]
+    possible = np.flatnonzero(weights > 0)
+    states = beliefs.states[row][possible] if isinstance(beliefs, Particles) else possible
+    return states, weights[possible]
+
+
+def _root_values(tree: Tree, settings: Settings, baseline: float) -> Floats:
+    """Each action's value; -inf where it is not known.
+
+    The most visited action is played, since a rival with a higher estimate has had less scrutiny.
+    Such a rival's value is lowered to just under the chosen one's.
+    """
+    edges = tree.edges[: settings.actions]
+    values: Floats = edges["appraisal"] / tree.nodes[0]["visits"] + edges["mean"] + baseline
+    if not settings.optimistic:
+        values[edges["visits"] == 0] = -np.inf
+    chosen = np.lexsort((-values, -np.where(values > -np.inf, edges["visits"], -1)))[0]
+    top = values[chosen]
+    np.minimum(values, top - _TIE_BREAK * (1 + abs(top)), out=values)
+    values[chosen] = top
+    return values

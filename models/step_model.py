@@ -1,0 +1,130 @@
+"""A user's own simulator, written for one state at a time."""
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .arrays import Array, Bools, Floats
+from .errors import require_count
+from .markov.validation import checked_discount, checked_names
+from .simulator import START, Simulator, Step
+
+RECORD = np.dtype([("state", object), ("observation", np.int64), ("ended", np.bool_)])
+
+
+@dataclass(frozen=True)
+class StepModel(Simulator):
+    """A simulator made of two scalar functions. A state is any Python value.
+
+    It needs no probabilities. A batch of states holds each with the observation that came with it,
+    as the fields "state" and "observation", and a particle filter keeps those that match.
+
+    Attributes:
+        start: `(rng) -> state`.
+        step: `(state, action, rng) -> (next state, observation, reward, terminated)`.
+        actions: how many there are, or their names.
+        observations: how many there are. The env emits one more symbol, the last, at reset.
+        rollout: `(state, rng) -> action`, for POMCP's rollouts; by default, actions at random.
+        likelihood: `(state reached, action, observation) -> probability`. Where matches are rare,
+            it lets the filter weigh particles instead of discarding them.
+    """
+
+    start: Callable[[Generator], Any]
+    step: Callable[[Any, int, Generator], tuple[Any, int, float, bool]]
+    actions: int | Sequence[str]
+    observations: int
+    discount: float = 0.95
+    rollout: Callable[[Any, Generator], int] | None = None
+    likelihood: Callable[[Any, int, int], float] | None = None
+
+    def __post_init__(self) -> None:
+        count = len(self.actions) if isinstance(self.actions, Sequence) else self.actions
+        require_count("The number of actions", count, most=1_000_000)
+        checked_names("action", self.action_names, count)
+        require_count("The number of observations", self.observations)
+        checked_discount(self.discount)
+        for name in ("start", "step"):
+            if not callable(getattr(self, name)):
+                raise ValueError(f"`{name}` must be a function; got {getattr(self, name)!r}.")
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        named = self.actions if isinstance(self.actions, Sequence) else range(self.actions)
+        return tuple(map(str, named))
+
+    @property
+    def observation_sizes(self) -> tuple[int, ...]:
+        return (self.observations + 1,)
+
+    def sample_start(self, count: int, rng: Generator) -> tuple[Array, Array]:
+        start = plain(self.start)
+        records = _records([start(rng) for _ in range(count)], self.observations, False)
+        return records, records["observation"].copy()
+
+    def sample_step(self, states: Array, action: int, rng: Generator) -> Step:
+        step = plain(self.step)
+        outcomes = [step(own_copy(state), action, rng) for state in states["state"]]
+        reached, observations, rewards, ended = self.checked_outcomes(outcomes)
+        return Step(_records(reached, observations, ended), observations, rewards, ended)
+
+    def log_likelihood(self, states: Array, action: int, observation: Array) -> Floats:
+        if self.likelihood is None or action == START:
+            return np.where(states["observation"] == observation, 0.0, -np.inf)
+        likelihood, seen = plain(self.likelihood), int(observation)
+        with np.errstate(divide="ignore"):
+            return np.log([likelihood(state, action, seen) for state in states["state"]])
+
+    def is_terminal(self, states: Array) -> Bools:
+        return states["ended"]
+
+    def checked_outcomes(
+        self, outcomes: Sequence[Any]
+    ) -> tuple[Sequence[Any], Array, Floats, Bools]:
+        """What `step` returned, as four columns."""
+        try:
+            reached, seen, paid, ended = zip(*outcomes, strict=True)
+            observations, rewards = np.array(seen), np.array(paid, np.float64)
+        except (TypeError, ValueError):
+            raise ValueError(
+                "`step` must return (next state, observation, reward, terminated); "
+                f"got {outcomes[0]!r}."
+            ) from None
+        if observations.dtype.kind not in "biu" or observations.ndim != 1:
+            raise ValueError(
+                f"`step` must give a whole number as its observation; got {seen[0]!r}."
+            )
+        outside = observations[(observations < 0) | (observations >= self.observations)]
+        if len(outside):
+            raise ValueError(
+                f"`step` gave the observation {outside[0]}; it must be 0 to {self.observations - 1}."
+            )
+        if not np.isfinite(rewards).all():
+            raise ValueError(f"`step` gave the reward {rewards[~np.isfinite(rewards)][0]}.")
+        return reached, observations.astype(np.int64), rewards, np.array(ended, bool)
+
+
+def plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function as Python, even if it is jitted: handing Numba a generator costs 20 us a call."""
+    return getattr(function, "py_func", function)
+
+
+def own_copy(state: Any) -> Any:
+    """A state that `step` may change in place without harm to other particles."""
+    return state if _is_immutable(state) else deepcopy(state)
+
+
+def _is_immutable(state: Any) -> bool:
+    if isinstance(state, tuple):
+        return all(map(_is_immutable, state))
+    return isinstance(state, (int, float, str, np.number, np.bool_))
+
+
+def _records(states: Sequence[Any], observations: Array | int, ended: Bools | bool) -> Array:
+    records = np.empty(len(states), RECORD)
+    records["state"] = np.fromiter(states, object, len(states))
+    records["observation"], records["ended"] = observations, ended
+    return records
