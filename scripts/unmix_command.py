@@ -55,7 +55,7 @@ def unmix(
     ica = ICA(count, method=method, density=density)
     with warnings.catch_warnings(action="ignore", category=ICAWarning):
         sources = mixed.with_sources(ica.fit_transform(mixed.samples))
-    results = {"source" if len(sources.files("")) > 1 else "sources": sources}
+    results = {"source" if split or len(files) > 1 else "sources": sources}
     panels = {"Recorded": mixed, "Unmixed": sources}
     if remove:
         indices = [require_count("--remove", each, most=ica.n_components_) - 1 for each in remove]

@@ -1,7 +1,7 @@
 """The temperature tracker, heard through four channels that each mix it with interference.
 
 Actions and reward: as in the tracker.
-Observation: `matrix @ (reading - 15, hum, spikes, drift)`, plus Gaussian noise of deviation `noise`.
+Observation: `matrix @ (reading - 15, hum, spikes, drift)`, plus Gaussian `noise`.
 The other parameters are the tracker's.
 """
 

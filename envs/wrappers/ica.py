@@ -67,6 +67,10 @@ class ICAObservation(gym.ObservationWrapper[Array, Any, Array], gym.utils.Record
             self._cached_spec = None
         return self._unmixer.one(observation)
 
+    def batched(self, envs: VectorEnv[Any, Any, Any]) -> "VectorICAObservation":
+        """The same transform around a vector env."""
+        return VectorICAObservation(envs, self.ica, adapt_every=self._unmixer.adapt_every)
+
     def _play(self, seed: int, actions: gym.Space[Any]) -> Iterator[Array]:
         yield self.env.reset(seed=seed)[0]
         while True:

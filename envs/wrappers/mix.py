@@ -60,6 +60,10 @@ class MixObservation(gym.Wrapper[Array, Any, Any, Any], gym.utils.RecordConstruc
         self._mixer.steps[0] += 1
         return self._mixer.mix(observation)[0], reward, terminated, truncated, info
 
+    def batched(self, envs: VectorEnv[Any, Any, Any]) -> "VectorMixObservation":
+        """The same mix around a vector env."""
+        return VectorMixObservation(envs, **self._saved_kwargs)
+
 
 class VectorMixObservation(VectorWrapper[Any, Any, Any, Any, Any]):
     """`reset(seed=s)` gives env i the channels of a single env seeded with s + i."""

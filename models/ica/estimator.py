@@ -25,7 +25,15 @@ from .checks import as_samples, require_components, require_samples
 from .whitening import Whitening, whiten
 
 _ARRAYS = ("components_", "mixing_", "mean_", "non_gaussianity_")
-_PLAIN = ("n_iter_", "converged_", "gaussian_", "n_samples_seen_", "_names", "_still_mixed")
+_PLAIN = (
+    "n_iter_",
+    "converged_",
+    "gaussian_",
+    "n_samples_seen_",
+    "_names",
+    "_still_mixed",
+    "_used",
+)
 
 
 class ICAWarning(UserWarning):
@@ -66,6 +74,7 @@ class ICA:
     n_samples_seen_: int
     _names: list[str] | None
     _recent: Array
+    _used: int  # how many samples the fit rests on
     _still_mixed: list[int]
 
     def __init__(
@@ -106,7 +115,8 @@ class ICA:
         """Take in more samples, and refit to the latest `window`, so following a changing mix.
 
         The first call fixes the number of components, and each keeps its place and sign from then
-        on. A saved ICA holds no samples: once loaded, it moves when a new window has filled.
+        on. A saved or pickled ICA holds no samples: once loaded, it waits for as many new ones as
+        its fit rests on.
         """
         if not self.fitted:
             return self.fit(X)
@@ -115,7 +125,7 @@ class ICA:
         recent = np.concatenate([self._recent, samples]) if len(self._recent) else samples.copy()
         self._recent = recent[-max(self.window, len(samples)) :]
         self.n_samples_seen_ += len(samples)
-        if len(self._recent) < min(self.window, self.n_samples_seen_):
+        if len(self._recent) < min(self.window, self._used):
             return self
         try:
             whitening = whiten(self._recent, self.n_components_)
@@ -209,6 +219,10 @@ class ICA:
         """Read what `save` wrote."""
         return cls.from_dict(read_archive(path, "ICA"))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Whoever pickles a model does not expect their recordings to go with it."""
+        return vars(self) | ({"_recent": self._recent[:0]} if self.fitted else {})
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(ICA).parameters}
 
@@ -281,7 +295,8 @@ class ICA:
         self.mixing_ = (mixing * signs)[:, order]
         self.mean_ = whitening.mean
         self.non_gaussianity_ = non_gaussianity[order]
-        self.gaussian_ = _looking_gaussian(self.non_gaussianity_, whitening.signals.shape[1])
+        self._used = whitening.signals.shape[1]
+        self.gaussian_ = _looking_gaussian(self.non_gaussianity_, self._used)
         agreement = np.abs(unmixing @ reference.unmixing.T).max(axis=1)[order]
         self._still_mixed = np.flatnonzero(agreement < 0.95).tolist()
 

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 
@@ -230,10 +231,12 @@ def test_round_trips(tmp_path):
     ica = ICA(np.int64(3), window=1000).fit(mixed)
     ica.save(tmp_path / "ica.npz")
     through_json = ICA.from_dict(json.loads(json.dumps(ica.to_dict())))
-    for copy in (ICA.load(tmp_path / "ica.npz"), through_json):
+    assert len(pickle.dumps(ica)) < 2000
+    for copy in (ICA.load(tmp_path / "ica.npz"), through_json, pickle.loads(pickle.dumps(ica))):
         assert repr(copy) == "ICA(n_components=3, window=1000)"
         copy.partial_fit(mixed[:20])  # too few to replace what was learned from thousands
         assert np.array_equal(copy.transform(mixed), ica.transform(mixed))
+        assert not np.array_equal(copy.partial_fit(mixed[:980]).mean_, ica.mean_)
 
 
 def test_reordered_columns_are_refused():
