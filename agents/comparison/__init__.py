@@ -1,0 +1,1 @@
+"""Comparing agents across worlds and seeds: studies, their statistics and their folders."""

@@ -1,0 +1,151 @@
+"""Where jobs run: in this process, in worker processes, or on a Dask cluster.
+
+A job is a function of no arguments that carries all that it needs and returns all that it made, so
+no disk is shared. Each runs on one thread, which makes its result the same wherever it runs.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import cloudpickle
+import loky
+from threadpoolctl import threadpool_limits
+
+from ...models.errors import needs_extra
+
+Job: TypeAlias = Callable[[], Any]
+Finished: TypeAlias = Generator[tuple[int, Any], None, None]
+
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
+    "VECLIB_MAXIMUM_THREADS": "1"
+}
+# SB3 draws from global generators, so two runs in one process would disturb each other.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class WorkerDiedError(RuntimeError):
+    """Stands for the result of a job whose process ended under it."""
+
+    def __init__(self, message: str = "its process crashed, was killed, or ran out of memory"):
+        super().__init__(message)
+
+
+def execute(
+    jobs: Sequence[Job], workers: int | None, scheduler: str | None, folders: Collection[Path]
+) -> Finished:
+    """Yield each job's index and its result, or its exception, as it finishes.
+
+    With no workers, jobs run in this process. Modules that were imported from `folders` travel
+    with the jobs.
+    """
+    workers = min(loky.cpu_count() if workers is None else workers, len(jobs))
+    parcels = _parcels(jobs, folders) if scheduler or workers else {}
+    if parcels:
+        yield from _on_cluster(parcels, scheduler) if scheduler else _on_cores(parcels, workers)
+    for index, job in enumerate(jobs):
+        if index not in parcels:
+            yield index, _outcome(job)
+
+
+def _outcome(job: Job) -> Any:
+    try:
+        with _ONE_AT_A_TIME, threadpool_limits(1):
+            return job()
+    except Exception as error:
+        return error
+
+
+def _open(parcel: bytes) -> Any:
+    return _outcome(cloudpickle.loads(parcel))
+
+
+def _parcels(jobs: Sequence[Job], folders: Collection[Path]) -> dict[int, bytes]:
+    """The pickled jobs. One that holds something that cannot be pickled has to stay here."""
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if "." not in name and name not in ("beliefgym", "__main__") and _home(module) in folders
+    ]
+    parcels = {}
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        for index, job in enumerate(jobs):
+            with suppress(Exception):
+                parcels[index] = cloudpickle.dumps(job)
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+    return parcels
+
+
+def _home(module: object) -> Path | None:
+    """The folder from which a top-level module or package was imported."""
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return Path(file).resolve().parents[Path(file).stem == "__init__"] if file else None
+
+
+def _on_cores(parcels: dict[int, bytes], workers: int) -> Finished:
+    # A crash breaks a whole pool, so each worker is a pool of its own.
+    def new_pool() -> Any:
+        return loky.ProcessPoolExecutor(
+            1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
+        )
+
+    waiting, idle = deque(parcels), [new_pool() for _ in range(workers)]
+    busy: dict[Future[Any], tuple[int, Any]] = {}
+    try:
+        while waiting or busy:
+            while waiting and idle:
+                index = waiting.popleft()
+                future = idle[-1].submit(_open, parcels[index])
+                busy[future] = index, idle.pop()
+            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                index, pool = busy.pop(future)
+                died = isinstance(future.exception(), loky.BrokenProcessPool)
+                idle.append(new_pool() if died else pool)
+                yield index, WorkerDiedError() if died else future.exception() or future.result()
+    finally:
+        for pool in (*idle, *(pool for _, pool in busy.values())):
+            pool.shutdown(kill_workers=True)
+
+
+def _serve(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)  # What an agent prints must not land in the parent's JSON.
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _on_cluster(parcels: dict[int, bytes], scheduler: str) -> Finished:
+    with needs_extra("dask", "A cluster"):
+        import distributed as dask
+
+    with dask.Client(scheduler, timeout=15, set_as_default=False) as client:
+        futures = {
+            client.submit(_open, parcel, pure=False, priority=-index): index
+            for index, parcel in parcels.items()
+        }
+        for future in dask.as_completed(futures, loop=client.loop):
+            try:
+                result = future.result()
+            except dask.KilledWorker:
+                result = WorkerDiedError()
+            except Exception as error:
+                result = error
+            yield futures.pop(future), result

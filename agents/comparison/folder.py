@@ -1,0 +1,143 @@
+"""The folder in which a study keeps its results.
+
+    study.json                        format version, settings and library versions
+    runs/WORLD/world.npz              the world's settings and reference values
+    runs/WORLD/AGENT/seed-K.npz       one finished run
+    agents/WORLD/AGENT/seed-K.npz     the agent that it trained
+    table.csv, runs.csv, ...          the tables, over every run in the folder
+
+A run's file is written last and atomically, so it either exists in full or is run again. The
+tables are derived from those files, and can always be rebuilt.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ...models.files import (
+    PathLike,
+    atomic_path,
+    read_archive,
+    read_text,
+    write_archive,
+    write_text,
+)
+from .records import Run, World
+from .results import TABLES, Results
+
+FOLDER_VERSION = 1
+_TRAINING = "checkpoints"
+
+
+class StudyFolder:
+    """Reads and writes one study's folder. It never takes over a folder that holds other files."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self.index = self._read_index()
+
+    def _read_index(self) -> dict[str, Any]:
+        file = self.path / "study.json"
+        if not file.exists():
+            if self.path.exists() and any(f.name[0] != "." for f in self.path.iterdir()):
+                raise ValueError(f"{self.path} holds other files than a study's. Use a new folder.")
+            return {"version": FOLDER_VERSION, "worlds": {}, "agents": {}, "versions": []}
+        try:
+            index = dict(json.loads(read_text(file)))
+            if index["version"] <= FOLDER_VERSION:
+                return index | {key: index[key] for key in ("worlds", "agents", "versions")}
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"{file} is not the index of a study, or it is damaged.") from None
+        raise ValueError(f"{file} has format version {index['version']}. Upgrade beliefgym.")
+
+    def register(
+        self, worlds: Mapping[str, Any], agents: Mapping[str, Any], versions: Mapping[str, str]
+    ) -> None:
+        """Record the settings by label, once it is clear that they agree with every kept result."""
+        for label, settings in worlds.items():
+            if any(self._place("runs", label).glob("*/seed-*.npz")) or self.world(label):
+                self._require_same(self.index["worlds"].get(label, {}), settings, label)
+        for run in self.runs():
+            if run.agent in agents:
+                ignored = {} if run.learns else {_TRAINING: None}
+                self._require_same(
+                    run.settings | ignored, agents[run.agent] | ignored, run.agent, run.world
+                )
+        for kind, settings in (("worlds", worlds), ("agents", agents)):
+            self.index[kind] |= settings
+            if len({_slug(label).casefold() for label in self.index[kind]}) < len(self.index[kind]):
+                raise ValueError(f"Two {kind} of {self.path} differ only in case. Relabel one.")
+        if versions not in self.index["versions"]:
+            self.index["versions"].append(versions)
+        write_text(self.path / "study.json", json.dumps(self.index, indent=1) + "\n")
+
+    def _require_same(
+        self, old: Mapping[str, Any], new: Mapping[str, Any], label: str, *within: str
+    ) -> None:
+        for key, value in new.items():
+            if old.get(key) != value:
+                change = f"{key} {old.get(key)}, not {value}"
+                raise ValueError(
+                    f"{self.path} holds results for {label!r} with "
+                    f"{'other code or files' if key == 'content' else change}. Use a new folder or "
+                    f"a new label, or delete {self._place('runs', *within, label)} to run it again."
+                )
+
+    def _place(self, part: str, *labels: str) -> Path:
+        return self.path.joinpath(part, *map(_slug, labels))
+
+    def world(self, label: str) -> World | None:
+        file = self._place("runs", label) / "world.npz"
+        return World(**read_archive(file, "world")) if file.exists() else None
+
+    def runs(self) -> list[Run]:
+        files = sorted(self.path.glob("runs/*/*/seed-*.npz"))
+        return [Run(**read_archive(file, "run")) for file in files]
+
+    def trained_agent(self, world: str, agent: str, seed: int = 0) -> Path | None:
+        """The file of the agent that a run trained. Planners train nothing, and have none."""
+        return next(self._place("agents", world, agent).glob(f"seed-{seed}.*"), None)
+
+    def add_world(self, world: World) -> None:
+        write_archive(self._place("runs", world.label) / "world.npz", "world", vars(world))
+
+    def add_run(self, run: Run, files: Mapping[str, bytes]) -> None:
+        """Keep a run, with the files that its agent saved, by name."""
+        for name, content in files.items():
+            with atomic_path(self._place("agents", run.world, run.agent) / name) as scratch:
+                scratch.write_bytes(content)
+        file = self._place("runs", run.world, run.agent) / f"seed-{run.seed}.npz"
+        write_archive(file, "run", vars(run))
+
+    def results(self, latest: Results | None = None) -> Results:
+        """Every run in the folder, and those of the latest results that were skipped or failed."""
+        unfinished = latest.unfinished if latest else []
+        self.index = self._read_index()
+        worlds = [
+            self.world(label) or World(label, settings)
+            for label, settings in self.index["worlds"].items()
+        ]
+        return Results(worlds, list(self.index["agents"]), [*self.runs(), *unfinished])
+
+    def write_tables(self, results: Results) -> None:
+        for name in TABLES:
+            table: pd.DataFrame = getattr(results, name)
+            write_text(self.path / f"{name}.csv", table.map(_inert).to_csv(index=False))
+
+
+def _inert(cell: Any) -> Any:
+    """Spreadsheets run a cell that begins like a formula, unless an apostrophe comes first."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell
+
+
+def _slug(label: str) -> str:
+    """A folder name for a label. One that had to be changed gets a hash, to stay distinct."""
+    safe = re.sub(r"[^A-Za-z0-9_.=-]+", "_", label)[:60].strip("._-")
+    if safe == label and safe not in ("", "world.npz"):
+        return safe
+    return f"{safe}_{hashlib.sha256(label.encode()).hexdigest()[:8]}"

@@ -1,0 +1,201 @@
+"""From a spec to an env or an agent, by way of a recipe that can travel to another machine."""
+
+import hashlib
+import inspect
+import json
+import secrets
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Self
+
+import cloudpickle
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from ...envs.inspection import make_env
+from ...envs.registry import NAMESPACE
+from ...models.discrete import DiscreteModel
+from ...models.simulator import Simulator
+from ..base import Agent
+from ..factory import check_agent, load_agent, make_agent
+from ..planners.planner import Planner
+from .outsiders import call_factory, is_sb3_zip, load_sb3_policy
+from .specs import STUDY_OPTIONS, Spec, parse_spec
+
+
+class _File(NamedTuple):
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A registered name, a path or an object, with the options to build it with."""
+
+    target: Any
+    options: Mapping[str, Any]
+
+    def packed(self) -> Self:
+        """With each file's content in place of its path."""
+        return self._mapped(lambda v: _File(v.name, v.read_bytes()) if isinstance(v, Path) else v)
+
+    def unpacked(self, scratch: Path) -> Self:
+        """With each packed file written somewhere under `scratch`."""
+
+        def written(value: Any) -> Any:
+            if not isinstance(value, _File):
+                return value
+            (folder := scratch / secrets.token_hex(4)).mkdir()
+            (folder / value.name).write_bytes(value.content)
+            return folder / value.name
+
+        return self._mapped(written)
+
+    def _mapped(self, change: Any) -> Self:
+        options = {key: change(value) for key, value in self.options.items()}
+        return replace(self, target=change(self.target), options=options)
+
+    def digest(self) -> str:
+        """A hash of the files, models and code in a packed recipe, which its name does not show."""
+        parts = [_content(value) for value in (self.target, *self.options.values())]
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:16] if any(parts) else ""
+
+
+def _content(value: Any) -> bytes:
+    if isinstance(value, _File):
+        return value.content
+    if isinstance(value, DiscreteModel):
+        return value.fingerprint.encode()
+    if isinstance(value, EnvSpec):
+        return _content(value.entry_point) + _content(value.kwargs)
+    with suppress(TypeError):
+        json.dumps(value)
+        return b""
+    source = b""
+    with suppress(TypeError, OSError):
+        source = inspect.getsource(_code_of(value)).encode()
+    try:
+        return source + bytes(cloudpickle.dumps(value))
+    except Exception:
+        return secrets.token_bytes(16)  # Never equal to an earlier run's, so never reused.
+
+
+def _code_of(value: Any) -> Any:
+    """The module that defines a value. A script also holds the study, so there only the value."""
+    module = inspect.getmodule(value)
+    return value if module is None or module.__name__ == "__main__" else module
+
+
+def _options(spec: Spec, ours: tuple[str, ...]) -> dict[str, Any]:
+    """The options that are not the study's own, with the names of files turned into paths."""
+
+    def located(value: Any) -> Any:
+        with suppress(OSError, TypeError, ValueError):
+            if Path(value).suffix and (spec.folder / value).is_file():
+                return spec.folder / value
+        return value
+
+    return {key: located(value) for key, value in spec.options.items() if key not in ours}
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Find modules beside the study, as `python script.py` would. Installed ones come first."""
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+def world_recipe(spec: Spec) -> Recipe:
+    options = _options(spec, ("label",))
+    if spec.given is not None:
+        return Recipe(spec.given, options)
+    path = spec.folder / spec.name
+    if path.is_file() or path.suffix.lower() in (".pomdp", ".npz"):
+        return Recipe(path, options)
+    with _importing_from(spec.folder), make_env(spec.name, **options) as env:
+        assert env.spec is not None
+        listed = gym.spec(env.spec.id)
+        if listed.namespace == NAMESPACE:
+            return Recipe(listed.id, options)
+        # Another process has not seen the user's registration, so take it along.
+        maker = listed.entry_point
+        maker = load_env_creator(maker) if isinstance(maker, str) else maker
+        return Recipe(replace(listed, entry_point=maker, vector_entry_point=None), options)
+
+
+def build_env(recipe: Recipe, **more: Any) -> gym.Env[Any, Any]:
+    """`more` goes to `gym.make`, and so has no effect on an env or a function given as such."""
+    target, options = recipe.target, {**recipe.options, **more}
+    if isinstance(target, EnvSpec):
+        return gym.make(target, **options)
+    if isinstance(target, str | Path | Simulator):
+        return make_env(target, **options)
+    env = target(**recipe.options) if callable(target) else deepcopy(target)
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"A world is an env id, a model or its file, or one env; got {env!r}.")
+    return env
+
+
+def agent_recipe(spec: Spec) -> Recipe:
+    """Refuses an unknown agent or option without building anything."""
+    target, options, path = spec.given, _options(spec, STUDY_OPTIONS), spec.folder / spec.name
+    if target is None and (path.suffix in (".npz", ".zip") or (path.suffix and path.is_file())):
+        if not path.is_file():
+            raise FileNotFoundError(f"There is no saved agent at {path}.")
+        target = path
+    elif target is None and ":" in spec.name:
+        try:
+            with _importing_from(spec.folder):
+                target = resolve_name(spec.name)
+        except Exception as error:
+            raise ValueError(f"Cannot import the agent {spec.name!r}: {error!r}") from error
+    elif target is None:
+        check_agent(spec.name, options)
+        return Recipe(spec.name, options)
+    if not (is_finished(target) or callable(target)):
+        raise ValueError(
+            f"{spec.name} has no predict method, and is no function that makes an agent."
+        )
+    if is_finished(target) and options:
+        raise ValueError(
+            f"{spec.name} is a finished agent: it takes no option {next(iter(options))!r}."
+        )
+    return Recipe(target, options)
+
+
+def is_finished(target: object) -> bool:
+    """Whether a recipe's target is an agent to be scored as it is, rather than built and trained."""
+    return isinstance(target, Path | _File) or (
+        hasattr(target, "predict") and not isinstance(target, type)
+    )
+
+
+def build_agent(recipe: Recipe, env: Any, seed: int = 0, discount: float | None = None) -> Any:
+    target = recipe.target
+    if isinstance(target, Path):
+        return load_sb3_policy(target, env) if is_sb3_zip(target) else load_agent(target, env)
+    if is_finished(target):
+        return target
+    if isinstance(target, str) or (
+        isinstance(target, type) and issubclass(target, Agent | Planner)
+    ):
+        return make_agent(target, env, seed, discount, **recipe.options)
+    return call_factory(target, env, seed, recipe.options)
+
+
+def resolve_env(text: str, **more: Any) -> gym.Env[Any, Any]:
+    """The env for `ENV_OR_FILE[:option=value,...]`. `more` goes to `gym.make`."""
+    return build_env(world_recipe(parse_spec(text)), **more)
+
+
+def resolve_agent(text: str, env: Any, seed: int = 0, discount: float | None = None) -> Any:
+    """The agent, untrained, for a name, a saved agent, an SB3 zip or `module:factory`."""
+    return build_agent(agent_recipe(parse_spec(text)), env, seed, discount)

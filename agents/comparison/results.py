@@ -1,0 +1,194 @@
+"""From the records of a study's runs to its tidy tables."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...models.arrays import Floats
+from .records import Run, World
+from .specs import Spec
+from .statistics import Estimate, estimate, interquartile_mean, mean_interval, paired, regret
+
+Row = dict[str, Any]
+
+MEASURES = [
+    "steps",
+    "train_seconds",
+    "decision_seconds",
+    "log_loss",
+    "filter_distance",
+    "recoveries",
+]
+TABLES = ("table", "runs", "curves", "differences", "overall", "sweeps")
+_REFERENCES = ["random", "memoryless", "optimum_low", "optimum_high"]
+
+
+def _columns(name: str) -> list[str]:
+    return [name, f"{name}_low", f"{name}_high"]
+
+
+def _cells(name: str, value: Estimate) -> Row:
+    return dict(zip(_columns(name), value, strict=True))
+
+
+class Results:
+    """A study's outcome. Each name in `TABLES` is a DataFrame, described in docs/comparing.md."""
+
+    def __init__(self, worlds: Sequence[World], agents: Sequence[str], runs: Iterable[Run]) -> None:
+        grouped = defaultdict(list)
+        for run in sorted(runs, key=lambda run: run.seed):
+            grouped[run.world, run.agent].append(run)
+        self.worlds = {world.label: world for world in worlds}
+        self.agents = list(agents)
+        pairs = [(world, agent) for world in self.worlds for agent in agents]
+        self.records = {pair: grouped[pair] for pair in pairs if pair in grouped}
+        finished = {p: [r for r in rs if r.status == "done"] for p, rs in self.records.items()}
+        self._done = {pair: runs for pair, runs in finished.items() if runs}
+
+    @property
+    def unfinished(self) -> list[Run]:
+        return [run for runs in self.records.values() for run in runs if run.status != "done"]
+
+    @property
+    def failures(self) -> list[Run]:
+        return [run for run in self.unfinished if run.status == "failed"]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """One row for each agent on each world."""
+        scores = [*_columns("return"), *_columns("discounted"), "interval", "seeds", "episodes"]
+        against = ["regret_low", "regret_high", "score", *_REFERENCES, "bound"]
+        columns = ["world", "agent", "status", *scores, *against, *MEASURES, "note"]
+        return pd.DataFrame([self._summary(*pair) for pair in self.records], columns=columns)
+
+    def _summary(self, label: str, agent: str) -> Row:
+        world, runs = self.worlds[label], self._done.get((label, agent))
+        worst = max(self.records[label, agent], key=lambda r: (r.status == "failed", bool(r.note)))
+        references = np.array([world.random, world.memoryless, world.lower, world.upper], float)
+        row = {"world": label, "agent": agent, "status": worst.status, "note": worst.note}
+        row |= {"bound": world.bound, **dict(zip(_REFERENCES, references, strict=True))}
+        if not runs:
+            return row | {"interval": "", "seeds": 0, "episodes": 0}
+        learns = runs[0].learns
+        discounted, over = estimate(_by_seed(runs), learns)
+        measures = np.mean([[run.measures.get(m, np.nan) for m in MEASURES] for run in runs], 0)
+        return (
+            row
+            | _cells("return", estimate({run.seed: run.returns for run in runs}, learns)[0])
+            | _cells("discounted", discounted)
+            | dict(zip(_columns("regret")[1:], regret(discounted, *references[2:]), strict=True))
+            | dict(zip(MEASURES, measures, strict=True))
+            | {"interval": over, "seeds": len(runs), "episodes": len(runs[0].returns)}
+            | {"score": _normalised(discounted.mean, world)}
+        )
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """One row for each run."""
+        rows = []
+        for run in (run for runs in self.records.values() for run in runs):
+            row: Row = {"world": run.world, "agent": run.agent, "seed": run.seed}
+            if run.status == "done":
+                mean = run.discounted_returns.mean()
+                row |= {"return": run.returns.mean(), "discounted": mean, **run.measures}
+                row["score"] = _normalised(mean, self.worlds[run.world])
+            rows.append(row | {"status": run.status, "note": run.note})
+        scores = ["return", "discounted", "score", *MEASURES]
+        return pd.DataFrame(rows, columns=["world", "agent", "seed", "status", *scores, "note"])
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """One row for each checkpoint of each learner, with intervals over seeds."""
+        rows = [
+            [*pair, steps.mean(), *mean_interval(returns), *mean_interval(discounted)]
+            for pair, runs in self._done.items()
+            if runs[0].learns
+            for steps, returns, discounted in np.stack([run.curve for run in runs], axis=-1)
+        ]
+        columns = ["world", "agent", "steps", *_columns("return"), *_columns("discounted")]
+        return pd.DataFrame(rows, columns=columns)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """For each two agents on a world, the better one's lead in discounted return."""
+        rows = []
+        ranked = self.table[self.table.seeds > 0].sort_values(
+            "discounted", ascending=False, kind="stable"
+        )
+        for world in self.worlds:
+            for agent, other in combinations(ranked.agent[ranked.world == world], 2):
+                ours, theirs = self._done[world, agent], self._done[world, other]
+                if leads := paired(_by_seed(ours), _by_seed(theirs)):
+                    lead, over = estimate(leads, ours[0].learns or theirs[0].learns)
+                    rows.append([world, agent, other, *lead, over])
+        columns = ["world", "agent", "other", *_columns("difference"), "interval"]
+        return pd.DataFrame(rows, columns=columns)
+
+    @cached_property
+    def overall(self) -> pd.DataFrame:
+        """The interquartile mean score of each agent that finished on every scored world."""
+        scored = self.runs.dropna(subset="score")
+        worlds, rows = scored.world.nunique(), []
+        for agent, runs in scored.groupby("agent", sort=False):
+            by_world = [scores.to_numpy() for _, scores in runs.groupby("world").score]
+            if len(by_world) == worlds:
+                rows.append([agent, *interquartile_mean(by_world), worlds])
+        return pd.DataFrame(rows, columns=["agent", *_columns("iqm"), "worlds"])
+
+    @cached_property
+    def sweeps(self) -> pd.DataFrame:
+        """The rows of `table` again, wherever worlds or agents differ in just one number.
+
+        The world or agent that is swept is written without the swept option.
+        """
+        settings = {
+            "world": {label: world.settings for label, world in self.worlds.items()},
+            "agent": {agent: runs[0].settings for (_, agent), runs in self._done.items()},
+        }
+        kept = [*_columns("discounted"), "optimum_low", "optimum_high", "filter_distance"]
+        rows = [
+            row | {"swept": swept, "option": option, "value": value, swept: family}
+            for swept, by_label in settings.items()
+            for family, option, value, label in _families(by_label)
+            for row in self.table[(self.table[swept] == label) & (self.table.seeds > 0)].to_dict(
+                "records"
+            )
+        ]
+        return pd.DataFrame(rows, columns=["swept", "option", "value", "world", "agent", *kept])
+
+    def to_json(self) -> str:
+        """Every table as a list of rows, with null for what is missing."""
+        frames = {name: getattr(self, name).astype(object) for name in TABLES}
+        tables = {name: f.where(f.notna(), None).to_dict("records") for name, f in frames.items()}
+        return json.dumps({"version": 1, **tables}, indent=1)
+
+
+def _by_seed(runs: Iterable[Run]) -> dict[int, Floats]:
+    return {run.seed: run.discounted_returns for run in runs}
+
+
+def _normalised(discounted: float, world: World) -> float:
+    """0 for the random policy and 1 for the optimum's upper bound, so it never flatters."""
+    if world.random is None or world.upper is None or np.isclose(world.upper, world.random):
+        return np.nan
+    return (discounted - world.random) / (world.upper - world.random)
+
+
+def _families(settings: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str, float, str]]:
+    """(family, option, value, label) for specs that are alike but for one numeric option."""
+    families: dict[tuple[str, str], dict[float, str]] = defaultdict(dict)
+    for label, setting in settings.items():
+        options = setting["options"]
+        for option, value in options.items():
+            if isinstance(value, int | float) and not isinstance(value, bool):
+                others = {key: options[key] for key in sorted(options) if key != option}
+                families[str(Spec(setting["name"], others)), option][value] = label
+    for (family, option), members in families.items():
+        if len(members) > 1:
+            yield from ((family, option, value, members[value]) for value in sorted(members))

@@ -1,0 +1,154 @@
+"""What to compare, from Python's arguments or from a TOML file."""
+
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from importlib.util import find_spec
+from itertools import product
+from pathlib import Path
+from typing import Any, Self
+
+from ...models.errors import require_choice, require_count
+from ...models.files import PathLike, read_text
+from ...models.markov.validation import checked_discount
+from .specs import BUDGET_OPTIONS, Spec, format_options, parse_spec, split_specs
+
+STUDY_VERSION = 1
+MAX_RUNS = 100_000
+MAX_CHECKPOINTS = 1_000
+DEFAULT_WORLDS = ("NoisyRobot-v0", "SlipperyGrid-v0", "TemperatureTracker-v0", "SlipperyGridFog-v0")
+
+
+def default_agents() -> list[str]:
+    """Belief agents, and PPO where the `sb3` extra is installed."""
+    planners = ["memoryless", "lookahead", "qmdp", "qmdp:filter=particle"]
+    return [*planners, "ppo"] if find_spec("stable_baselines3") else planners
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The steps of experience at which an agent is scored, and the episodes that score it."""
+
+    checkpoints: tuple[int, ...]
+    episodes: int
+
+
+@dataclass(frozen=True)
+class Study:
+    """Every agent on every world, once for each seed. See `compare` for the settings."""
+
+    worlds: tuple[Spec, ...]
+    agents: tuple[Spec, ...]
+    steps: int = 20_000
+    seeds: int | tuple[int, ...] = 3
+    episodes: int = 500
+    checkpoints: int | tuple[int, ...] = 4
+    horizon: int | None = None
+    discount: float | None = None
+
+    def __post_init__(self) -> None:
+        for what, specs in (("world", self.worlds), ("agent", self.agents)):
+            if not specs:
+                raise ValueError(f"A study needs at least one {what}.")
+            label, count = Counter(spec.label for spec in specs).most_common(1)[0]
+            if count > 1:
+                raise ValueError(f"The {what} {label!r} is listed twice. Give one a label.")
+        runs = len(self.worlds) * len(self.agents) * len(self.seed_list)
+        require_count("The number of runs", runs, most=MAX_RUNS)
+        if self.horizon is not None:
+            require_count("horizon", self.horizon)
+        if self.discount is not None:
+            checked_discount(self.discount)
+        for agent in self.agents:
+            self.budget(agent)
+
+    @property
+    def seed_list(self) -> list[int]:
+        if not isinstance(self.seeds, list | tuple | range):
+            return list(range(require_count("seeds", self.seeds, most=MAX_RUNS)))
+        return sorted({require_count("A seed", seed, 0, 2**31 - 1) for seed in self.seeds})
+
+    def budget(self, agent: Spec) -> Budget:
+        """The study's budget, except where the agent's options give their own."""
+        steps, marks, episodes = (agent.options.get(k, getattr(self, k)) for k in BUDGET_OPTIONS)
+        steps = require_count("steps", steps, least=0)
+        if not isinstance(marks, list | tuple):
+            count = require_count("checkpoints", marks, most=MAX_CHECKPOINTS)
+            marks = [steps * k // count for k in range(1, count) if steps * k >= count]
+        earlier = {mark for mark in marks if require_count("A checkpoint", mark, least=0) < steps}
+        return Budget((*sorted(earlier), steps), require_count("episodes", episodes))
+
+    @classmethod
+    def of(cls, worlds: object, agents: object, **settings: Any) -> Self:
+        """From names, objects, lists of either, or mappings from label to either."""
+        if isinstance(agents, str):
+            agents = split_specs(agents)
+        return cls(_specs(worlds), _specs(agents), **settings)
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self:
+        """Read a study file. Paths and modules in it are found beside it."""
+        text, folder = read_text(path), Path(path).resolve().parent
+        try:
+            settings = tomllib.loads(text)
+            if require_count("version", settings.pop("version", 1)) > STUDY_VERSION:
+                raise ValueError("Its version is newer than this beliefgym. Upgrade beliefgym.")
+            for key in settings:
+                require_choice("setting", key, [setting.name for setting in fields(cls)])
+            for key in ("worlds", "agents"):
+                entries = settings.get(key)
+                if not isinstance(entries, list):
+                    raise ValueError(f'It needs a list of {key}: {key} = ["..."], or [[{key}]].')
+                settings[key] = tuple(spec for entry in entries for spec in _swept(entry, folder))
+            return cls(**settings)
+        except ValueError as error:
+            raise ValueError(f"{path}{_line_named(text, str(error))}: {error}") from None
+
+
+def _line_named(text: str, message: str) -> str:
+    """TOML keeps no positions, so find the one line that sets the key that a message is about."""
+    named = re.match(r"Unknown setting '(\w+)'|(\w+) (?:must|is)", message)
+    key = re.compile(rf"\s*{named[1] or named[2]}\s*=") if named else None
+    lines = [n for n, line in enumerate(text.split("\n"), 1) if key and key.match(line)]
+    return f", line {lines[0]}" if len(lines) == 1 else ""
+
+
+def _swept(entry: object, folder: Path) -> Iterator[Spec]:
+    """The specs of one entry of a study file: one for each combination of its sweep's values."""
+    table = dict(entry) if isinstance(entry, dict) else {"name": entry}
+    name, sweep = table.pop("name", None), table.pop("sweep", {})
+    if not isinstance(name, str):
+        raise ValueError(f"Each world and agent needs a name in quotes; got {entry!r}.")
+    if not (isinstance(sweep, dict) and all(isinstance(v, list) and v for v in sweep.values())):
+        raise ValueError(f"The sweep of {name!r} must look like {{ particles = [10, 100] }}.")
+    spec = parse_spec(name, folder)
+    for index, values in enumerate(product(*sweep.values()), 1):
+        require_count(f"The size of the sweep of {name!r}", index, most=MAX_RUNS)
+        point = dict(zip(sweep, values, strict=True))
+        options = {**spec.options, **table, **point}
+        if point and "label" in options:
+            options["label"] = f"{options['label']} ({format_options(point)})"
+        yield Spec(spec.name, options, folder)
+
+
+def _specs(given: object) -> tuple[Spec, ...]:
+    if isinstance(given, Mapping):
+        labelled = [(_spec(item), {"label": str(label)}) for label, item in given.items()]
+        return tuple(
+            Spec(s.name, {**s.options, **label}, s.folder, s.given) for s, label in labelled
+        )
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(map(_spec, items))
+
+
+def _spec(item: object) -> Spec:
+    if isinstance(item, Spec):
+        return item
+    if isinstance(item, str):
+        return parse_spec(item)
+    if isinstance(item, Path):
+        return Spec(str(item))
+    env_id = getattr(getattr(item, "spec", None), "id", None)
+    return Spec(str(env_id or getattr(item, "__name__", type(item).__name__)), given=item)

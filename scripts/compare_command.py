@@ -1,0 +1,146 @@
+"""`beliefgym compare`: score agents on worlds, or run a study file."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from ..agents.comparison.compare import Progress
+    from ..agents.comparison.study import Study
+
+_INTERRUPTED = 130
+
+
+def compare(
+    worlds: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[ENV_OR_FILE]...",
+            help="Env ids or model files, each with optional ':option=value'. Or one study: a "
+            ".toml file to run, or a folder to show again.",
+        ),
+    ] = None,
+    agents: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--agents",
+            "--agent",
+            help="Such as qmdp,ppo or qmdp:filter=particle,particles=500. Also saved agents, "
+            "SB3 zips and module:factory. Repeatable.",
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="Steps of experience for a learner.", show_default="20000")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="Runs of each agent.", show_default="3")] = None,
+    episodes: Annotated[
+        int | None, typer.Option(help="Episodes that score each run.", show_default="500")
+    ] = None,
+    checkpoints: Annotated[
+        int | None, typer.Option(help="Points on each learning curve.", show_default="4")
+    ] = None,
+    horizon: Annotated[
+        int | None, typer.Option(help="Steps an episode.", show_default="the env's limit")
+    ] = None,
+    discount: Annotated[float | None, typer.Option(show_default="the model's, else 0.99")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A folder for the tables, agents and report. Run again to resume."),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Runs at a time.", show_default="one for each core")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the tables as JSON.")] = False,
+) -> None:
+    """Score agents on worlds, beside the best that any agent could do."""
+    from ..agents.comparison.compare import run_study
+    from ..agents.comparison.folder import StudyFolder
+    from .report.terminal import print_results
+
+    given = {"steps": steps, "seeds": seeds, "episodes": episodes, "checkpoints": checkpoints}
+    given = {
+        k: v
+        for k, v in (given | {"horizon": horizon, "discount": discount}).items()
+        if v is not None
+    }
+    if worlds and len(worlds) == 1 and (Path(worlds[0]) / "study.json").is_file():
+        if agents or given or out:
+            raise ValueError(f"To add to a study, name its worlds and pass --out {worlds[0]}.")
+        out = Path(worlds[0])
+        results = StudyFolder(out).results()
+    else:
+        study = _study(worlds or [], agents or [], given)
+        with _progress(out) as progress, redirect_stdout(sys.stderr):
+            results = run_study(study, out, workers, scheduler, progress)
+    if json:
+        typer.echo(results.to_json())
+    else:
+        print_results(results)
+    if out:
+        from .report.page import write_report
+
+        folder = StudyFolder(out)
+        typer.echo(f"\nReport: {write_report(folder, folder.results(results))}", err=True)
+    if results.failures:
+        typer.echo(f"{len(results.failures)} of the runs failed.", err=True)
+    if results.failures or not results.table.seeds.any():
+        raise typer.Exit(1)
+
+
+def _study(worlds: list[str], agents: list[str], settings: dict[str, Any]) -> "Study":
+    from ..agents.comparison.specs import parse_spec, split_specs
+    from ..agents.comparison.study import DEFAULT_WORLDS, Study, default_agents
+
+    named = tuple(parse_spec(spec) for text in agents for spec in split_specs(text))
+    if not any(world.lower().endswith(".toml") for world in worlds):
+        listed = [
+            spec
+            for text in worlds
+            for spec in ([text] if Path(text).is_file() else split_specs(text))
+        ]
+        return Study.of(listed or DEFAULT_WORLDS, named or default_agents(), **settings)
+    if len(worlds) > 1:
+        raise ValueError("A study file lists its own worlds: give it alone.")
+    study = Study.read(worlds[0])
+    return replace(study, agents=named or study.agents, **settings)
+
+
+@contextmanager
+def _progress(out: Path | None) -> Iterator["Progress"]:
+    """A bar in a terminal, and a line for each run in a log."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    bar = progress.Progress(
+        progress.SpinnerColumn(),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task("starting", total=None)
+
+    def report(done: int, total: int, news: str) -> None:
+        bar.update(task, completed=done, total=total, description=news)
+        if not console.is_terminal:
+            console.print(f"[{done}/{total}] {news}")
+
+    try:
+        with bar:
+            yield report
+    except KeyboardInterrupt:
+        kept = f"Finished runs are in {out}: the same command goes on from there."
+        console.print(f"Stopped. {kept if out else 'With --out, finished runs would be kept.'}")
+        raise typer.Exit(_INTERRUPTED) from None

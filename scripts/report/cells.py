@@ -1,0 +1,134 @@
+"""The words and rounded numbers that the terminal and the page both show."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+Row = Mapping[Any, Any]
+
+
+class Column(NamedTuple):
+    heading: str
+    cell: Callable[[Row], str]
+    meaning: str
+
+
+def decimals(*values: float) -> int:
+    """Enough for four figures of the largest value, and never more than three."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    return min(3, max(0, 3 - math.floor(math.log10(largest or 1))))
+
+
+def number(value: float, places: int | None = None) -> str:
+    if math.isnan(value):
+        return ""
+    return f"{value:z.{decimals(value) if places is None else places}f}"
+
+
+def interval(row: Row, name: str) -> str:
+    mean, margin = row[name], row[f"{name}_high"] - row[name]
+    places = decimals(mean, margin)
+    return number(mean, places) + ("" if math.isnan(margin) else f" ± {number(margin, places)}")
+
+
+def bracket(low: float, high: float, places: int) -> str:
+    ends = number(low, places), number(high, places)
+    if math.isnan(low) and not math.isnan(high):
+        return f"at most {ends[1]}"
+    return ends[0] if ends[0] == ends[1] else f"{ends[0]} to {ends[1] or '?'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size * (2 if size > 1 else 1):
+            return f"{seconds / size:.{0 if seconds >= 9.95 * size else 1}f} {unit}"
+    return f"{seconds * 1e9:.0f} ns" if seconds > 0 else ""
+
+
+def references(row: Row) -> str:
+    """One line on what a world's discounted returns can be measured against."""
+    low, high = row["optimum_low"], row["optimum_high"]
+    values = {name: number(row[name]) for name in ("random", "memoryless")}
+    if optimum := bracket(low, high, decimals(low, high)):
+        values["optimum"] = f"{optimum} ({row['bound']})"
+    known = ", ".join(f"{name} {value}" for name, value in values.items() if value)
+    return known or f"no optimum is known ({row['bound'] or 'no model of this env'})"
+
+
+def sampling(settings: Row) -> str:
+    return f"discount {settings['discount']:g}, up to {settings['horizon']:,} steps"
+
+
+def shown(columns: tuple[Column, ...], rows: pd.DataFrame) -> list[tuple[Column, list[str]]]:
+    """Each column that has something to say, with its cells."""
+    records = rows.to_dict("records")
+    filled = [(c, [c.cell(row) if row["seeds"] else "" for row in records]) for c in columns]
+    return [(column, cells) for column, cells in filled if any(cells)]
+
+
+def _over(row: Row) -> str:
+    if row["interval"] == "seeds":
+        return f"{row['seeds']} seeds"
+    return f"{row['seeds'] * row['episodes']:,} eps" + " (1 seed)" * (row["interval"] != "episodes")
+
+
+MAIN_COLUMNS = (
+    Column(
+        "return",
+        lambda row: interval(row, "return"),
+        "The mean sum of an episode's rewards, ± its 95% interval.",
+    ),
+    Column(
+        "discounted",
+        lambda row: interval(row, "discounted"),
+        "The same with each reward discounted. The references, the regret and every figure use it.",
+    ),
+    Column(
+        "95% over",
+        _over,
+        "What the intervals sample: training seeds for a learner, episodes (eps) for a planner. "
+        "A learner's interval from one seed says nothing of how another training would turn out.",
+    ),
+    Column(
+        "regret",
+        lambda row: bracket(row["regret_low"], row["regret_high"], decimals(row["discounted"])),
+        "The optimum minus the discounted return. It spans the bracket on the optimum and the "
+        "agent's 95% interval.",
+    ),
+    Column(
+        "steps",
+        lambda row: f"{row['steps']:,.0f}" if row["steps"] >= 0 else "",
+        "Steps of experience used in training.",
+    ),
+    Column(
+        "prepare",
+        lambda row: duration(row["train_seconds"]),
+        "The time that one run took to build and train the agent, on one core.",
+    ),
+    Column(
+        "decide",
+        lambda row: duration(row["decision_seconds"]),
+        "The agent's time for one action, with episodes played in batches where the env allows.",
+    ),
+)
+FURTHER_COLUMNS = (
+    Column(
+        "score",
+        lambda row: number(row["score"], 3),
+        "The discounted return on a scale from 0, acting at random, to 1, the upper bound on the "
+        "optimum.",
+    ),
+    Column(
+        "log-loss",
+        lambda row: number(row["log_loss"], 3),
+        "Minus the natural logarithm of the belief in the true state, averaged over steps. Lower "
+        "is better.",
+    ),
+    Column(
+        "filter distance",
+        lambda row: number(row["filter_distance"], 3),
+        "The mean total variation distance between the particles and the exact belief, from 0 to 1.",
+    ),
+)

@@ -1,0 +1,223 @@
+"""A comparison's figures. All show the discounted return, and an agent keeps its colour in each."""
+
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import cycle
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullFormatter
+
+from ...agents.comparison.results import Results
+from ...models.files import atomic_path
+
+MAX_PANELS = 24
+# Okabe and Ito's colours, then Tol's, which readers with colour blindness can tell apart.
+_COLOURS = [
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#332288",
+    "#882255",
+    "#999933",
+    "#000000",
+]
+_MARKERS = "osD^vPX"
+_STYLE = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "pdf.fonttype": 42,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titleweight": "bold",
+    "legend.frameon": False,
+}
+
+Legend = dict[str, Artist]
+Panel = tuple[str, pd.DataFrame]
+
+
+class Picture(NamedTuple):
+    name: str
+    title: str
+    caption: str
+    png: bytes
+
+
+def write_figures(results: Results, folder: Path) -> list[Picture]:
+    """Write each figure that the results allow, as PNG and PDF."""
+    pictures = []
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        for name, title, caption, figure in _Figures(results).all():
+            for suffix in ("pdf", "png"):
+                with atomic_path(path := folder / f"{name}.{suffix}") as scratch:
+                    figure.savefig(scratch, dpi=150)
+            pictures.append(Picture(name, title, caption, path.read_bytes()))
+    return pictures
+
+
+class _Figures:
+    def __init__(self, results: Results) -> None:
+        self.results, self.table = results, results.table[results.table.seeds > 0]
+        looks = zip(results.agents, cycle(_COLOURS), cycle(_MARKERS), strict=False)
+        self.looks = {agent: {"color": colour, "marker": marker} for agent, colour, marker in looks}
+
+    def all(self) -> Iterator[tuple[str, str, str, Figure]]:
+        results, rows_high = self.results, 1 + 0.27 * self.table.agent.nunique()
+        if panels := _by_world(self.table):
+            caption = "Each agent's mean with its 95% interval."
+            yield "scores", "Scores", caption, _grid(panels, self._scores, rows_high)
+        if panels := _by_world(results.curves):
+            caption = "Means over seeds, with 95% bands. Agents that do not learn are dashed."
+            yield "curves", "Learning curves", caption, _grid(panels, self._curves)
+        if panels := _by_world(results.differences):
+            caption = (
+                "Each agent minus the best on that world, on the same seeds and episodes. Where the "
+                "95% interval crosses zero, the study does not tell the two apart."
+            )
+            figure = _grid(panels, self._differences, rows_high)
+            yield "differences", "Paired differences", caption, figure
+        if panels := list(_by_sweep(results.sweeps)):
+            caption = "One setting varies and the others are held. Bars are 95% intervals."
+            yield "sweeps", "Sweeps", caption, _grid(panels, self._sweep)
+
+    def _scores(self, axes: Axes, rows: pd.DataFrame) -> Legend:
+        self._forest(axes, rows.agent, rows.discounted, rows.discounted_high - rows.discounted)
+        axes.set_xlabel("discounted return")
+        return _references(axes.axvline, axes.axvspan, rows.iloc[0], ("random", "memoryless"))
+
+    def _differences(self, axes: Axes, rows: pd.DataFrame) -> Legend:
+        best = rows.agent.iloc[0]
+        rows = rows[rows.agent == best]
+        self._forest(axes, rows.other, -rows.difference, rows.difference_high - rows.difference)
+        axes.axvline(0, color="0.3", linewidth=1)
+        axes.set_xlabel(f"discounted return minus that of {_short(best)}")
+        return {}
+
+    def _forest(
+        self, axes: Axes, agents: Iterable[str], means: Iterable[float], margins: Iterable[float]
+    ) -> None:
+        labels = list(agents)
+        for place, (agent, mean, margin) in enumerate(zip(labels, means, margins, strict=True)):
+            axes.errorbar(mean, place, xerr=margin, capsize=3, markersize=5, **self.looks[agent])
+        axes.set_yticks(range(len(labels)), [_short(label) for label in labels])
+        axes.set_ylim(len(labels) - 0.5, -0.5)
+        axes.locator_params(axis="x", nbins=5)
+        axes.grid(axis="y", color="0.92")
+
+    def _curves(self, axes: Axes, rows: pd.DataFrame) -> Legend:
+        legend: Legend = {}
+        for agent, curve in rows.groupby("agent", sort=False):
+            look = self.looks[str(agent)]
+            (legend[str(agent)],) = axes.plot(curve.steps, curve.discounted, markersize=4, **look)
+        summary = self.table[self.table.world == rows.world.iloc[0]]
+        for row in summary[~summary.agent.isin(rows.agent)].to_dict("records"):
+            colour = self.looks[row["agent"]]["color"]
+            legend[row["agent"]] = axes.axhline(row["discounted"], color=colour, ls="--", lw=1)
+        legend |= _references(axes.axhline, axes.axhspan, summary.iloc[0], ("memoryless",))
+        # Few seeds make wide bands, which must not flatten the curves: fix the scale first.
+        low, high = axes.get_ylim()
+        axes.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
+        for agent, curve in rows.groupby("agent", sort=False):
+            ends, colour = (
+                (curve.discounted_low, curve.discounted_high),
+                self.looks[str(agent)]["color"],
+            )
+            axes.fill_between(curve.steps, *ends, color=colour, alpha=0.12, linewidth=0)
+        _scale(axes, rows.steps)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.set(xlabel="steps of experience", ylabel="discounted return")
+        return legend
+
+    def _sweep(self, axes: Axes, rows: pd.DataFrame) -> Legend:
+        legend: Legend = {}
+        spare = cycle(_COLOURS)
+        for agent, line in rows.groupby("agent", sort=False):
+            look = self.looks.setdefault(str(agent), {"color": next(spare), "marker": "*"})
+            margins = line.discounted_high - line.discounted
+            axes.errorbar(line.value, line.discounted, margins, capsize=3, linestyle="", **look)
+            (legend[str(agent)],) = axes.plot(line.value, line.discounted, **look)
+        optimum = rows.dropna(subset="optimum_high").drop_duplicates("value").sort_values("value")
+        if len(optimum):
+            ends = optimum.optimum_low.fillna(optimum.optimum_high), optimum.optimum_high
+            legend["optimum"] = axes.fill_between(optimum.value, *ends, **_BAND)
+        _scale(axes, rows.value)
+        axes.set(xlabel=rows.option.iloc[0], ylabel="discounted return")
+        return legend
+
+
+_BAND: Mapping[str, Any] = {"color": "0.35", "alpha": 0.3, "linewidth": 1.5, "zorder": 0}
+
+
+def _references(
+    line: Callable[..., Artist], span: Callable[..., Artist], row: Any, names: Iterable[str]
+) -> Legend:
+    styles = {"random": ("random policy", ":"), "memoryless": ("best memoryless", "-.")}
+    legend = {
+        styles[name][0]: line(row[name], color="0.45", linestyle=styles[name][1], linewidth=1)
+        for name in names
+        if not math.isnan(row[name])
+    }
+    if not math.isnan(row.optimum_high):
+        low = row.optimum_high if math.isnan(row.optimum_low) else row.optimum_low
+        legend["optimum"] = span(low, row.optimum_high, **_BAND)
+    return legend
+
+
+def _scale(axes: Axes, values: "pd.Series[float]") -> None:
+    if 0 < 20 * values.min() < values.max():
+        axes.set_xscale("log")
+        # The default labels are mathematical text, which is off so that names stay text.
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _by_world(rows: pd.DataFrame) -> list[Panel]:
+    return [(str(world), part) for world, part in rows.groupby("world", sort=False)]
+
+
+def _by_sweep(sweeps: pd.DataFrame) -> Iterator[Panel]:
+    for _, rows in sweeps.groupby(["swept", "option", "world"], sort=False):
+        yield rows.world.iloc[0], rows
+
+
+def _grid(
+    panels: list[Panel], draw: Callable[[Axes, pd.DataFrame], Legend], height: float = 3.2
+) -> Figure:
+    shown, legend = panels[:MAX_PANELS], {}
+    columns = min(len(shown), 2)
+    rows = math.ceil(len(shown) / columns)
+    figure = Figure(figsize=(7 if columns == 1 else 10, height * rows + 0.6), layout="constrained")
+    for place, (title, table) in enumerate(shown, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        axes.use_sticky_edges = False
+        axes.set_title(_short(title, 45))
+        legend |= draw(axes, table)
+    if len(panels) > MAX_PANELS:
+        figure.suptitle(f"The first {MAX_PANELS} of {len(panels)}; the CSV files hold them all")
+    if legend:
+        labels = [_short(label, 45) for label in legend]
+        across = int(np.clip(figure.get_figwidth() * 13 // (max(map(len, labels)) + 7), 1, 6))
+        figure.set_figheight(figure.get_figheight() + 0.2 * (len(labels) // across))
+        figure.legend(list(legend.values()), labels, loc="outside lower center", ncols=across)
+    return figure
+
+
+def _short(label: str, width: int = 30) -> str:
+    """Wrapped to two lines, keeping the end, which is where the members of a sweep differ."""
+    kept = label if len(label) <= 2 * width else f"{label[: width - 1]}…{label[-width:]}"
+    return "\n".join(textwrap.wrap(kept, width))

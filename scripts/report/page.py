@@ -1,0 +1,56 @@
+"""A comparison as one HTML file that needs no other file, no script and no network."""
+
+import base64
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ...agents.comparison.folder import StudyFolder
+from ...agents.comparison.results import Results
+from ...models.files import write_text
+from . import cells
+from .figures import write_figures
+
+_COLUMNS = (*cells.MAIN_COLUMNS, *cells.FURTHER_COLUMNS)
+
+
+def write_report(folder: StudyFolder, results: Results) -> Path:
+    """Write `report.html` and `figures/` in a study's folder, and return the page's path."""
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["base64"] = lambda content: base64.b64encode(bytes(content)).decode()
+    templates.filters["interval"] = cells.interval
+    page = templates.get_template("report.html.jinja").render(
+        title=folder.path.resolve().name,
+        worlds=list(_worlds(results)),
+        overall=results.overall.to_dict("records"),
+        differences=results.differences.to_dict("records"),
+        pictures=write_figures(results, folder.path / "figures"),
+        columns=_COLUMNS,
+        versions=folder.index["versions"],
+    )
+    write_text(path := folder.path / "report.html", page)
+    return path
+
+
+def _worlds(results: Results) -> Iterator[dict[str, Any]]:
+    for label, rows in results.table.groupby("world", sort=False):
+        world, done = results.worlds[str(label)], rows[rows.seeds > 0]
+        columns = cells.shown(_COLUMNS, done)
+        firsts = [results.records[world.label, agent][0] for agent in done.agent]
+        yield {
+            "label": world.label,
+            "sampling": cells.sampling(world.settings),
+            "references": cells.references(rows.iloc[0].to_dict()),
+            "columns": [column for column, _ in columns],
+            "rows": list(zip(done.agent, *(texts for _, texts in columns), strict=True)),
+            "unfinished": rows[rows.status != "done"].to_dict("records"),
+            "episodes": [run for run in firsts if len(run.episode)],
+        }

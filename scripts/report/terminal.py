@@ -1,0 +1,53 @@
+"""A comparison's tables, printed."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ...agents.comparison.results import Results
+from . import cells
+
+_PIPE_WIDTH = 160
+
+
+def print_results(results: Results) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPE_WIDTH
+    for world, rows in results.table.groupby("world", sort=False):
+        first = rows.iloc[0].to_dict()
+        console.print(f"\n{world}", style="bold", end=" ")
+        console.print(f"({cells.sampling(results.worlds[str(world)].settings)})", style="dim")
+        console.print(f"Discounted: {cells.references(first)}")
+        done = rows[rows.seeds > 0]
+        columns = {c.heading: texts for c, texts in cells.shown(cells.MAIN_COLUMNS, done)}
+        if len(done):
+            _print_table(console, list(done.agent), columns)
+        for row in rows[rows.status != "done"].to_dict("records"):
+            style = "red" if row["status"] == "failed" else "yellow"
+            console.print(f"{row['agent']} {row['status']}: {row['note']}", style=style)
+    overall = results.overall.to_dict("records")
+    if overall and overall[0]["worlds"] > 1:
+        console.print(f"\nAcross {overall[0]['worlds']} worlds", style="bold", end=" ")
+        console.print("(0 is random, 1 the upper bound on the optimum)", style="dim")
+        scores = [cells.interval(row, "iqm") for row in overall]
+        _print_table(console, list(results.overall.agent), {"interquartile mean": scores})
+
+
+def _print_table(console: Console, agents: list[str], columns: dict[str, list[str]]) -> None:
+    """In a narrow terminal, the columns that do not fit go in a second table."""
+    room = console.width - min(max(map(len, [*agents, "agent"])), console.width // 3)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("agent", overflow="fold")
+    fitted = []
+    for heading, texts in columns.items():
+        room -= max(map(len, [heading, *texts])) + 2
+        if room < 0 and fitted:
+            break
+        table.add_column(heading, justify="right", no_wrap=True)
+        fitted.append(texts)
+    for row in zip(agents, *fitted, strict=True):
+        table.add_row(*row)
+    console.print(table)
+    if rest := dict(list(columns.items())[len(fitted) :]):
+        _print_table(console, agents, rest)
