@@ -193,7 +193,7 @@ def _drop_in_bucket(plan: Plan, evidence: Array, table: int) -> None:
 
 @lean_kernel
 def _make_maps(plan: Plan, variable: int, message: int, used: int) -> None:
-    """Map a bucket's product, in which its own variable changes slowest, onto each of its tables."""
+    """Map a bucket's product, in which its own variable changes slowest, onto its tables."""
     starts, scopes, stride_of = plan.starts, plan.scopes, plan.marks
     table = plan.head[variable]
     while table >= 0:
@@ -231,7 +231,7 @@ def _apply_evidence(plan: Plan, work: Work, evidence: Array, tables: int) -> flo
 
 @lean_kernel
 def _collect(plan: Plan, work: Work, buckets: int, tables: int) -> float:
-    """Send the messages. Returns the log of their total, or -inf if underflow may have spoilt it."""
+    """Send the messages. Returns the log of their total, or -inf if it may have underflowed."""
     log_total, total = 0.0, 1.0
     for bucket in range(buckets):
         variable, message = plan.queue[bucket], tables + bucket
@@ -340,7 +340,7 @@ def _write_marginals(plan: Plan, work: Work, buckets: int, out: Floats) -> None:
 def _choose_states(
     plan: Plan, work: Work, buckets: int, tables: int, out: Floats, maximise: bool
 ) -> None:
-    """Go down the order, drawing each free variable, or taking its best state, given those above."""
+    """Go down the order, drawing each free variable's state, or taking its best one."""
     for first in range(0, len(out), len(plan.order)):
         for bucket in range(buckets - 1, -1, -1):
             variable, message = plan.queue[bucket], tables + bucket

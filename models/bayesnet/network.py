@@ -181,6 +181,11 @@ class BayesNet:
         return np.concatenate([table.ravel() for table in self.tables.values()])
 
     @cached_property
+    def upwards(self) -> list[tuple[int, list[int]]]:
+        """The position of each variable and of its parents, children first."""
+        return [(self.index[v], self.families[self.index[v]][:-1]) for v in reversed(self.order)]
+
+    @cached_property
     def _eliminator(self) -> Eliminator:
         return Eliminator(self.factors)
 
@@ -266,7 +271,7 @@ class BayesNet:
     def _joint(self, targets: list[int], evidence: Array, given: Evidence) -> Floats:
         """The posterior of the targets: their expected counts in a table that spans them."""
         needed = {*targets, *np.flatnonzero(evidence >= 0).tolist()}
-        for variable, parents in self._upwards:
+        for variable, parents in self.upwards:
             needed.update(parents if variable in needed else ())
         codes = np.where([v in needed for v in range(len(evidence))], evidence, buckets.IRRELEVANT)
         if len(targets) == 1:
@@ -328,12 +333,8 @@ class BayesNet:
         parameter_bits = self.n_parameters * math.log2(max(coded.total, 1)) / 2
         return parameter_bits - self.log_likelihood(coded) / math.log(2)
 
-    @cached_property
-    def _upwards(self) -> list[tuple[int, list[int]]]:
-        return [(self.index[v], self.families[self.index[v]][:-1]) for v in reversed(self.order)]
-
     def _row_logs(self, codes: Array) -> Floats:
-        codes = mark_irrelevant(codes, self._upwards)
+        codes = mark_irrelevant(codes, self.upwards)
         return self._eliminator.run(buckets.LIKELIHOOD, self.values, codes).log_probabilities
 
     def _evidence(self, given: Evidence) -> Array:

@@ -1,0 +1,92 @@
+"""Search for a graph when cells are missing (Friedman's structural EM).
+
+Each round fills the gaps several times over, by draws from the current network's posterior. The
+counts of those completions estimate the expected counts of every family at once, so the search for
+complete data runs on them unchanged. The new graph's tables are then fitted to the real data.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from . import buckets
+from .constraints import Constraints
+from .dataset import Dataset
+from .elimination import Eliminator, members
+from .hill_climb import hill_climb
+from .network import BayesNet
+from .order_search import search_orders
+from .parameters import FitSettings, fit_tables
+from .scores import Scorer
+from .trees import TreeScorer
+
+_MOST_ROUNDS = 12
+_COMPLETED_ROWS = 32_000
+# Between searches, tables need only be good enough to draw from, and must rule nothing out.
+_ROUGH_FIT = FitSettings(prior=0.05, max_iterations=6, tolerance=1e-5)
+
+
+@dataclass(frozen=True)
+class Search:
+    """One way to search. A `patience` of None is plain hill climbing."""
+
+    score: str
+    trees: bool
+    patience: int | None
+    constraints: Constraints
+    generator: np.random.Generator
+
+    def on_complete(self, data: Dataset, start: Sequence[int]) -> list[int]:
+        """The best graph found from `start`, which it is unless another scores higher."""
+        scorer = TreeScorer(data) if self.trees else Scorer(data, self.score)
+        if self.patience is None:
+            return hill_climb(scorer, self.constraints, start)
+        return search_orders(scorer, self.constraints, start, self.generator, self.patience)
+
+    def on_incomplete(self, data: Dataset, net: BayesNet) -> tuple[list[int], Dataset]:
+        """Improve a network until its graph stands. Returns that, and the last completions."""
+        graph = graph_of(net)
+        for _ in range(_MOST_ROUNDS):
+            completed = complete(data, net, self.generator)
+            graph, previous = self.on_complete(completed, graph), graph
+            if graph == previous:
+                break
+            net = self.fit(data, graph, _ROUGH_FIT, completed)
+        return graph, completed
+
+    def run(self, data: Dataset) -> tuple[list[int], Dataset | None]:
+        """Search from the required arcs alone."""
+        start = self.constraints.required
+        if data.complete:
+            return self.on_complete(data, start), None
+        return self.on_incomplete(data, self.fit(data, start, _ROUGH_FIT))
+
+    def fit(
+        self,
+        data: Dataset,
+        graph: Sequence[int],
+        settings: FitSettings,
+        guess: Dataset | None = None,
+    ) -> BayesNet:
+        """The network with this graph."""
+        names = data.names
+        parents = {names[v]: [names[p] for p in members(own)] for v, own in enumerate(graph)}
+        return fit_tables(data, parents, replace(settings, trees=self.trees), self.generator, guess)
+
+
+def graph_of(net: BayesNet) -> list[int]:
+    """Each variable's parents, as a bit mask."""
+    return [sum(1 << parent for parent in family[:-1]) for family in net.families]
+
+
+def complete(data: Dataset, net: BayesNet, generator: np.random.Generator) -> Dataset:
+    """Several completions of each row, which share its weight."""
+    # A heavy row stands for many, each of which needs its own draws.
+    copies = np.ceil(data.weights / max(1.0, data.total / max(len(data), 1e6))).astype(np.int64)
+    rows = np.repeat(np.arange(len(data)), copies)
+    samples = int(np.clip(round(_COMPLETED_ROWS / len(rows)), 1, 32))
+    eliminator = Eliminator(net.factors, data.codes.min(axis=0) < 0)
+    drawn = eliminator.run(buckets.SAMPLES, net.values, data.codes[rows], None, samples, generator)
+    weights = np.repeat(data.weights[rows] / copies[rows] / samples, samples)
+    return Dataset(data.states, drawn.out.reshape(len(weights), -1), weights)
