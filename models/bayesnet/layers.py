@@ -99,7 +99,8 @@ def _positions(rows: list[list[int]], widths: Floats, neighbours: list[list[int]
         positions[row] = tight - tight[-1] / 2
     for _ in range(30):
         for row, tight in zip(rows, packed, strict=True):
-            wanted = [sum(positions[neighbours[p] or [p]]) / (len(neighbours[p]) or 1) for p in row]
+            middle = positions.mean()
+            wanted = [np.mean(positions[neighbours[p]]) if neighbours[p] else middle for p in row]
             pulls = [(len(neighbours[p]) + 0.1) * (1 if widths[p] else 2) for p in row]
             positions[row] = tight + isotonic_regression(wanted - tight, weights=pulls).x
     return positions

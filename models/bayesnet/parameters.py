@@ -70,7 +70,7 @@ def learn_parameters(
     """Fit a table for each variable, by EM if any cell is missing. See the result's `report`.
 
     Args:
-        structure: (parent, child) arcs over the columns, or a network whose graph and states to keep.
+        structure: (parent, child) arcs, or a network whose graph and states to keep.
         prior: the imaginary count added to every cell or, by variable, counts that broadcast to its
             table. With none, parent states that no row shows get a uniform row.
         weights: how many times each row counts, or the name of the column that says so.
