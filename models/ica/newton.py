@@ -26,7 +26,9 @@ from ..arrays import Array, Floats
 
 _BLOCK_VALUES = 32_768  # a block and its powers stay in the processor's cache
 _RIDGE = 1e-3  # a two-valued source has an infinite score; this keeps it finite
-_PLAIN_STEPS = 8  # these suffice where the model holds; memory of early steps only misleads
+_MOST_ROTATIONS = 30
+_ROUGHLY = 0.1  # radians
+_PLAIN_STEPS = 4  # these suffice where the model holds; memory of early steps only misleads
 _MEMORY = 7
 _SHORTENINGS = 6
 
@@ -64,17 +66,21 @@ class Samples:
         width = max(_BLOCK_VALUES // size, 512)
         self._blocks = [signals[:, start : start + width] for start in range(0, self.count, width)]
         grams = (block @ block.T for block in self._blocks)
-        self._covariance = sum(grams, np.zeros((size, size))) / self.count
+        self.covariance = sum(grams, np.zeros((size, size))) / self.count
 
     def normalised(self, unmixing: Floats) -> Floats:
         """Scale each row to give a source of unit variance."""
-        variances = np.vecdot(unmixing @ self._covariance, unmixing)
+        variances = np.vecdot(unmixing @ self.covariance, unmixing)
         return np.asarray(unmixing / np.sqrt(variances)[:, None])
+
+    def decorrelated(self, rotation: Floats) -> Floats:
+        """An unmixing matrix near `rotation` whose sources are uncorrelated in these samples."""
+        return np.asarray(rotation @ np.linalg.inv(np.linalg.cholesky(self.covariance)))
 
     def at(self, unmixing: Floats) -> Point:
         """Measure the sources that `unmixing` gives, in one pass, and fit their densities."""
         unmixing = self.normalised(unmixing)
-        correlation = unmixing @ self._covariance @ unmixing.T
+        correlation = unmixing @ self.covariance @ unmixing.T
         products, moments = self._sums(unmixing.astype(np.float32))
 
         power = np.array([1, 2])
@@ -113,17 +119,38 @@ def solve(
 ) -> Solution:
     """Unmix whitened signals, (K, N).
 
-    Given `rng`, the long way from `start` is covered on a random part of the samples.
+    `rng` says that `start` is only a guess. The long way from there is covered by rotations alone,
+    which cannot find one source twice, and on a random part of the samples if there are many.
     """
+    whole = Samples(white)
+    if rng is not None:
+        part = _random_part(white, rng) or whole
+        start = _rotate(part, part.decorrelated(start), max_iter)
+    return _ascend(whole, start, max_iter, tol)
+
+
+def _random_part(white: Array, rng: np.random.Generator) -> Samples | None:
     size, count = white.shape
     few = max(2000, 400 * size)
-    if rng is not None and count >= 3 * few:
-        part = white.take(np.sort(rng.choice(count, few, replace=False)), axis=1)
-        part -= part.mean(axis=1, keepdims=True)
-        # A part can miss a rare source altogether, and then says nothing about the whole.
-        if np.linalg.eigvalsh(part @ part.T)[0] > 0.1 * few:
-            start = _ascend(Samples(part), start, max_iter, few**-0.5).unmixing
-    return _ascend(Samples(white), start, max_iter, tol)
+    if count < 3 * few:
+        return None
+    signals = white.take(np.sort(rng.choice(count, few, replace=False)), axis=1)
+    part = Samples(signals - signals.mean(axis=1, keepdims=True))
+    # A part can miss a rare source altogether, and then says nothing about the whole.
+    return part if np.linalg.eigvalsh(part.covariance)[0] > 0.1 else None
+
+
+def _rotate(samples: Samples, start: Floats, max_iter: int) -> Floats:
+    """Take Newton steps that keep the sources uncorrelated, until they are roughly apart."""
+    point = samples.at(start)
+    for _ in range(min(max_iter, _MOST_ROTATIONS)):
+        gradient = point.gradient(point.density)
+        curvature = point.non_gaussianity + 2 / samples.count
+        step = _bounded((gradient.T - gradient) / (curvature[:, None] + curvature))
+        if np.abs(step).max() < _ROUGHLY:
+            return _moved(point.unmixing, step)
+        _, point = _line_search(samples, point, gradient, step)
+    return point.unmixing
 
 
 def _ascend(samples: Samples, start: Floats, max_iter: int, tol: float) -> Solution:
@@ -163,8 +190,12 @@ def _direction(
     direction = _precondition(direction, curvature)
     for step, change in history:
         direction += (weights.pop() - np.vdot(change, direction) / np.vdot(step, change)) * step
-    longest = float(np.vecdot(direction, direction).max()) ** 0.5
-    return direction / max(longest, 1.0)  # no source turns by more than a radian
+    return _bounded(direction)
+
+
+def _bounded(step: Floats) -> Floats:
+    """Let no source turn by more than a radian."""
+    return np.asarray(step / max(float(np.vecdot(step, step).max()) ** 0.5, 1.0))
 
 
 def _line_search(
