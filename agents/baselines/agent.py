@@ -1,0 +1,134 @@
+"""The SB3 baselines: `ppo`, `a2c`, `dqn`, `recurrent-ppo`, `ppo-stack` and `ppo-belief`."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ...envs.inspection import visible_model
+from ...models.arrays import Array, Bools
+from ...models.discrete import pack_model, unpack_model
+from ...models.draws import Keys, derive, derive_each, stream, uniforms
+from ...models.errors import needs_extra, require_count
+from ...models.simulator import Simulator
+from ..base import Agent, State, Task
+from ..planners.planner import tables_of
+from .inputs import Belief, Frames, Inputs
+from .outputs import best_actions, env_actions, noise, sb3_space
+from .settings import DEFAULTS, settings_for
+
+with needs_extra("sb3", "An SB3 baseline"):
+    from . import network
+    from .practice import input_space
+    from .trainer import Trainer
+
+_BATCH_NUMBERS = 2**24
+
+
+class BaselineAgent(Agent):
+    """The task's name says which baseline this is, and `settings.DEFAULTS` lists its options.
+
+    Attributes:
+        settings: every option's value.
+        policy: the SB3 policy. It reads the rows that `inputs` makes.
+    """
+
+    learns = True
+
+    def __init__(self, task: Task, model: Simulator | None = None, /, **options: Any) -> None:
+        super().__init__(task)
+        self.settings = settings_for(task.name, options)
+        actions = sb3_space(task.discrete_actions() if task.name == "dqn" else task.action_space)
+        if task.name == "ppo-belief":
+            model = model or visible_model(task.env, task.name)
+        self._model, self.inputs = model, self._inputs(model)
+        self.batch_limit = max(min(self.batch_limit, _BATCH_NUMBERS // self.inputs.width), 1)
+        with network.private_globals(self._seed_for("weights")):
+            space = input_space(self.inputs)
+            self.policy = network.new_policy(task.name, self.settings, space, actions)
+        self._trainer: Trainer | None = None
+        self._budget, self._reward_statistics = 0, dict[str, Any]()
+
+    def _inputs(self, model: Simulator | None) -> Inputs:
+        seen, acted = self.task.observation_space, self.task.action_space
+        if model is not None:
+            return Belief(seen, tables_of(model))
+        if self.task.name in ("recurrent-ppo", "ppo-stack"):
+            return Frames(seen, acted, self.settings.get("frames", 1))
+        return Frames(seen)
+
+    def _seed_for(self, purpose: str) -> int:
+        return int(derive(stream(self.task.seed, purpose), self.steps)) % 2**31
+
+    @classmethod
+    def option_names(cls, name: str) -> list[str]:
+        return list(DEFAULTS[name])
+
+    def learn(self, steps: int) -> Self:
+        """Train. Steps too few to move every env of the batch are kept for the next call."""
+        if not require_count("steps", steps, least=0):
+            return self
+        with network.private_globals(self._seed_for("training")):
+            trainer = self._trainer = self._trainer or self._new_trainer()
+            budget, self._budget = self._budget + steps, 0
+            try:
+                trainer.run(budget)
+                self._budget = self.steps + budget - trainer.model.num_timesteps
+            finally:
+                self.steps = trainer.model.num_timesteps
+        return self
+
+    def _new_trainer(self) -> Trainer:
+        seed = self._seed_for("practice")
+        trainer = Trainer(self.task, self.settings, self.inputs, self.steps, seed)
+        network.restore(trainer.model.policy, network.to_arrays(self.policy))
+        trainer.reward_statistics.update(self._reward_statistics)
+        self.policy, self._reward_statistics = trainer.model.policy, trainer.reward_statistics
+        return trainer
+
+    def initial_state(self, keys: Keys) -> State:
+        """Keys, the network's last input, the last actions, and the LSTM's state."""
+        count, space = len(keys), self.task.action_space
+        return (
+            keys,
+            np.zeros((count, self.inputs.width), self.inputs.dtype),
+            env_actions(space, np.zeros((count, *(space.shape or ())))),
+            np.zeros((count, 2, self.settings.get("lstm_hidden_size", 0)), np.float32),
+        )
+
+    def act(
+        self, observations: Any, state: State, starts: Bools, deterministic: bool
+    ) -> tuple[Array, State]:
+        keys, rows, actions, memory = state
+        rows = self.inputs.advance(rows, actions, observations, starts)
+        outputs, memory = network.forward(self.policy, rows, memory * ~starts[:, None, None])
+        if not deterministic:
+            keys = derive_each(keys, 0)
+            outputs = self._explored(outputs, derive_each(keys, 1))
+        actions = best_actions(self.task.action_space, outputs)
+        return actions.copy(), (keys, rows, actions, memory)
+
+    def _explored(self, outputs: Array, keys: Keys) -> Array:
+        draws = noise(self.task.action_space, keys, outputs.shape[1])
+        if self.task.name == "dqn":
+            at_random = uniforms(keys) < self.settings["exploration_final_eps"]
+            return np.where(at_random[:, None], draws, outputs)
+        if hasattr(self.policy, "log_std"):
+            draws = draws * self.policy.log_std.detach().exp().numpy()
+        return np.asarray(outputs + draws)
+
+    def to_content(self) -> dict[str, Any]:
+        return {
+            "settings": self.settings,
+            "model": self._model and pack_model(self._model),
+            "policy": network.to_arrays(self.policy),
+            "rewards": dict(self._reward_statistics),
+        }
+
+    @classmethod
+    def from_content(cls, task: Task, content: Mapping[str, Any]) -> Self:
+        model = content["model"] and unpack_model(content["model"])
+        agent = cls(task, model, **content["settings"])
+        network.restore(agent.policy, content["policy"])
+        agent._reward_statistics = dict(content["rewards"])
+        return agent
