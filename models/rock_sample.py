@@ -14,7 +14,7 @@ from .discrete import DiscreteModel, checked_indices
 from .errors import require_count
 from .markov.pomdp import POMDP
 from .markov.validation import checked_discount
-from .rock_sample_rules import PRIZE, Prospector, RockDynamics
+from .rock_sample_rules import FIRST_CHECK, PRIZE, Prospector, RockDynamics
 from .simulator import START
 
 Cell = tuple[int, int]
@@ -135,20 +135,22 @@ class RockSample(DiscreteModel):
     def _tables(self) -> POMDP:
         count, states = self.n_states, np.arange(self.n_states)
         moves, rewards = [], np.empty((count, self.n_actions))
+        ones, row_starts = np.ones(count), np.arange(count + 1, dtype=np.int32)
         for action in range(self.n_actions):
             # Only the reading is left to chance, so one draw shows the move and its reward.
             step = self.sample_step(states, action, np.random.default_rng(0))
-            layout = (np.ones(count), step.states, np.arange(count + 1))
+            layout = (ones, step.states.astype(np.int32), row_starts)
             moves.append(csr_array(layout, shape=(count, count)))
             rewards[:, action] = step.rewards
         at_start = states >> len(self.rocks) == self.dynamics.start_cell
+        blind = self._sensor(START)
         return POMDP(
             moves,
-            [self._sensor(action) for action in range(self.n_actions)],
+            [blind] * FIRST_CHECK + [*map(self._sensor, range(FIRST_CHECK, self.n_actions))],
             rewards,
             self.discount,
             start=at_start / at_start.sum(),
-            first_observation=self._sensor(START),
+            first_observation=blind,
             terminal=[count - 1],
             action_names=self.action_names,
             observation_names=self.observation_names,

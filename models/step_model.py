@@ -100,7 +100,7 @@ class StepModel(Simulator):
         outside = observations[(observations < 0) | (observations >= self.observations)]
         if len(outside):
             raise ValueError(
-                f"`step` gave the observation {outside[0]}; it must be 0 to {self.observations - 1}."
+                f"`step` gave the observation {outside[0]}, not 0 to {self.observations - 1}."
             )
         if not np.isfinite(rewards).all():
             raise ValueError(f"`step` gave the reward {rewards[~np.isfinite(rewards)][0]}.")

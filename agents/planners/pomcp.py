@@ -1,11 +1,11 @@
 """The `pomcp` planner: a tree search from the current belief, at every step."""
 
 import math
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from numbers import Real
+from time import perf_counter
 from typing import Any
 
 import numba
@@ -41,7 +41,7 @@ _PATIENCE = 100
 _TIE_BREAK = 1e-10
 _LONGEST_RUN = 50_000
 _WORTH_A_THREAD = 5000
-_BATCH_BYTES = 2**27
+_BATCH_BYTES = 2**25
 
 
 class POMCP(Planner):
@@ -90,7 +90,7 @@ class POMCP(Planner):
         patience = _PATIENCE if policy else 0
         self._settings = Settings(actions, float(discount), depth, weight, optimistic, patience)
         tree_bytes = min(self.simulations * actions, MAX_EDGES) * EDGE.itemsize
-        self.batch_limit = max(_BATCH_BYTES // tree_bytes, 1)
+        self.batch_limit = max(_BATCH_BYTES // tree_bytes, 2)
         self.why_interpreted: str | None = None
         self._engine: Engine
         if isinstance(model, DiscreteModel):
@@ -137,7 +137,7 @@ class POMCP(Planner):
         self._grow(tree, states, np.ones(len(states)), np.uint64(0), self._settings, iter([0]))
 
     def _decide(self, situation: Situation, row: int) -> Floats:
-        runs, settings = self._runs(time.perf_counter()), self._settings
+        runs, settings = self._runs(perf_counter()), self._settings
         if self.discount == 1 and self.horizon and not settings.optimistic:
             to_go = max(self.horizon - int(situation.steps[row]), 1)
             settings = settings._replace(depth=min(settings.depth, to_go))
@@ -172,7 +172,7 @@ class POMCP(Planner):
         while done < self.simulations:
             size = min(self.simulations - done, _LONGEST_RUN)
             if self.seconds is not None:
-                spent = time.perf_counter() - started
+                spent = perf_counter() - started
                 if done and spent >= self.seconds:
                     return
                 affordable = done * (self.seconds / max(spent, 1e-9) - 1)

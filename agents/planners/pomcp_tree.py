@@ -41,7 +41,7 @@ class Tree(NamedTuple):
 
     @classmethod
     def empty(cls, nodes: int = 1, edges: int = 0) -> Self:
-        """A root, with room for this many nodes and edges. Memory is committed only as they fill."""
+        """A root, with room for this many nodes and edges. Unused room costs no memory."""
         storage = np.empty(min(nodes, MAX_NODES), NODE), np.empty(min(edges, MAX_EDGES), EDGE)
         storage[0][0] = (0, NONE, NONE, NONE, 0, 0.0)
         return cls(*storage, np.array([1, 0]))
@@ -79,14 +79,17 @@ def most_promising(
 ) -> int:
     """The action with the highest upper confidence bound.
 
-    An action not yet tried comes first, unless its appraisal is already an `optimistic` value.
+    An action that has had under sqrt(visits) / 4 tries comes first: the bound's weight is itself
+    estimated, so a few unlucky returns could otherwise shut the action out for good. That spares
+    one never tried whose appraisal is `optimistic`.
     """
     node = nodes[np.uint32(at)]
     share, bonus = 1 / node["visits"], exploration * np.sqrt(np.log(node["visits"] + 1.0))
-    best, choice = -np.inf, 0
+    best, choice, fewest = -np.inf, 0, (node["visits"] + 15) >> 4
     for action in range(actions):
         edge = edges[np.uint32(node["edges"] + action)]
-        if not optimistic and edge["visits"] == 0 and edge["appraisal"] > -np.inf:
+        tries = np.int64(edge["visits"])
+        if tries * tries < fewest and (tries or not optimistic) and edge["appraisal"] > -np.inf:
             return action
         bound = edge["appraisal"] * share + edge["mean"] + bonus * edge["doubt"]
         choice = action if bound > best else choice

@@ -14,7 +14,7 @@ from ..discrete import DiscreteModel, checked_indices
 from ..files import PathLike
 from ..kernels import kernel
 from .rows import Rows, draw_entry
-from .table_dynamics import TableDynamics
+from .table_dynamics import TableDynamics, sensor_look_ups
 from .validation import (
     RowError,
     Table,
@@ -74,8 +74,11 @@ class TabularModel(DiscreteModel):
         if self.terminal.any():
             keep, stay = diags_array(1.0 - self.terminal), diags_array(1.0 * self.terminal)
             by_action = [csr_array(keep @ table + stay) for table in by_action]
-        order = np.arange(count * len(by_action)).reshape(len(by_action), count).T.ravel()
-        self._set(transition_table=stacked(by_action)[order])
+        order = np.arange(count * len(by_action), dtype=np.int32).reshape(-1, count).T.ravel()
+        table = stacked(by_action)
+        del by_action  # A large model would otherwise be in memory four times over.
+        self._set(transition_table=table[order])
+        del table
         distributions(
             self.transition_table,
             lambda row, problem: self._row_error(
@@ -114,9 +117,12 @@ class TabularModel(DiscreteModel):
             by_action = matrices("Rewards", rewards, layouts)
             shape: tuple[int, ...] = (len(by_action), *by_action[0].shape)
             if shape == (actions, count, count):
-                table = stacked(by_action)
-                require_finite_rewards(table.data)
-                return np.asarray(table[rows % actions * count + rows // actions, reached])
+                paid, taken = np.empty(len(rows)), rows % actions
+                for action, table in enumerate(by_action):
+                    require_finite_rewards(table.data)
+                    entries = np.flatnonzero(taken == action)
+                    paid[entries] = table[rows[entries] // actions, reached[entries]]
+                return paid
         else:
             values = require_finite_rewards(dense("Rewards", rewards))
             shape = values.shape
@@ -131,7 +137,8 @@ class TabularModel(DiscreteModel):
 
     def _set_rewards(self, entry_rewards: Floats) -> None:
         if self.terminal.any():
-            entry_rewards[self.terminal[self.transition_rows() // self.n_actions]] = 0.0
+            lengths = np.diff(self.transition_table.indptr[:: self.n_actions])
+            entry_rewards[np.repeat(self.terminal, lengths)] = 0.0
         # Adding zero turns -0.0, which a negated cost leaves, into 0.0.
         self._set(transition_rewards=frozen(entry_rewards + 0.0))
 
@@ -194,7 +201,7 @@ class TabularModel(DiscreteModel):
             Rows.of(self.transition_table),
             Rows.of(readings),
             frozen(offsets),
-            frozen(np.log(readings.data)),
+            *sensor_look_ups(readings),
             *self._paid_rewards(),
             self.terminal,
         )

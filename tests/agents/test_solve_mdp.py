@@ -116,6 +116,76 @@ def test_toy_text_policies_earn_their_known_values(method, env_id, discount, val
 
 
 @every_method
+def test_the_textbook_grid(method):
+    model = gym.make("beliefgym/SlipperyGrid-v0").unwrapped.model
+    floor, solution = ~model.terminal, solve_mdp(model, method=method)
+    values = [
+        0.884143,
+        0.925054,
+        0.961986,
+        0.848181,
+        0.714643,
+        0.808345,
+        0.773328,
+        0.736099,
+        0.516083,
+    ]
+    printed = [
+        0.855301,
+        0.895803,
+        0.932366,
+        0.819699,
+        0.687496,
+        0.780261,
+        0.745595,
+        0.708738,
+        0.490922,
+    ]
+    assert solution.values[floor] == pytest.approx(values, abs=1e-6)
+    assert -0.02 + 0.99 * solution.values[floor] == pytest.approx(printed, abs=1e-6)
+    moves = [model.action_names[action] for action in solution.policy[floor]]
+    assert moves == ["east"] * 3 + ["north"] * 3 + ["west"] * 3
+
+
+@every_method
+def test_the_textbook_grid_at_discount_one(method):
+    model = gym.make("beliefgym/SlipperyGrid-v0", step_reward=-0.04, discount=1).unwrapped.model
+    printed = [
+        0.811558,
+        0.867808,
+        0.917808,
+        0.761558,
+        0.660274,
+        0.705308,
+        0.655308,
+        0.611416,
+        0.387925,
+    ]
+    values = solve_mdp(model, method=method).values[~model.terminal]
+    assert values - 0.04 == pytest.approx(printed, abs=1e-6)
+
+
+@every_method
+@pytest.mark.parametrize("discount", [0.97, 1.0])
+def test_a_maze_agrees_with_a_long_backward_induction(method, discount):
+    cells = np.where(np.random.default_rng(0).random((30, 30)) < 0.1, "#", ".")
+    cells[0, -1], cells[20, 5], cells[9, 9] = "+", "+", "-"
+    layout = ["".join(row) for row in cells]
+    model = gym.make("beliefgym/SlipperyGrid-v0", layout=layout, discount=discount).unwrapped.model
+    expected = solve_mdp(model, horizon=700).values
+    assert solve_mdp(model, method=method).values == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("world", "value"),
+    [("NoisyRobot", 19.6492), ("NoisyRobotCenter", -18.0553), ("SlipperyGridFog", 0.7964)],
+)
+def test_a_pomdp_is_solved_with_its_state_visible(world, value):
+    model = gym.make(f"beliefgym/{world}-v0").unwrapped.model
+    assert model.start @ solve_mdp(model).values == pytest.approx(value, abs=5e-5)
+
+
+@every_method
 def test_an_absorbing_state_without_reward_is_an_ending(method):
     model = deterministic([[0, 1], [0, 2], [2, 2]], [[0, 0], [0, 3], [0, 0]])
     assert require_episodic(model).tolist() == [False, False, True]

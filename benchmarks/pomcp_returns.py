@@ -1,0 +1,100 @@
+"""What POMCP earns: mean discounted returns with 95% intervals.
+
+python benchmarks/pomcp_returns.py peer      # beside pomdp_py, at equal simulations: 2 minutes
+python benchmarks/pomcp_returns.py budgets   # by budget and kind of leaves: 3 minutes
+python benchmarks/pomcp_returns.py seconds   # RockSample at 0.1 s a step: 4 minutes
+"""
+
+import contextlib
+import io
+import random
+import sys
+
+import gymnasium as gym
+import numpy as np
+from bench_mdp import peak_megabytes
+from bench_pomcp import DEPTHS, peer_problem
+
+import beliefgym
+from beliefgym.agents import solve_mdp
+
+
+def report(label, returns):
+    margin = 1.96 * np.std(returns, ddof=1) / np.sqrt(len(returns))
+    print(f"{label}: {np.mean(returns):.3f} ± {margin:.3f}, {len(returns)} episodes", flush=True)
+
+
+def play(env, episodes, horizon=None, **options):
+    """Each episode's return, and an estimate of it with the same mean and less noise.
+
+    That is the start's value with the state visible, less what each action gives up of such value,
+    averaged over the exact belief. It needs the exact filter, and episodes that end by themselves.
+    """
+    agent, model = beliefgym.make_agent("pomcp", env, **options), env.unwrapped.model
+    if options.get("filter") != "exact":
+        return beliefgym.evaluate(agent, env, episodes, horizon=horizon).discounted_returns, None
+    solution = solve_mdp(model)
+    advantages = (solution.action_values - solution.values[:, None]).T
+    steady = np.full(episodes, model.tabulate().start @ solution.values)
+
+    def watch(glimpse):
+        beliefs = agent.beliefs(glimpse.agent_state).probabilities
+        given_up = (beliefs * advantages[glimpse.actions]).sum(axis=1)
+        steady[glimpse.episodes] += model.discount**glimpse.step * given_up
+
+    return beliefgym.evaluate(agent, env, episodes, watch=watch).discounted_returns, steady
+
+
+def peer_episode(world, simulations, horizon):
+    """In pomdp_py's own env, whose RockSample never charges the penalty of 100."""
+    problem, planner = peer_problem(world, simulations)
+    total = 0.0
+    for step in range(horizon):
+        action = planner.plan(problem.agent)
+        total += 0.95**step * problem.env.state_transition(action, execute=True)
+        if getattr(problem.env.state, "terminal", False):
+            break
+        observation = problem.env.provide_observation(problem.agent.observation_model, action)
+        problem.agent.update_history(action, observation)
+        with contextlib.redirect_stdout(io.StringIO()):
+            planner.update(problem.agent, action, observation)
+    return total
+
+
+def peer(simulations=300):
+    random.seed(0)
+    for world, horizon, episodes in (("Tiger", 20, 100), ("RockSample", 50, 30)):
+        theirs = []
+        for _ in range(episodes):
+            with contextlib.suppress(ValueError):  # Its particles ran out: the episode is left out.
+                theirs.append(peer_episode(world, simulations, horizon))
+        report(f"{world}, {horizon} steps, pomdp_py", theirs)
+        for leaves in ("rollout", "mdp"):
+            options = {"simulations": simulations, "depth": DEPTHS[world], "leaves": leaves}
+            ours, _ = play(gym.make(f"beliefgym/{world}-v0"), 500, horizon, **options)
+            report(f"{world}, {horizon} steps, {leaves} leaves", ours)
+
+
+def budgets():
+    env = gym.make("beliefgym/RockSample-v0")
+    for leaves in ("mdp", "rollout"):
+        for simulations in (100, 1000, 10_000):
+            _, steady = play(env, 100, leaves=leaves, simulations=simulations, filter="exact")
+            report(f"RockSample(7,8), {leaves} leaves, {simulations:,} simulations", steady)
+    for size, options in ((11, {}), (15, {"simulations": 10_000, "particles": 10_000})):
+        env = gym.make("beliefgym/RockSample-v0", size=size, rocks=size)
+        report(
+            f"RockSample({size},{size}), {options}",
+            play(env, 400 if size < 15 else 40, **options)[0],
+        )
+        print(f"peak memory so far: {peak_megabytes():.0f} MB")
+
+
+def seconds():
+    returns, steady = play(gym.make("beliefgym/RockSample-v0"), 100, seconds=0.1, filter="exact")
+    report("RockSample(7,8), 0.1 s a step, as paid", returns)
+    report("RockSample(7,8), 0.1 s a step, with less noise", steady)
+
+
+if __name__ == "__main__":
+    {"peer": peer, "budgets": budgets, "seconds": seconds}[sys.argv[1]]()
