@@ -1,0 +1,216 @@
+"""`solve_pomdp`: two searches that close in on the optimum from both sides.
+
+From below, point-based backups grow a pool of plans, which is closed into a controller and
+evaluated (`lower.py`). From above, a finite MDP over chosen beliefs is refined and solved
+(`upper.py`). Each guides the other. They take turns, and count their work in estimated
+nanoseconds, not by the clock, so that a budget in iterations gives the same result every time.
+"""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from numbers import Real
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ...models.discrete import DiscreteModel
+from ...models.errors import require_count
+from ...models.markov.mdp import MDP
+from ...models.markov.pomdp import POMDP
+from .lower import Controller, LowerBound
+from .policy import POMDPPolicy
+from .policy_graph import PolicyGraph, policy_graph
+from .problem import Problem, lay_out, ranges
+from .tune import P
+from .upper import UpperBound
+
+DEFAULT_TIME_LIMIT = 60.0
+_ITERATION = 1e6
+_SHORTEST_TURN, _LONGEST_TURN = 3e5, 3e8
+
+
+class Bounds(NamedTuple):
+    """The bracket on the optimum after so much work."""
+
+    seconds: float
+    iterations: int
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True, eq=False)
+class POMDPSolution:
+    """What `solve_pomdp` found.
+
+    Attributes:
+        lower: what `policy` earns from the start, at least.
+        upper: what no policy can exceed.
+        stopped_by: "precision", "time limit", "iterations" or "Ctrl-C".
+        history: the bounds after each turn of the search.
+    """
+
+    lower: float
+    upper: float
+    stopped_by: str
+    history: list[Bounds] = field(repr=False)
+    _problem: Problem = field(repr=False)
+    _controller: Controller = field(repr=False)
+
+    @property
+    def gap(self) -> float:
+        return self.upper - self.lower
+
+    @property
+    def converged(self) -> bool:
+        return self.stopped_by == "precision"
+
+    def uninterrupted(self) -> Self:
+        """Pass Ctrl-C on, for a caller to whom solving is one step of a longer job."""
+        if self.stopped_by == "Ctrl-C":
+            raise KeyboardInterrupt
+        return self
+
+    @cached_property
+    def policy(self) -> POMDPPolicy:
+        problem, controller, tables = self._problem, self._controller, self._problem.tables
+        widths = np.diff(tables.starts)[controller.blocks]
+        places = ranges(tables.starts[controller.blocks], widths)
+        gains = np.maximum(controller.vectors - problem.place_floor[places], 0.0)
+        layout = gains, tables.states[places].astype(np.int64), np.append(0, np.cumsum(widths))
+        nodes = np.flatnonzero(controller.blocks)
+        return POMDPPolicy(
+            csr_array(layout, shape=(len(widths), len(tables.rewards)))[nodes][:, :-1],
+            controller.actions[nodes],
+            problem.stages[controller.blocks[nodes]],
+            problem.floor,
+            len(problem.ceiling),
+        )
+
+    @cached_property
+    def graph(self) -> PolicyGraph:
+        """The policy as a finite-state controller, which also earns `lower`."""
+        return policy_graph(self._problem, self._controller)
+
+
+def solve_pomdp(
+    model: DiscreteModel,
+    precision: float = 1e-3,
+    time_limit: float | None = None,
+    *,
+    iterations: int | None = None,
+    horizon: int | None = None,
+    discount: float | None = None,
+    megabytes: int = 1024,
+    seed: int = 0,
+    progress: Callable[[Bounds], object] | None = None,
+) -> POMDPSolution:
+    """Find a policy, and bounds on the optimal value at the start that hold whenever it stops.
+
+    Ctrl-C stops the search, and returns what it has.
+
+    Args:
+        precision: stop when the bounds are this close.
+        time_limit: seconds, not counting compilation; 60 unless `iterations` is given.
+        iterations: a budget that gives the same result on every run. An iteration is a fixed
+            amount of work, about a millisecond's worth.
+        horizon: the number of steps; by default, no limit.
+        discount: by default, the model's. At 1 with no horizon, the problem must be episodic.
+        megabytes: the most that the search may add to the memory that the model takes.
+        progress: called with the bounds after each turn of the search.
+    """
+    if time_limit is None:
+        time_limit = DEFAULT_TIME_LIMIT if iterations is None else math.inf
+    for name, value in (("precision", precision), ("time limit", time_limit)):
+        if not (isinstance(value, Real) and value >= 0):
+            raise ValueError(f"The {name} must be a number, 0 or more; got {value!r}.")
+    work = (
+        math.inf if iterations is None else require_count("iterations", iterations, 0) * _ITERATION
+    )
+    memory = require_count("megabytes", megabytes, least=16, most=32_768) * 2**20
+    seed = require_count("The seed", seed, least=0)
+    if not isinstance(model, DiscreteModel):
+        raise ValueError(f"solve_pomdp needs a model with tables; got a {type(model).__name__}.")
+    tables = model.tabulate()
+    pomdp = tables.as_pomdp() if isinstance(tables, MDP) else tables
+    assert isinstance(pomdp, POMDP)
+    if time_limit < math.inf:
+        _compile()
+    started = time.perf_counter()
+    search = _Search(lay_out(pomdp, discount, horizon), memory, seed, started)
+    return search.run(precision, time_limit, work, progress or (lambda _: None))
+
+
+@cache
+def _compile() -> None:
+    """Solve a toy, so that no time limit is spent on compiling."""
+    moves = [np.eye(2), np.full((2, 2), 0.5), np.full((2, 2), 0.5)]
+    toy = POMDP(moves, [[0.8, 0.2], [0.2, 0.8]], [[0, 1, -5], [0, -5, 1]])
+    solve_pomdp(toy, iterations=5).uninterrupted()
+
+
+class _Search:
+    def __init__(self, problem: Problem, memory: int, seed: int, started: float) -> None:
+        self._problem, self._started = problem, started
+        self._lower = LowerBound(problem, memory // 3, seed)
+        self._upper = UpperBound(problem, self._lower.pool.shelves, memory * 2 // 3)
+
+    def run(
+        self, precision: float, time_limit: float, work: float, progress: Callable[[Bounds], object]
+    ) -> POMDPSolution:
+        history = []
+        with _deferred_interrupt() as interrupted:
+            while True:
+                history.append(now := self._bounds())
+                progress(now)
+                done = self._lower.work + self._upper.work
+                reasons = {
+                    "Ctrl-C": interrupted.is_set(),
+                    "precision": now.upper - now.lower <= max(precision, self._problem.round_off),
+                    "iterations": done >= work,
+                    "time limit": now.seconds >= time_limit,
+                }
+                if any(reasons.values()):
+                    break
+                affordable = min(work - done, done * (time_limit / now.seconds - 1) / 2)
+                turn = max(min(P.step * done, _LONGEST_TURN, affordable), _SHORTEST_TURN)
+                self._take_turn(turn, now.upper - now.lower)
+        reason = max(reasons, key=reasons.__getitem__)
+        return POMDPSolution(now.lower, now.upper, reason, history, self._problem, self._lower.best)
+
+    def _take_turn(self, budget: float, gap: float) -> None:
+        lower, upper = self._lower, self._upper
+        if lower.work <= P.share * (lower.work + upper.work):
+            lower.improve(budget * P.share, gap, upper.hints())
+        else:
+            upper.improve(budget * (1 - P.share), gap)
+
+    def _bounds(self) -> Bounds:
+        iterations = int((self._lower.work + self._upper.work) / _ITERATION)
+        lower = self._lower.best.value
+        # Round-off may cross bounds that have met.
+        upper = max(self._upper.value, lower)
+        return Bounds(time.perf_counter() - self._started, iterations, lower, upper)
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Turn Ctrl-C into a flag, so that it never lands in the middle of a turn."""
+    pressed = threading.Event()
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    if ours:
+        signal.signal(signal.SIGINT, lambda *_: pressed.set())
+    try:
+        yield pressed
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
