@@ -134,7 +134,7 @@ def _progress(out: Path | None) -> Iterator["Progress"]:
 
     def report(done: int, total: int, news: str) -> None:
         bar.update(task, completed=done, total=total, description=news)
-        if not console.is_terminal:
+        if not (console.is_terminal and done):
             console.print(f"[{done}/{total}] {news}")
 
     try:

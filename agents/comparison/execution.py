@@ -9,10 +9,10 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from ...models.errors import needs_extra
 
 Job: TypeAlias = Callable[[], Any]
+Parcels: TypeAlias = Iterator[tuple[int, bytes]]
 Finished: TypeAlias = Generator[tuple[int, Any], None, None]
 
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
@@ -44,16 +45,27 @@ def execute(
 ) -> Finished:
     """Yield each job's index and its result, or its exception, as it finishes.
 
-    With no workers, jobs run in this process. Modules that were imported from `folders` travel
-    with the jobs.
+    Jobs run in this process if there are no workers, or if they hold something that cannot be
+    pickled. `folders` hold the user's own modules.
     """
     workers = min(loky.cpu_count() if workers is None else workers, len(jobs))
-    parcels = _parcels(jobs, folders) if scheduler or workers else {}
-    if parcels:
-        yield from _on_cluster(parcels, scheduler) if scheduler else _on_cores(parcels, workers)
-    for index, job in enumerate(jobs):
-        if index not in parcels:
-            yield index, _outcome(job)
+    left = dict(enumerate(jobs))
+
+    def parcels() -> Parcels:
+        for index, job in enumerate(jobs):
+            try:
+                parcel = cloudpickle.dumps(job)
+            except Exception:
+                continue
+            del left[index]
+            yield index, parcel
+
+    if scheduler and jobs:
+        yield from _on_cluster(parcels(), scheduler, folders)
+    elif workers:
+        yield from _on_cores(parcels(), workers, folders)
+    for index, job in left.items():
+        yield index, _outcome(job)
 
 
 def _outcome(job: Job) -> Any:
@@ -68,47 +80,21 @@ def _open(parcel: bytes) -> Any:
     return _outcome(cloudpickle.loads(parcel))
 
 
-def _parcels(jobs: Sequence[Job], folders: Collection[Path]) -> dict[int, bytes]:
-    """The pickled jobs. One that holds something that cannot be pickled has to stay here."""
-    own = [
-        module
-        for name, module in list(sys.modules.items())
-        if "." not in name and name not in ("beliefgym", "__main__") and _home(module) in folders
-    ]
-    parcels = {}
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        for index, job in enumerate(jobs):
-            with suppress(Exception):
-                parcels[index] = cloudpickle.dumps(job)
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)
-    return parcels
-
-
-def _home(module: object) -> Path | None:
-    """The folder from which a top-level module or package was imported."""
-    file = getattr(module, "__dict__", {}).get("__file__")
-    return Path(file).resolve().parents[Path(file).stem == "__init__"] if file else None
-
-
-def _on_cores(parcels: dict[int, bytes], workers: int) -> Finished:
+def _on_cores(parcels: Parcels, workers: int, folders: Collection[Path]) -> Finished:
     # A crash breaks a whole pool, so each worker is a pool of its own.
     def new_pool() -> Any:
-        return loky.ProcessPoolExecutor(
-            1, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
-        )
+        setup = (os.getpid(), folders)
+        return loky.ProcessPoolExecutor(1, initializer=_serve, initargs=setup, env=_ONE_THREAD)
 
-    waiting, idle = deque(parcels), [new_pool() for _ in range(workers)]
+    idle = [new_pool() for _ in range(workers)]
     busy: dict[Future[Any], tuple[int, Any]] = {}
     try:
-        while waiting or busy:
-            while waiting and idle:
-                index = waiting.popleft()
-                future = idle[-1].submit(_open, parcels[index])
+        while True:
+            for index, parcel in islice(parcels, len(idle)):
+                future = idle[-1].submit(_open, parcel)
                 busy[future] = index, idle.pop()
+            if not busy:
+                return
             for future in wait(busy, return_when=FIRST_COMPLETED).done:
                 index, pool = busy.pop(future)
                 died = isinstance(future.exception(), loky.BrokenProcessPool)
@@ -119,7 +105,7 @@ def _on_cores(parcels: dict[int, bytes], workers: int) -> Finished:
             pool.shutdown(kill_workers=True)
 
 
-def _serve(parent: int) -> None:
+def _serve(parent: int, folders: Collection[Path]) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
 
     def watch() -> None:
@@ -128,19 +114,21 @@ def _serve(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.dup2(2, 1)  # What an agent prints must not land in the parent's JSON.
     threading.Thread(target=watch, daemon=True).start()
+    os.dup2(2, 1)  # What an agent prints must not land in the parent's JSON.
+    sys.path.extend(map(str, folders))
 
 
-def _on_cluster(parcels: dict[int, bytes], scheduler: str) -> Finished:
+def _on_cluster(parcels: Parcels, scheduler: str, folders: Collection[Path]) -> Finished:
     with needs_extra("dask", "A cluster"):
         import distributed as dask
 
     with dask.Client(scheduler, timeout=15, set_as_default=False) as client:
-        futures = {
-            client.submit(_open, parcel, pure=False, priority=-index): index
-            for index, parcel in parcels.items()
-        }
+        with _pickled_with_their_code(folders):
+            futures = {
+                client.submit(_open, parcel, pure=False, priority=-index): index
+                for index, parcel in parcels
+            }
         for future in dask.as_completed(futures, loop=client.loop):
             try:
                 result = future.result()
@@ -148,4 +136,28 @@ def _on_cluster(parcels: dict[int, bytes], scheduler: str) -> Finished:
                 result = WorkerDiedError()
             except Exception as error:
                 result = error
+            future.release()  # Or the cluster would redo it when the worker that holds it dies.
             yield futures.pop(future), result
+
+
+@contextmanager
+def _pickled_with_their_code(folders: Collection[Path]) -> Iterator[None]:
+    """A cluster cannot import the modules that lie beside a study."""
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if "." not in name and name not in ("beliefgym", "__main__") and _home(module) in folders
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _home(module: object) -> Path | None:
+    """The folder from which a top-level module or package was imported."""
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return Path(file).resolve().parents[Path(file).stem == "__init__"] if file else None

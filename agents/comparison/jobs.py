@@ -176,9 +176,10 @@ def explained(error: BaseException) -> str:
     if not frames:
         return str(error)
     frame, line = frames[-1]
-    from_us = frame.f_globals.get("__name__", "").startswith("beliefgym.")
+    module = frame.f_globals.get("__name__", "")
+    from_us = module.startswith("beliefgym.")
     if isinstance(error, UnsuitableError) or (
         from_us and isinstance(error, ValueError | ImportError)
     ):
         return str(error)
-    return f"{type(error).__name__}: {error} ({Path(frame.f_code.co_filename).name}, line {line})"
+    return f"{type(error).__name__}: {error} (in {module}, line {line})"

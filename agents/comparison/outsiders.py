@@ -50,7 +50,7 @@ def require_fit(agent: Any, env: Any) -> None:
     transposed = len(shape) == 3 and seen.shape == (shape[2], *shape[:2])
     if taken != actions or not (seen == observations or transposed):
         raise UnsuitableError(
-            f"The agent was made for {seen} and {taken}, but this env has {observations} and {actions}."
+            f"The agent was made for {seen} and {taken}, not {observations} and {actions}."
         )
 
 

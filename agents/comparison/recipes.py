@@ -172,7 +172,7 @@ def agent_recipe(spec: Spec) -> Recipe:
 
 
 def is_finished(target: object) -> bool:
-    """Whether a recipe's target is an agent to be scored as it is, rather than built and trained."""
+    """Whether a recipe's target is an agent to be scored as it is, not built and trained."""
     return isinstance(target, Path | _File) or (
         hasattr(target, "predict") and not isinstance(target, type)
     )

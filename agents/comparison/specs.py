@@ -14,7 +14,8 @@ STUDY_OPTIONS = ("label", *BUDGET_OPTIONS)
 
 _OPTION = re.compile(r"\s*([A-Za-z_]\w*)\s*=(.*)", re.DOTALL)
 _FIRST_OPTION = re.compile(r":(?=\s*[A-Za-z_]\w*\s*=)")
-_PIECE = re.compile(r"""(?<=[=,\[({:])\s*(?:"[^"]*"|'[^']*')|.""", re.DOTALL)
+_PIECE = re.compile(r"""(?<=[=,\[({:])\s*(?:"(?:[^"\\]|\\.)*"|'[^']*')|.""", re.DOTALL)
+_BARE = re.compile(r"[\w./\\+-]+( [\w./\\+-]+)*")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -74,7 +75,7 @@ def format_options(options: Mapping[str, Any]) -> str:
     """The options as `parse_spec` reads them."""
 
     def written(value: object) -> str:
-        if isinstance(value, str) and _value(value) == value and not re.search(r"[,(\[{]", value):
+        if isinstance(value, str) and _BARE.fullmatch(value) and _value(value) == value:
             return value
         return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
 

@@ -129,6 +129,6 @@ FURTHER_COLUMNS = (
     Column(
         "filter distance",
         lambda row: number(row["filter_distance"], 3),
-        "The mean total variation distance between the particles and the exact belief, from 0 to 1.",
+        "The mean total variation distance between the particles and the exact belief: 0 to 1.",
     ),
 )

@@ -86,8 +86,8 @@ class _Figures:
             yield "curves", "Learning curves", caption, _grid(panels, self._curves)
         if panels := _by_world(results.differences):
             caption = (
-                "Each agent minus the best on that world, on the same seeds and episodes. Where the "
-                "95% interval crosses zero, the study does not tell the two apart."
+                "Each agent minus the best on that world, on the same seeds and episodes. Where "
+                "the 95% interval crosses zero, the study does not tell the two apart."
             )
             figure = _grid(panels, self._differences, rows_high)
             yield "differences", "Paired differences", caption, figure

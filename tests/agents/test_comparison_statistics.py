@@ -1,0 +1,78 @@
+"""The intervals, against SciPy's tests and by simulating how often they cover the truth."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from beliefgym.agents.comparison.statistics import (
+    Estimate,
+    estimate,
+    interquartile_mean,
+    mean_interval,
+    paired,
+    regret,
+)
+
+
+def coverage(trial, truth, trials):
+    rng = np.random.default_rng(0)
+    return np.mean([low <= truth <= high for _, low, high in (trial(rng) for _ in range(trials))])
+
+
+def episodes(rng, mean, count=200):
+    """Skewed, as returns are: mostly a win, sometimes a heavy loss."""
+    return mean + np.where(rng.random(count) < 0.2, -0.8, 0.2)
+
+
+def test_a_planners_interval_covers_95_percent():
+    def trial(rng):
+        return estimate({seed: episodes(rng, 1) for seed in range(3)}, learns=False)[0]
+
+    assert coverage(trial, 1, 2000) == pytest.approx(0.95, abs=0.015)
+
+
+@pytest.mark.parametrize("luck_of_training", [0, 0.3])
+def test_a_learners_interval_covers_95_percent_with_three_seeds(luck_of_training):
+    def trial(rng):
+        by_seed = {seed: episodes(rng, rng.normal(1, luck_of_training)) for seed in range(3)}
+        return estimate(by_seed, learns=True)[0]
+
+    assert coverage(trial, 1, 2000) == pytest.approx(0.95, abs=0.015)
+
+
+def test_a_paired_interval_covers_95_percent_and_cancels_shared_luck():
+    def trial(rng):
+        planner = {seed: episodes(rng, 1) for seed in range(4)}
+        learner = {seed: planner[seed][:100] - rng.normal(0.1, 0.005) for seed in range(3)}
+        return estimate(paired(planner, learner), learns=True)[0]
+
+    assert coverage(trial, 0.1, 1000) == pytest.approx(0.95, abs=0.02)
+    assert trial(np.random.default_rng(1)).low > 0.05
+
+
+def test_the_interquartile_means_interval_covers_about_95_percent():
+    def trial(rng):
+        return interquartile_mean([rng.normal(mean, 0.15, 3) for mean in (0.3, 0.45, 0.55, 0.7)])
+
+    assert coverage(trial, 0.5, 400) == pytest.approx(0.95, abs=0.03)
+
+
+def test_the_interquartile_mean_ignores_both_tails():
+    assert interquartile_mean([np.array([-99, 1, 2, 3]), np.array([4, 5, 6, 99])]).mean == 3.5
+
+
+def test_the_interval_is_scipys():
+    first, second = np.random.default_rng(0).normal(size=(2, 30))
+    difference, over = estimate(paired({0: first}, {0: second}), learns=False)
+    assert difference[1:] == pytest.approx(stats.ttest_rel(first, second).confidence_interval())
+    assert over == "episodes"
+
+
+def test_one_sample_has_no_interval_and_one_seed_says_so():
+    assert np.isnan(mean_interval([3.0])[1:]).all()
+    assert estimate({0: np.arange(5.0)}, learns=True)[1] == "episodes of one seed"
+
+
+def test_regret_spans_the_bracket_and_the_interval():
+    assert regret(Estimate(5, 4, 6), 7, 9) == (1, 5)
+    assert regret(Estimate(8, 7, 9), 8, 8) == (0, 1)
