@@ -6,13 +6,56 @@ and each observation leads to the best plan that is still there. Evaluating that
 vectors that are really earned, and often better ones, as in policy iteration.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from ...models.arrays import Floats, Ints
 from ...models.kernels import kernel
 from .backups import Pool, choose_sequels
-from .problem import Tables, look_back
+from .problem import Problem, Tables, look_back
 from .shelves import best_vector, shelve
+
+Sweep = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Controller:
+    """N nodes, each with a block, an action and a value vector. Node `root` starts the episode.
+
+    Attributes:
+        vectors: the nodes' vectors, one after the other, each from `offsets[node]` on.
+        sequels: the nodes' successors, one for each link, each node's from `firsts[node]` on.
+    """
+
+    root: int
+    blocks: Ints
+    actions: Ints
+    vectors: Floats
+    offsets: Ints
+    sequels: Ints
+    firsts: Ints
+
+    def sweeper(self, problem: Problem, tables: Tables) -> Callable[[Floats, Floats], Sweep]:
+        """A function that makes one sweep, from the first vectors given into the second."""
+        moves = self.blocks * len(problem.ceiling) + self.actions
+        # Later blocks first: with a horizon, one sweep in place is then exact.
+        order = np.argsort(-self.blocks, kind="stable")
+        steps = np.column_stack([moves, self.offsets, self.firsts[:-1]])[order]
+        following, spread = self.offsets[self.sequels], np.zeros(len(tables.rewards))
+        out = np.empty(np.diff(tables.starts).max())
+        return lambda old, new: sweep(tables, steps, following, old, new, spread, out)
+
+    def earns(self, problem: Problem, steps: int) -> float:
+        """The exact return of the first steps, for a problem with no horizon of its own."""
+        sweep_once = self.sweeper(problem, problem.tables)
+        old, new = np.zeros((2, len(self.vectors)))
+        # One more sweep, for the move that draws the start.
+        for _ in range(steps + 1):
+            sweep_once(old, new)
+            old, new = new, old
+        return float(old[self.offsets[self.root]])
 
 
 @kernel
@@ -29,7 +72,7 @@ def winners(pool: Pool, cutoff: float) -> tuple[Ints, float]:
 
 @kernel
 def shelve_all(pool: Pool, flat: Floats) -> None:
-    """Fill the empty shelves, and take each block's best plan at the `flat` belief as its default."""
+    """Fill the empty shelves. A block's default is its best plan at the `flat` belief."""
     for number in range(pool.used[0]):
         plan = pool.plans[number]
         shelve(pool.shelves, plan["block"], pool.vectors[plan["first"] :], number)
@@ -52,25 +95,27 @@ def wire(
 @kernel
 def sweep(
     tables: Tables,
-    pool: Pool,
-    nodes: Ints,
-    moves: Ints,
-    firsts: Ints,
+    steps: Ints,
     following: Ints,
-    values: Floats,
-) -> tuple[float, float, float]:
-    """Update each node's vector in place. Returns the largest fall, the largest rise, the work."""
+    old: Floats,
+    new: Floats,
+    spread: Floats,
+    out: Floats,
+) -> Sweep:
+    """Update each node, in place if `new` is `old`. Returns the largest fall and rise, and the work.
+
+    A row of `steps` holds a node's move, and where its vector and its part of `following` begin.
+    """
     fall = rise = work = 0.0
-    for node in nodes:
-        work += look_back(
-            tables, moves[node], values, following[firsts[node] :], pool.spread, pool.vector
+    for node in range(len(steps)):
+        move, first, block = (
+            steps[node, 0],
+            steps[node, 1],
+            steps[node, 0] // tables.rewards.shape[1],
         )
-        plan = pool.plans[node]
-        vector = values[plan["first"] :]
-        for i in range(pool.shelves.spans[plan["block"]]["width"]):
-            fall, rise = (
-                max(fall, vector[i] - pool.vector[i]),
-                max(rise, pool.vector[i] - vector[i]),
-            )
-            vector[i] = pool.vector[i]
+        work += look_back(tables, move, old, following[steps[node, 2] :], spread, out)
+        before, after = old[first:], new[first:]
+        for i in range(tables.starts[block + 1] - tables.starts[block]):
+            fall, rise = max(fall, before[i] - out[i]), max(rise, out[i] - before[i])
+            after[i] = out[i]
     return fall, rise, work

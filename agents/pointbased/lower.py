@@ -1,37 +1,17 @@
 """The search for a good policy, whose value is the lower bound."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...models.arrays import Floats, Ints
 from .backups import LONGEST_TRIAL, PLAN, Pool, back_up, simulate
-from .controller import shelve_all, sweep, winners, wire
+from .controller import Controller, shelve_all, winners, wire
 from .problem import PATIENCE, Problem, Tables, ranges
 from .shelves import Shelves
 from .tune import P
 
 _MOST_SWEEPS = 2000
-
-
-@dataclass(frozen=True)
-class Controller:
-    """N nodes, each with a block, an action and a value vector. Node `root` starts the episode.
-
-    Attributes:
-        value: what the controller earns, at least.
-        vectors: the nodes' vectors, one after the other.
-        firsts: (N + 1,) where each node's successors, one for each link, begin in `sequels`.
-    """
-
-    value: float
-    root: int
-    blocks: Ints
-    actions: Ints
-    vectors: Floats
-    firsts: Ints
-    sequels: Ints
 
 
 class LowerBound:
@@ -62,6 +42,7 @@ class LowerBound:
         )
         self.work = 0.0
         self.best = self._start_plainly()
+        self.value = float(self.best.vectors[self.best.offsets[self.best.root]])
 
     def _start_plainly(self) -> Controller:
         """Begin with the plans that repeat one action, each the successor of itself."""
@@ -76,8 +57,8 @@ class LowerBound:
         sequels = np.repeat(actions, lengths) * count + targets
         action = int(self._problem.plain[: len(self._problem.ceiling), 0].argmax())
         firsts = np.append(0, np.cumsum(lengths))
-        value = float(self._problem.plain[action, 0])
-        return Controller(value, action * count, blocks, actions, vectors, firsts, sequels)
+        offsets = np.cumsum(widths) - widths
+        return Controller(action * count, blocks, actions, vectors, offsets, sequels, firsts)
 
     def improve(self, budget: float, gap: float, hints: Iterable[tuple[int, Floats]]) -> None:
         """Spend about `budget` on backups, at the hinted beliefs and along simulated episodes."""
@@ -138,46 +119,58 @@ class LowerBound:
 
     def _certify(self, gap: float, cutoff: float) -> None:
         """Close the pool into a controller, evaluate it, and keep whatever is better."""
-        problem, pool = self._problem, self.pool
-        plans, size = pool.plans[: pool.used[0]].copy(), pool.used[1]
-        blocks, widths = plans["block"], self._widths[plans["block"]]
-        moves = blocks * len(problem.ceiling) + plans["action"]
-        firsts = np.append(0, np.cumsum(np.diff(self._tables.moves)[moves]))
-        sequels = np.empty(firsts[-1], np.int64)
-        self.work += wire(self._tables, pool, moves, firsts, cutoff, sequels)
-        graph = np.argsort(-blocks, kind="stable"), moves, firsts, plans["first"][sequels]
-        places = ranges(self._tables.starts[blocks], widths)
-        witnesses, old = pool.witnesses[:size], pool.vectors[:size]
+        problem, pool, controller = self._problem, self.pool, self._close(cutoff)
+        vectors, offsets, widths = (
+            controller.vectors,
+            controller.offsets,
+            self._widths[controller.blocks],
+        )
+        places = ranges(self._tables.starts[controller.blocks], widths)
+        witnesses, old = pool.witnesses[: len(vectors)], pool.vectors[: len(vectors)]
 
-        def at_witnesses(vectors: Floats) -> Floats:
-            return np.add.reduceat(vectors * witnesses, plans["first"])
+        def at_witnesses(values: Floats) -> Floats:
+            return np.add.reduceat(values * witnesses, offsets)
 
-        root = int(np.flatnonzero(blocks == 0)[0])
         if problem.episodic:
             # No residual bounds the error here. But sweeps that start from the value of a plain
             # policy give, at any time, the value of the controller followed by that policy.
             plain = np.argmax([at_witnesses(values[places]) for values in problem.plain], axis=0)
-            vectors = problem.plain[np.repeat(plain, widths), places]
-            earned = vectors.copy()
-            self._evaluate(self._tables, graph, vectors, gap * 1e-4)
-            self._evaluate(problem.tables, graph, earned, gap * 1e-4)
+            vectors[:] = earned = problem.plain[np.repeat(plain, widths), places]
+            self._evaluate(controller, self._tables, vectors, gap * 1e-4)
+            self._evaluate(controller, problem.tables, earned, gap * 1e-4)
         else:
-            vectors = old.copy()
-            fall = self._evaluate(self._tables, graph, vectors, P.evaltol * gap / problem.memory)
-            earned = vectors = np.maximum(vectors - fall * problem.memory, self._floor[places])
-        value = float(earned[plans["first"][root]])
-        self.last = (value, old[plans["first"][root]])
-        if value >= self.best.value:
-            self.best = Controller(value, root, blocks, plans["action"], vectors, firsts, sequels)
+            fall = self._evaluate(
+                controller, self._tables, vectors, P.evaltol * gap / problem.memory
+            )
+            earned = np.maximum(vectors - fall * problem.memory, self._floor[places], out=vectors)
+        self.last = (earned[offsets[controller.root]], old[offsets[controller.root]])
+        if earned[offsets[controller.root]] >= self.value:
+            self.best, self.value = controller, float(earned[offsets[controller.root]])
         better = np.repeat(at_witnesses(vectors - old) > 0, widths)
-        self._stock(blocks, plans["action"], np.where(better, vectors, old), witnesses)
+        self._stock(
+            controller.blocks, controller.actions, np.where(better, vectors, old), witnesses
+        )
+
+    def _close(self, cutoff: float) -> Controller:
+        """The controller with a node for each plan. Its vectors are still the plans'."""
+        pool = self.pool
+        plans = pool.plans[: pool.used[0]].copy()
+        moves = plans["block"] * len(self._problem.ceiling) + plans["action"]
+        firsts = np.append(0, np.cumsum(np.diff(self._tables.moves)[moves]))
+        sequels = np.empty(firsts[-1], np.int64)
+        self.work += wire(self._tables, pool, moves, firsts, cutoff, sequels)
+        root, vectors = int(plans["block"].argmin()), pool.vectors[: pool.used[1]].copy()
+        return Controller(
+            root, plans["block"], plans["action"], vectors, plans["first"], sequels, firsts
+        )
 
     def _evaluate(
-        self, tables: Tables, graph: tuple[Ints, Ints, Ints, Ints], vectors: Floats, change: float
+        self, controller: Controller, tables: Tables, vectors: Floats, change: float
     ) -> float:
         """Sweep until the vectors settle. Returns the last sweep's largest fall."""
+        sweep = controller.sweeper(self._problem, tables)
         for _ in range(_MOST_SWEEPS):
-            fall, rise, work = sweep(tables, self.pool, *graph, vectors)
+            fall, rise, work = sweep(vectors, vectors)
             self.work += 3000 + work
             if max(fall, rise) <= change:
                 break

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .lower import Controller
+from .controller import Controller
 from .problem import Problem, look_ahead
 
 _Edges = dict[int, dict[int, int]]

@@ -54,6 +54,7 @@ class Problem:
     """The tables, and the simple bounds from which the search starts. There are P places.
 
     Attributes:
+        can_end: whether any state ends play.
         memory: how many steps' worth of an error a value can collect.
         stages: (K,) the step to which each block belongs; all 0 without a horizon.
         floor: (stages, S) values below which no policy falls.
@@ -62,12 +63,18 @@ class Problem:
     """
 
     tables: Tables
-    episodic: bool
+    discount: float
+    can_end: bool
+    horizon: int | None
     memory: float
     stages: Ints
     floor: Floats
     ceiling: Floats
     plain: Floats
+
+    @property
+    def episodic(self) -> bool:
+        return self.discount == 1 and self.horizon is None
 
     @property
     def place_floor(self) -> Floats:
@@ -107,7 +114,9 @@ def lay_out(model: POMDP, discount: float | None, horizon: int | None) -> Proble
     before = ceiling.max(axis=0)[0] @ model.start
     return Problem(
         tables,
-        episodic,
+        process.discount,
+        bool(process.endings.any()),
+        horizon,
         memory,
         stages,
         floor,

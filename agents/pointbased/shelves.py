@@ -25,7 +25,7 @@ class Shelves(NamedTuple):
 
     @classmethod
     def empty(cls, widths: Ints, size: int) -> "Shelves":
-        """Empty shelves with room for `size` numbers. Memory that is never touched costs nothing."""
+        """Empty shelves with room for `size` numbers. Untouched memory costs nothing."""
         spans = np.zeros(len(widths), SPAN)
         spans["width"] = widths
         return cls(spans, np.empty(size), np.zeros(1, np.int64), np.empty(size // 2))

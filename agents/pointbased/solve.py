@@ -24,7 +24,8 @@ from ...models.discrete import DiscreteModel
 from ...models.errors import require_count
 from ...models.markov.mdp import MDP
 from ...models.markov.pomdp import POMDP
-from .lower import Controller, LowerBound
+from .controller import Controller
+from .lower import LowerBound
 from .policy import POMDPPolicy
 from .policy_graph import PolicyGraph, policy_graph
 from .problem import Problem, lay_out, ranges
@@ -76,6 +77,24 @@ class POMDPSolution:
         if self.stopped_by == "Ctrl-C":
             raise KeyboardInterrupt
         return self
+
+    def over(self, horizon: int) -> tuple[float, float]:
+        """Bounds on the optimum of the first `horizon` steps, from a solution with no horizon.
+
+        The lower one is what the policy earns in them. The upper one holds because the best policy
+        for those steps could go on with one of our plans, and must then stay below `upper`.
+        """
+        problem, controller = self._problem, self._controller
+        if problem.horizon is not None:
+            raise ValueError("This solution has a horizon already.")
+        steps = require_count("The horizon", horizon)
+        assured = np.minimum.reduceat(problem.plain, problem.tables.starts[:-1], axis=1).max(axis=0)
+        if not problem.episodic:
+            worst = np.minimum.reduceat(controller.vectors, controller.offsets)
+            np.maximum.at(assured, controller.blocks, worst)
+        tail = assured[1:].min(initial=0.0 if problem.can_end else np.inf)
+        lower = controller.earns(problem, steps)
+        return lower, max(float(self.upper - problem.discount**steps * tail), lower)
 
     @cached_property
     def policy(self) -> POMDPPolicy:
@@ -193,7 +212,7 @@ class _Search:
 
     def _bounds(self) -> Bounds:
         iterations = int((self._lower.work + self._upper.work) / _ITERATION)
-        lower = self._lower.best.value
+        lower = self._lower.value
         # Round-off may cross bounds that have met.
         upper = max(self._upper.value, lower)
         return Bounds(time.perf_counter() - self._started, iterations, lower, upper)

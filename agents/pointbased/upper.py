@@ -101,7 +101,7 @@ class UpperBound:
 
     def _grow(self, until: float) -> None:
         """Best first: expand corners (queued as ~node), and give edges nodes of their own."""
-        graph, began = self._graph, self.work
+        graph = self._graph
         edges, corners = np.flatnonzero(self._flows), np.flatnonzero(self._visits)
         corners = corners[graph.nodes["expanded"][corners] == 0]
         tasks = np.append(edges, ~corners)

@@ -1,0 +1,157 @@
+"""The yardsticks beside which a score stands: chance, no memory, and the optimum.
+
+All are the same quantity as the score: the expected discounted return over the same horizon.
+Budgets are counted in work, not seconds, so they come out alike on every run, and are cached on
+disk by the model's content.
+"""
+
+import contextlib
+import hashlib
+import os
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from ..models.discrete import DiscreteModel
+from ..models.errors import require_count
+from ..models.files import read_archive, write_archive
+from ..models.markov.pomdp import POMDP
+from ..models.markov.tabular import TabularModel
+from ..models.markov.validation import checked_discount
+from .mdp.evaluation import evaluate_policy
+from .mdp.process import Process
+from .mdp.solve import solve_mdp
+from .memoryless import best_memoryless
+from .pointbased.solve import solve_pomdp
+
+_ITERATIONS = 2000
+_PRECISION = 1e-3
+# The largest sizes that take a few seconds.
+_MOST_SWEPT_ENTRIES = 2e9
+_MOST_SEARCHED_ENTRIES = 2e6
+_MOST_UNROLLED_PLACES = 1e6
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Expected discounted returns; None where one is out of reach.
+
+    Attributes:
+        random: of choosing each action uniformly.
+        memoryless: of the best observation-to-action table found.
+        lower: of some policy, so the optimum is no less.
+        upper: the optimum is no more.
+        bound: where `upper` comes from. From tightest to loosest: "exact", "point-based",
+            "no time limit" (that optimum, with the tail allowed for), "state visible",
+            "optimistic" (the model's own bound), "none".
+    """
+
+    random: float | None
+    memoryless: float | None
+    lower: float | None
+    upper: float | None
+    bound: str
+
+
+def reference_values(model: DiscreteModel, discount: float, horizon: int | None) -> Reference:
+    """The yardsticks for `horizon` steps, or with no limit. A few seconds, then cached."""
+    discount = checked_discount(discount)
+    horizon = None if horizon is None else require_count("The horizon", horizon)
+    key = repr((model.fingerprint, discount, horizon, version("beliefgym")))
+    path = cache_folder() / f"reference-{hashlib.sha256(key.encode()).hexdigest()}.npz"
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return Reference(**read_archive(path, "reference"))
+    reference = _computed(model, discount, horizon)
+    # A cache that cannot be written costs time, and nothing else.
+    with contextlib.suppress(OSError):
+        write_archive(path, "reference", asdict(reference))
+    return reference
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("BELIEFGYM_CACHE") or platformdirs.user_cache_dir("beliefgym"))
+
+
+def _computed(model: DiscreteModel, discount: float, horizon: int | None) -> Reference:
+    # A model with a bound of its own is not tabulated merely to find that it is too large.
+    own_bound = getattr(model, "optimistic_value", None)
+    tables = None
+    if own_bound is None or model.n_states * model.n_actions <= _MOST_SEARCHED_ENTRIES:
+        with contextlib.suppress(ValueError):
+            tables = model.tabulate()
+    if tables is None:
+        upper = None if own_bound is None else own_bound(discount)
+        return Reference(None, None, None, upper, "none" if upper is None else "optimistic")
+    entries = tables.transition_table.nnz
+    if horizon is not None and horizon * entries > _MOST_SWEPT_ENTRIES:
+        return _without_time_limit(tables, discount, horizon)
+    lower, upper = _state_visible(tables, discount, horizon)
+    chance = np.full(tables.rewards.shape, 1 / tables.n_actions)
+    values = evaluate_policy(tables, chance, horizon=horizon, discount=discount)
+    random = float(tables.start @ values)
+    if not isinstance(tables, POMDP):
+        return Reference(
+            random, best_memoryless(tables, discount, horizon).value, lower, upper, "exact"
+        )
+    memoryless = best_memoryless(tables, discount, horizon).value
+    lower, bound = max(random, memoryless), "state visible"
+    if entries <= _MOST_SEARCHED_ENTRIES:
+        for below, above in _searches(tables, discount, horizon):
+            lower = max(lower, below)
+            if above < upper:
+                upper, bound = above, "point-based"
+    bound = "exact" if upper - lower <= 1e-6 else bound
+    return Reference(random, memoryless, lower, max(upper, lower), bound)
+
+
+def _searches(model: POMDP, discount: float, horizon: int | None) -> list[tuple[float, float]]:
+    """Brackets from the solver.
+
+    A search with no horizon shares its effort among all steps, so it is far tighter where little
+    is at stake after the horizon. A search step by step is added where much is.
+    """
+    brackets = []
+    if horizon is None or discount < 1:
+        found = solve_pomdp(model, _PRECISION, iterations=_ITERATIONS, discount=discount)
+        found.uninterrupted()
+        brackets.append((found.lower, found.upper) if horizon is None else found.over(horizon))
+        if brackets[0][1] - brackets[0][0] <= 1.5 * max(found.gap, _PRECISION):
+            return brackets
+    if horizon is not None and horizon * model.rewards.size <= _MOST_UNROLLED_PLACES:
+        # The solver's own limits on size leave the looser bracket standing.
+        with contextlib.suppress(ValueError):
+            found = solve_pomdp(
+                model, _PRECISION, iterations=_ITERATIONS, horizon=horizon, discount=discount
+            ).uninterrupted()
+            brackets.append((found.lower, found.upper))
+    return brackets
+
+
+def _state_visible(
+    model: TabularModel, discount: float, horizon: int | None
+) -> tuple[float, float]:
+    if horizon is None:
+        solution = solve_mdp(model, discount=discount)
+        value = float(model.start @ solution.values)
+        return value - solution.error, value + solution.error
+    # Not `solve_mdp`, which would keep the values of every step.
+    process, values = Process.of(model, discount), np.zeros(model.n_states)
+    for _ in range(horizon):
+        values = np.maximum.reduce(list(process.action_values(values).T))
+    return (float(model.start @ values),) * 2
+
+
+def _without_time_limit(model: TabularModel, discount: float, horizon: int) -> Reference:
+    """Cutting the optimum off after H steps loses discount^H times the value of some state."""
+    if discount == 1:
+        return Reference(None, None, None, None, "none")
+    solution = solve_mdp(model, discount=discount)
+    value, later = float(model.start @ solution.values), discount**horizon
+    upper = value - later * float(solution.values.min()) + 2 * solution.error
+    if isinstance(model, POMDP):
+        return Reference(None, None, None, upper, "state visible")
+    lower = value - later * float(solution.values.max()) - 2 * solution.error
+    return Reference(None, None, lower, upper, "no time limit")
