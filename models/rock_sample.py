@@ -1,6 +1,7 @@
 """RockSample (Smith and Simmons, 2004): a rover that must find out which rocks are worth a trip."""
 
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, Self
@@ -51,6 +52,7 @@ class RockSample(DiscreteModel):
     start_position: Cell
     half_distance: float
     _discount: float
+    _last_tables: Callable[[], POMDP | None]
 
     observation_names = ("none", "good", "bad")
 
@@ -72,6 +74,7 @@ class RockSample(DiscreteModel):
             start_position=_cell("The start", (0, size // 2) if start is None else start, size),
             half_distance=float(half_distance),
             _discount=checked_discount(discount),
+            _last_tables=lambda: None,
         )
 
     @property
@@ -129,10 +132,12 @@ class RockSample(DiscreteModel):
                 f"{self!r} is too large to tabulate: {self.n_states:,} states times "
                 f"{self.n_actions} actions is over the limit of {MAX_TABLE_ROWS:,}."
             )
-        return self._tables
+        # Shared while in use, but not kept: they can be 200 MB, and a planner needs them only once.
+        tables = self._last_tables() or self._build_tables()
+        self._set(_last_tables=weakref.ref(tables))
+        return tables
 
-    @cached_property
-    def _tables(self) -> POMDP:
+    def _build_tables(self) -> POMDP:
         count, states = self.n_states, np.arange(self.n_states)
         moves, rewards = [], np.empty((count, self.n_actions))
         ones, row_starts = np.ones(count), np.arange(count + 1, dtype=np.int32)
@@ -158,7 +163,7 @@ class RockSample(DiscreteModel):
 
     def _sensor(self, action: int) -> csr_array:
         states = np.arange(self.n_states)
-        columns = [self.log_likelihood(states, action, o) for o in np.arange(self.n_symbols)]
+        columns = [self.log_likelihood(states, action, np.array(o)) for o in range(self.n_symbols)]
         return csr_array(np.exp(np.column_stack(columns)))
 
     def to_content(self) -> dict[str, Any]:

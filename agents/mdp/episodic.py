@@ -32,7 +32,8 @@ def finite_policy(process: Process) -> Ints:
     heading = np.where(nearest < distances[:, None], expected, np.inf).argmin(axis=1)
     free = process.rewards == 0
     _keep_lasting(*process.predecessors, free, free.sum(axis=1))
-    return np.where(free.any(axis=1), free.argmax(axis=1), heading)
+    policy: Ints = np.where(free.any(axis=1), free.argmax(axis=1), heading)
+    return policy
 
 
 def may_pay_for_ever(process: Process) -> bool:

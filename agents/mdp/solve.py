@@ -228,7 +228,9 @@ def _iterate_policies(
 
 def _longest_episode(chain: Process) -> float:
     """The most steps that a chain expects to take to an ending, from any state."""
-    return float(chain_values(replace(chain, rewards=1.0 * ~chain.endings[:, None])).max())
+    return float(
+        chain_values(replace(chain, rewards=np.where(chain.endings[:, None], 0.0, 1.0))).max()
+    )
 
 
 def _bracket(process: Process, values: Floats, rounds: int) -> _Estimate:

@@ -159,7 +159,7 @@ class POMCP(Planner):
         runs: Iterator[int],
     ) -> None:
         playout = self._engine.playout(states, weights, np.uint64(derive(key, 0)))
-        scratch = np.zeros(settings.actions), np.empty(settings.depth, STEP), np.zeros(3)
+        scratch = np.zeros(settings.actions), np.empty(settings.depth, STEP), np.zeros(4)
         workspace = Workspace(weights.cumsum(), uniform(key), *scratch)
         for simulations in runs:
             self._engine.search(playout, tree, settings, workspace, simulations)

@@ -63,7 +63,8 @@ class Workspace(NamedTuple):
     Attributes:
         cumulative: the running sum of the belief's weights.
         offset: where in [0, 1) the evenly spread draws from the belief begin.
-        moments: the count, mean and summed squared deviation of the returns so far.
+        moments: the count, mean and summed squared deviation of the returns so far, and the
+            largest standard deviation that they have shown.
     """
 
     cumulative: Floats
@@ -81,8 +82,8 @@ def search(
     actions, discount, most_depth, exploration, optimistic, patience = settings
     cumulative, offset, appraisals, trail, moments = workspace
     for _ in range(simulations):
-        weight = exploration * _deviation(moments)
-        scenario = np.int64(nodes[0]["visits"])
+        weight = exploration * moments[3]
+        scenario = nodes[0]["visits"]
         state = playout.begin(_particle(cumulative, offset, scenario))
         node, depth, fading, total, ended = 0, 0, 1.0, 0.0, False
         while node != NONE and not ended and depth < most_depth:
@@ -94,7 +95,7 @@ def search(
             else:
                 action = most_promising(nodes, edges, node, actions, weight, optimistic)
             if not depth:
-                scenario = np.int64(edges[action]["visits"])
+                scenario = edges[action]["visits"]
                 state = playout.begin(_particle(cumulative, offset, scenario))
             state, observation, reward, ended = playout.play(state, action, scenario, depth)
             total += fading * (appraisals[action] if optimistic else reward)
@@ -138,9 +139,8 @@ def _record(moments: Floats, value: float) -> None:
     surprise = value - moments[1]
     moments[1] += surprise / moments[0]
     moments[2] += surprise * (value - moments[1])
-
-
-@lean_kernel
-def _deviation(moments: Floats) -> float:
-    # Never quite zero, so that where no reward has been met yet, actions take turns.
-    return float(np.sqrt(moments[2] / max(moments[0], 1.0)) + 1e-12 * abs(moments[1]) + 1e-100)
+    # The spread may not shrink: once one action took every visit, it would, and keep it that way.
+    # Nor is it ever quite zero, so that where no reward has been met yet, actions take turns.
+    moments[3] = max(
+        moments[3], np.sqrt(moments[2] / moments[0]) + 1e-12 * abs(moments[1]) + 1e-100
+    )

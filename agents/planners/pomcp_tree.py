@@ -16,8 +16,8 @@ from ...models.arrays import Array, Floats, Ints
 from ...models.kernels import lean_kernel
 
 NONE = -1
-MAX_NODES = 2_000_000
-MAX_EDGES = 6_000_000
+MAX_NODES = 1_000_000
+MAX_EDGES = 4_000_000
 _MOST_KEPT_VISITS = 2**30
 
 NODE = np.dtype(
@@ -79,9 +79,8 @@ def most_promising(
 ) -> int:
     """The action with the highest upper confidence bound.
 
-    An action that has had under sqrt(visits) / 4 tries comes first: the bound's weight is itself
-    estimated, so a few unlucky returns could otherwise shut the action out for good. That spares
-    one never tried whose appraisal is `optimistic`.
+    An action that has had under sqrt(visits) / 4 tries comes first, so that a few unlucky returns
+    cannot shut it out for good. That spares one never tried whose appraisal is `optimistic`.
     """
     node = nodes[np.uint32(at)]
     share, bonus = 1 / node["visits"], exploration * np.sqrt(np.log(node["visits"] + 1.0))

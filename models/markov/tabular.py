@@ -95,13 +95,13 @@ class TabularModel(DiscreteModel):
         weights = dense("The start", start)
         if weights.shape != (self.n_states,):
             raise ValueError(f"The start must have shape {(self.n_states,)}; got {weights.shape}.")
-        weights = distributions(
+        row: Floats = distributions(
             csr_array(weights[None]), lambda _, problem: RowError(f"The start {problem}.", "start")
         ).toarray()[0]
-        if weights[self.terminal].any():
-            state = self.state_names[np.argmax(weights * self.terminal)]
+        if row[self.terminal].any():
+            state = self.state_names[np.argmax(row * self.terminal)]
             raise ValueError(f"The start puts weight on the terminal state {state!r}.")
-        return frozen(weights)
+        return frozen(row)
 
     def _row_error(self, table: str, action: int | None, state: int, problem: str) -> RowError:
         where = f"state {self.state_names[state]!r}"
