@@ -1,4 +1,4 @@
-"""Worlds with hidden state, and agents that keep a belief over it. Importing registers the worlds."""
+"""Worlds with hidden state, and agents that keep a belief. Importing registers the worlds."""
 
 import lazy_loader
 

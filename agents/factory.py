@@ -63,8 +63,8 @@ def unpack_agent(packed: Mapping[str, Any], env: Any = None) -> Agent:
     task = Task.from_content(packed["task"], env)
     if env is not None and single_spaces(env) != (task.observation_space, task.action_space):
         raise UnsuitableError(
-            f"The agent was made for {task.observation_space} and {task.action_space}, but this env "
-            f"has {' and '.join(map(str, single_spaces(env)))}."
+            f"The agent was made for {task.observation_space} and {task.action_space}, but this "
+            f"env has {' and '.join(map(str, single_spaces(env)))}."
         )
     kind = agent_class(task.name)
     if "ica" in packed["agent"]:

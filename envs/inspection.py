@@ -67,7 +67,7 @@ def model_of(env: Any) -> Simulator | None:
 
 
 def visible_model(env: Any, user: str, model: Simulator | None = None) -> Simulator:
-    """The given model or else the env's, provided that the env shows its observations as they are."""
+    """The given model or else the env's, if the env shows that model's own observations."""
     model = model or model_of(env)
     if model is None:
         raise UnsuitableError(

@@ -10,7 +10,7 @@ _WORLDS = "beliefgym.envs.worlds"
 
 
 class Listing(NamedTuple):
-    """A world's builder, as "module:function" under `envs.worlds`, with the parameters it is given."""
+    """A world's builder, as "module:function" under `envs.worlds`, with its parameters."""
 
     builder: str
     summary: str

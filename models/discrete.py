@@ -62,7 +62,7 @@ class DiscreteModel(Simulator):
     def n_actions(self) -> int:
         return len(self.action_names)
 
-    @property
+    @cached_property
     def n_symbols(self) -> int:
         """How many different observations the env can emit."""
         return math.prod(self.observation_sizes)

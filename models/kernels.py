@@ -1,6 +1,6 @@
-"""The two ways in which the package compiles a function with Numba.
+"""The ways in which the package compiles a function with Numba.
 
-Both cache the machine code on disk. Numba rebuilds a kernel when its own file changes, but not
+All cache the machine code on disk. Numba rebuilds a kernel when its own file changes, but not
 when a kernel that it calls in another file does: after such an edit, delete the `__pycache__`
 folders.
 """
@@ -29,6 +29,11 @@ def lean_kernel(function: Function) -> Function:
     It does no reference counting, which otherwise costs more than a whole simulated step.
     """
     return cast(Function, numba.njit(**_OPTIONS | LEAN_OPTIONS)(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile a lean kernel whose sums may be reordered, which lets them use vector registers."""
+    return cast(Function, numba.njit(fastmath={"reassoc"}, _nrt=False, **_OPTIONS)(function))
 
 
 def specialised(function: Function, *example: object) -> Function:

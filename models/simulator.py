@@ -53,7 +53,7 @@ class Simulator(Protocol):
         """log P(observation | state reached, action). The action is `START` at the start."""
 
     def sample_next(self, states: Array, action: int, rng: Generator) -> Array:
-        """Draw the next states alone. Override it where that is cheaper than a whole step."""
+        """Draw the next states alone, where that is cheaper. It may overwrite `states`."""
         return self.sample_step(states, action, rng).states
 
     def is_terminal(self, states: Array) -> Bools | None:
@@ -90,7 +90,8 @@ class FunctionModel(Simulator):
         return states, self._observations(states, START, rng)
 
     def sample_step(self, states: Array, action: int, rng: Generator) -> Step:
-        reached = self.sample_next(states, action, rng)
+        # A copy, since the transition may work in place and the reward needs the states it left.
+        reached = self.sample_next(states.copy(), action, rng)
         ended = self.is_terminal(reached)
         return Step(
             reached,
@@ -103,8 +104,7 @@ class FunctionModel(Simulator):
         return self.weigh(states, action, observation)
 
     def sample_next(self, states: Array, action: int, rng: Generator) -> Array:
-        # A copy, so that a function that works in place cannot change the caller's belief.
-        return np.asarray(self.transition(states.copy(), action, rng))
+        return np.asarray(self.transition(states, action, rng))
 
     def is_terminal(self, states: Array) -> Bools | None:
         return self.terminal(states) if self.terminal else None

@@ -50,7 +50,7 @@ class Planner(ABC):
         """(B, A). The agent takes the first action of the highest value."""
 
     def state_policy(self) -> Ints | None:
-        """(S,): the action for each state if it were certain, where the planner has that to hand."""
+        """(S,): the action for each state if it were certain, if the planner has that to hand."""
         return None
 
     def to_content(self) -> dict[str, Any]:

@@ -60,7 +60,7 @@ class ExactFilter:
     def update(
         self, belief: ArrayLike, action: Any, observation: Any, terminated: ArrayLike = False
     ) -> Floats:
-        """The belief after an action, its observation, and the news of whether the episode ended."""
+        """The belief after an action, its observation, and whether the episode ended."""
         actions = action_codes(self.model, action)
         observations = observation_codes(self.model, observation)
         return self._strict_update(self._checked(belief), actions, observations, terminated)

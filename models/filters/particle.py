@@ -6,13 +6,14 @@ that the belief that a planner sees has not yet paid resampling's noise.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
 
 from ..arrays import Array, Bools, Floats, Ints, frozen
-from ..discrete import DiscreteModel, checked_indices
+from ..discrete import DiscreteModel
 from ..draws import KeyedGenerator, Keys, children, derive, stream
 from ..errors import require_count, require_probability
 from ..kernels import specialised
@@ -78,10 +79,8 @@ class ParticleFilter:
         """The belief after an action and its observation, given that the episode goes on."""
         batched = belief.weights.ndim == 2
         if not batched:
-            belief = Particles(*[part[None] for part in belief])
-        if self._numbered:
-            states = checked_indices("state", belief.states, self._numbered.n_states)
-            belief = Particles(states, *belief[1:])
+            states, weights, logs, total, key = belief
+            belief = Particles(states[None], weights[None], logs[None], total[None], key[None])
         return self._strict_update(belief, action_codes(self.model, action), observation, batched)
 
     def blank(self, count: int) -> Particles:
@@ -97,7 +96,7 @@ class ParticleFilter:
         self, beliefs: Beliefs, actions: Ints, observations: Any, keys: Keys, strict: bool = False
     ) -> tuple[Particles, Bools]:
         """See `Filter.advance`."""
-        old = Particles(*beliefs)
+        old = cast(Particles, beliefs)
         shape = (len(actions), self.belief_size)
         if not old.states.shape[:2] == old.weights.shape == old.log_weights.shape == shape:
             raise ValueError(f"Expected particles of shape {shape}; got {old.weights.shape}.")
@@ -106,19 +105,21 @@ class ParticleFilter:
         )
         propagate = self._propagate_compiled if self._numbered else self._propagate_in_numpy
         states = propagate(old.states, ancestors, logs, actions, observations, keys)
-        shifts, lost = kernels.subtract_largest(logs)
-        for b in lost.nonzero()[0]:
+        weights, shifts, lost = kernels.exponents(logs)
+        recovered = np.zeros(len(actions), bool)
+        for b in lost.tolist():
             rng = self._generator.at(derive(keys[b], kernels.RECOVERING))
             fitting = self._recover(old.states[b], old.weights[b], actions[b], observations[b], rng)
             if fitting is None and strict and isinstance(self.model, TabularModel):
                 raise impossible(self.model, actions[b], observations[b])
             if fitting is None:
                 fitting = self._recover(old.states[b], old.weights[b], actions[b], None, rng)
-            states[b], logs[b] = states[b] if fitting is None else fitting, 0.0
+            states[b] = states[b] if fitting is None else fitting
+            logs[b], weights[b], recovered[b] = 0.0, 0.0, True
             self.recoveries += 1
-        weights = np.exp(logs)
+        np.exp(weights, weights)
         running = kernels.normalise(weights, logs, shifts, old.log_likelihood, actions, keys)
-        return Particles(states, weights, logs, *running), lost
+        return Particles(states, weights, logs, *running), recovered
 
     def _strict_update(
         self, beliefs: Particles, actions: Ints, observation: Any, batched: bool
@@ -134,18 +135,22 @@ class ParticleFilter:
             raise ValueError(f"Expected {len(beliefs.key)} observations; got {len(observation)}.")
         actions = spread("action", actions, shape)
         new, _ = self.advance(beliefs, actions, observation, beliefs.key, strict=True)
-        return new if batched else Particles(*[part[0] for part in new])
+        if batched:
+            return new
+        states, weights, logs, total, key = new
+        return Particles(states[0], weights[0], logs[0], total[0], key[0])
 
     def _propagate_compiled(
         self, states: Array, ancestors: Ints, logs: Floats, actions: Ints, readings: Any, keys: Keys
     ) -> Array:
         assert self._numbered is not None
-        states = np.ascontiguousarray(states, np.int64)
+        model, states = self._numbered, np.ascontiguousarray(states, np.int64)
         rest = (ancestors, logs, actions, readings, keys)
         if self._compiled is None:
-            example = frozen(states.view())
-            self._compiled = specialised(kernels.propagate, self._numbered.dynamics, example, *rest)
-        self._compiled(self._numbered.dynamics, states, *rest)
+            given = (model.dynamics, min(model.n_states, 2**63 - 1))
+            code = specialised(kernels.propagate, *given, frozen(states.view()), *rest)
+            self._compiled = partial(code, *given)
+        self._compiled(states, *rest)
         return ancestors
 
     def _propagate_in_numpy(
@@ -156,7 +161,7 @@ class ParticleFilter:
             rng = self._generator.at(derive(keys[b], kernels.MOVING))
             moved.append(self._move(states[b].take(ancestors[b], axis=0), action, rng))
             logs[b] += self._weigh(moved[b], action, readings[b])
-        return np.array(moved)
+        return moved[0][None] if len(moved) == 1 else np.array(moved)
 
     def _sample(self, count: int, key: np.uint64) -> Array:
         return self.model.sample_start(count, self._generator.at(key))[0]

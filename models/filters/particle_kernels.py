@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Floats, Ints
 from ..draws import Keys, derive, uniform
 from ..dynamics import Dynamics
-from ..kernels import kernel, lean_kernel
+from ..kernels import kernel, lean_kernel, summing_kernel
 from ..simulator import SKIPPED, START
-from .resampling import SYSTEMATIC, resample_into
+from .resampling import SYSTEMATIC, resample_into, total_of
 
 RESAMPLING, MOVING, RECOVERING, NEXT_UPDATE = range(4)
 """The children of an update's key."""
+_LEAST_EXPONENT = -700.0
 
 
 @kernel
@@ -36,7 +37,7 @@ def select(
     return ancestors, carried
 
 
-@lean_kernel
+@summing_kernel
 def _is_degenerate(weights: Floats, threshold: float) -> bool:
     squares = 0.0
     for i in range(len(weights)):
@@ -47,6 +48,7 @@ def _is_degenerate(weights: Floats, threshold: float) -> bool:
 @lean_kernel
 def propagate(
     model: Dynamics,
+    n_states: int,
     states: Ints,
     ancestors: Ints,
     log_weights: Floats,
@@ -58,46 +60,67 @@ def propagate(
     for b in range(len(states)):
         key, action, reading = derive(keys[b], MOVING), actions[b], readings[b]
         before, after, logs = states[b], ancestors[b], log_weights[b]
-        for i in range(len(after)):
-            if action == START:
+        if action == START:
+            for i in range(len(after)):
                 after[i] = model.draw_start(derive(key, i))[0]
-            else:
-                after[i] = model.draw_next(before[np.uint64(after[i])], action, derive(key, i))
+        else:
+            for i in range(len(after)):
+                state = before[np.uint64(after[i])]
+                if not 0 <= state < n_states:
+                    raise ValueError("A particle is not one of the model's states.")
+                after[i] = model.draw_next(state, action, derive(key, i))
         for i in range(len(after)):
             evidence = 0.0 if reading == SKIPPED else model.weigh(after[i], action, reading)
             logs[i] += -np.inf if model.ends(after[i]) else evidence
 
 
 @kernel
-def subtract_largest(log_weights: Floats) -> tuple[Floats, Bools]:
-    """Shift each row's largest log weight to 0. Return the shifts, and the rows that have none."""
-    shifts, lost = np.empty(len(log_weights)), np.empty(len(log_weights), np.bool_)
+def exponents(log_weights: Floats) -> tuple[Floats, Floats, Ints]:
+    """Each row less its largest value, those values, and the rows whose weights are all zero.
+
+    Exponents are cut off where they would underflow, since that slows `np.exp` several times.
+    """
+    shifted, shifts = np.empty(log_weights.shape), np.empty(len(log_weights))
+    lost, n_lost = np.empty(len(log_weights), np.int64), 0
     for b in range(len(log_weights)):
-        logs, largest = log_weights[b], -np.inf
+        logs, row = log_weights[b], shifted[b]
+        largest = shifts[b] = _largest(logs)
+        if largest == -np.inf:
+            lost[n_lost], largest = b, 0.0
+            n_lost += 1
         for i in range(len(logs)):
-            largest = logs[i] if logs[i] > largest else largest
-        shifts[b], lost[b] = largest, largest == -np.inf
-        for i in range(0 if lost[b] else len(logs)):
-            logs[i] -= largest
-    return shifts, lost
+            row[i] = _LEAST_EXPONENT if logs[i] - largest < _LEAST_EXPONENT else logs[i] - largest
+    return shifted, shifts, lost[:n_lost]
+
+
+@lean_kernel
+def _largest(values: Floats) -> float:
+    """Four running maxima, so that no comparison waits for the one before."""
+    a = b = c = d = values[-1]
+    quarter = len(values) // 4
+    for i in range(quarter):
+        a, b = max(a, values[i]), max(b, values[i + quarter])
+        c, d = max(c, values[i + 2 * quarter]), max(d, values[i + 3 * quarter])
+    for i in range(4 * quarter, len(values)):
+        a = max(a, values[i])
+    return float(max(a, b, c, d))
 
 
 @kernel
 def normalise(
     weights: Floats, log_weights: Floats, shifts: Floats, so_far: Floats, actions: Ints, keys: Keys
 ) -> tuple[Floats, Keys]:
-    """Scale each row to sum to 1. Return the running log-likelihoods, and the next update's keys."""
+    """Scale each row to sum to 1. Return the running log-likelihoods and the next keys."""
     log_likelihoods, next_keys = np.empty(len(weights)), np.empty(len(weights), np.uint64)
     for b in range(len(weights)):
-        row, logs, total = weights[b], log_weights[b], 0.0
-        for i in range(len(row)):
-            total += row[i]
+        row, logs, total = weights[b], log_weights[b], total_of(weights[b])
         if not 0 < total < np.inf:
             raise ValueError("The model's log-likelihood is NaN or +inf for some particle.")
-        scale, log_total = 1 / total, np.log(total)
+        scale, shift = 1 / total, shifts[b] if shifts[b] > -np.inf else 0.0
+        log_total = np.log(total)
         for i in range(len(row)):
-            row[i] *= scale
-            logs[i] -= log_total
+            row[i] = row[i] * scale if logs[i] - shift > _LEAST_EXPONENT else 0.0
+            logs[i] = logs[i] - shift - log_total
         log_likelihoods[b] = (0.0 if actions[b] == START else so_far[b]) + shifts[b] + log_total
         next_keys[b] = derive(keys[b], NEXT_UPDATE)
     return log_likelihoods, next_keys

@@ -1,4 +1,4 @@
-"""Four ways to draw N particles from N weights. In each, particle i has N * weight copies on average.
+"""Four ways to draw N particles from N weights. Each gives N * weight copies on average.
 
 All four read positions off the cumulative weights. Multinomial positions are independent;
 stratified ones fall one in each of N equal cells; systematic ones also share their offset within
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Floats, Ints
 from ..errors import require_choice
-from ..kernels import kernel, lean_kernel
+from ..kernels import kernel, lean_kernel, summing_kernel
 
 SCHEMES = ("multinomial", "systematic", "stratified", "residual")
 MULTINOMIAL, SYSTEMATIC, STRATIFIED, RESIDUAL = range(4)
@@ -43,7 +43,7 @@ def resample_into(scheme: int, weights: Floats, uniforms: Floats, out: Ints) -> 
         return
     kept = 0
     if scheme == RESIDUAL:
-        total, remainders = _total(weights), np.empty(len(weights))
+        total, remainders = total_of(weights), np.empty(len(weights))
         for i in range(len(weights)):
             expected = weights[i] / total * len(out)
             copies = min(int(expected), len(out) - kept)
@@ -56,9 +56,8 @@ def resample_into(scheme: int, weights: Floats, uniforms: Floats, out: Ints) -> 
         _inverse_cdf(weights, uniforms[kept:], out[kept:])
 
 
-@lean_kernel
-def _total(weights: Floats) -> float:
-    """Summed in order, so that the running sum meets it exactly at the last positive weight."""
+@summing_kernel
+def total_of(weights: Floats) -> float:
     total = 0.0
     for i in range(len(weights)):
         total += weights[i]
@@ -66,19 +65,28 @@ def _total(weights: Floats) -> float:
 
 
 @lean_kernel
+def _last_positive(weights: Floats) -> int:
+    """The particle that takes whatever round-off leaves over."""
+    last = len(weights) - 1
+    while last > 0 and weights[last] == 0:
+        last -= 1
+    return last
+
+
+@lean_kernel
 def _one_in_each_cell(weights: Floats, offsets: Floats, own_offsets: bool, out: Ints) -> None:
-    """Mark the cell where each particle's copies begin, then fill the gaps: no branch to mispredict."""
-    count, total = len(out), _total(weights)
-    scale, running, first = count / total, 0.0, 0
+    """Mark the cell where each particle's copies begin, then fill the gaps, without branching."""
+    count, running, first = len(out), 0.0, 0
+    scale = count / total_of(weights)
     for cell in range(count):
         out[cell] = 0
-    for i in range(len(weights)):
+    for i in range(_last_positive(weights) + 1):
         out[np.uint64(first)] = i
         running += weights[i]
         cell = min(int(running * scale), count - 1)
         offset = offsets[np.uint64(cell if own_offsets else 0)]
         first = cell + (offset < running * scale - cell)
-        if first == count or running >= total:
+        if first == count:
             break
     latest = 0
     for cell in range(count):
@@ -88,10 +96,11 @@ def _one_in_each_cell(weights: Floats, offsets: Floats, own_offsets: bool, out: 
 
 @kernel
 def _inverse_cdf(weights: Floats, uniforms: Floats, out: Ints) -> None:
-    cumulative, total, running = np.empty(len(weights)), _total(weights), 0.0
+    cumulative, total, running = np.empty(len(weights)), total_of(weights), 0.0
     for i in range(len(weights)):
         running += weights[i]
         cumulative[i] = running / total
+    cumulative[_last_positive(weights)] = 1.0
     guide = np.empty(len(weights), np.int64)
     _one_in_each_cell(weights, np.zeros(1), False, guide)
     for draw in range(len(out)):

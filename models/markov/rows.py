@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from ..arrays import Floats, Ints, frozen
 from ..kernels import lean_kernel
 
-_GUIDE_BUDGET = 2**14
+_GUIDE_BUDGET = 2**17
 _MOST_CELLS = 128
 
 

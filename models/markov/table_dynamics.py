@@ -1,13 +1,17 @@
 """The compiled dynamics of a model held as tables."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats, Ints, frozen
 from ..draws import Key, derive, uniform
 from ..dynamics import compile_method
 from .rows import Rows, draw_entry, find_entry
+
+_MOST_DENSE_READINGS = 2**20
 
 
 class TableDynamics(NamedTuple):
@@ -17,6 +21,7 @@ class TableDynamics(NamedTuple):
         moves: row `state * n_actions + action` is the distribution of the next state.
         readings: row `reading_offsets[action] + state` is that of the observation. The last
             offset serves `START`, which is -1.
+        likelihoods: `readings` transposed and dense, with their logarithms, if that is small.
         rewards: one for each entry of `moves`; or, where `reward_starts` is not empty, one for
             each entry of `moves` and each observation that can follow it.
     """
@@ -26,7 +31,8 @@ class TableDynamics(NamedTuple):
     moves: Rows
     readings: Rows
     reading_offsets: Ints
-    log_readings: Floats
+    likelihoods: Floats
+    log_likelihoods: Floats
     rewards: Floats
     reward_starts: Ints
     terminal: Bools
@@ -53,12 +59,17 @@ class TableDynamics(NamedTuple):
         return np.int64(self.moves.outcomes[np.uint64(move)])  # type: ignore[return-value]
 
     def weigh(self, state: int, action: int, observation: int) -> float:
-        entry = find_entry(self.readings, self.reading_offsets[action] + state, observation)
-        return -np.inf if entry < 0 else float(self.log_readings[np.uint64(entry)])
+        if len(self.likelihoods):
+            row = np.uint64(self.reading_offsets[action] + state)
+            return float(self.log_likelihoods[np.uint64(observation), row])
+        return math.log(self.likelihood(state, action, observation))
 
     def likelihood(self, state: int, action: int, observation: int) -> float:
         """P(observation | state reached, action)."""
-        entry = find_entry(self.readings, self.reading_offsets[action] + state, observation)
+        row = self.reading_offsets[action] + state
+        if len(self.likelihoods):
+            return float(self.likelihoods[np.uint64(observation), np.uint64(row)])
+        entry = find_entry(self.readings, row, observation)
         return 0.0 if entry < 0 else float(self.readings.probabilities[np.uint64(entry)])
 
     def ends(self, state: int) -> bool:
@@ -66,3 +77,11 @@ class TableDynamics(NamedTuple):
 
 
 compile_method(TableDynamics.likelihood)
+
+
+def sensor_look_ups(readings: csr_array) -> tuple[Floats, Floats]:
+    """`TableDynamics.likelihoods` and their logarithms, which spare a search for each state."""
+    small = math.prod(readings.shape) <= _MOST_DENSE_READINGS
+    table = np.ascontiguousarray(readings.toarray().T) if small else np.zeros((0, 0))
+    with np.errstate(divide="ignore"):
+        return frozen(table), frozen(np.log(table))
