@@ -1,0 +1,88 @@
+"""One suite, run over every registered id. Warnings are errors."""
+
+import copy
+import subprocess
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.env_checker import check_env as sb3_check_env
+
+from beliefgym.envs.registry import WORLDS
+
+
+@pytest.fixture(params=WORLDS)
+def recipe(request):
+    own = {"model": gym.make("beliefgym/Tiger-v0").unwrapped.model}
+    return {"id": f"beliefgym/{request.param}", **(own if request.param == "POMDP-v0" else {})}
+
+
+def test_both_libraries_accept_it(recipe):
+    check_env(gym.make(**recipe).unwrapped)
+    sb3_check_env(gym.make(**recipe))
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_the_native_batch_plays_what_separate_envs_play(recipe, mode):
+    options = {"num_envs": 3, "max_episode_steps": 9, "reveal_state": True, **recipe}
+    native = gym.make_vec(**options, autoreset_mode=mode)
+    separate = gym.make_vec(
+        **options, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}
+    )
+    assert native.metadata["autoreset_mode"] is mode
+    np.testing.assert_allclose(native.reset(seed=5)[0], separate.reset(seed=5)[0], atol=1e-5)
+    for actions in np.random.default_rng(0).integers(native.single_action_space.n, size=(50, 3)):
+        (*ours, info), (*theirs, their_info) = native.step(actions), separate.step(actions)
+        for mine, other in zip(ours, theirs, strict=True):
+            np.testing.assert_allclose(mine, other, atol=1e-5)
+        assert ours[0] in native.observation_space
+        np.testing.assert_array_equal(info["state"], their_info["state"])
+        for i in np.flatnonzero(their_info.get("_final_obs", [])):
+            np.testing.assert_allclose(info["final_obs"][i], their_info["final_obs"][i], atol=1e-5)
+
+
+def test_observations_are_never_overwritten(recipe):
+    for env in (gym.make(**recipe), gym.make_vec(**recipe, num_envs=2)):
+        env.action_space.seed(0)
+        kept = [env.reset(seed=0), env.step(env.action_space.sample())]
+        copies = copy.deepcopy(kept)
+        env.step(env.action_space.sample())
+        env.reset()
+        assert data_equivalence(kept, copies)
+
+
+def test_the_state_is_hidden_unless_asked_for(recipe):
+    env = gym.make(**recipe)
+    assert env.reset(seed=0)[1] == env.step(np.array(0))[4] == {}
+    assert "state" in gym.make(**recipe, reveal_state=True).reset(seed=0)[1]
+
+
+def test_a_copy_goes_on_alike(recipe):
+    env = gym.make(**recipe)
+    env.reset(seed=1)
+    twin = copy.deepcopy(env)
+    assert data_equivalence([env.step(0), env.reset()], [twin.step(0), twin.reset()])
+
+
+@pytest.mark.parametrize("action", [-1, 99, 0.5, "left", None, np.array([0, 1])])
+def test_illegal_actions_are_refused(recipe, action):
+    env = gym.make(**recipe)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="Illegal action"):
+        env.step(action)
+
+
+def test_seeded_resets_repeat_in_another_process():
+    program = (
+        "import gymnasium as gym\n"
+        "env = gym.make('beliefgym:beliefgym/TemperatureTracker-v0')\n"
+        "seen = [env.reset(seed=3)[0], *(env.reset()[0] for _ in range(12))]\n"
+    )
+    here = {}
+    exec(program, here)
+    there = subprocess.check_output([sys.executable, "-c", program + "print(seen)"], text=True)
+    assert there.strip() == str(here["seen"])
+    assert len(set(here["seen"])) > 3

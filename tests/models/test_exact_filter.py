@@ -1,0 +1,86 @@
+import itertools
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from beliefgym.models import POMDP, ExactFilter, ImpossibleEvidenceError
+
+
+def world(name, **parameters):
+    return gym.make(f"beliefgym/{name}-v0", **parameters).unwrapped.model
+
+
+def test_the_robots_worked_example():
+    model = world("NoisyRobot")
+    exact = ExactFilter(model)
+    belief = exact.update(exact.start(), "right", "1")
+    np.testing.assert_allclose(belief, [0, 0.013514, 0.013514, 0.972973, 0], atol=1e-6)
+    predicted = [0.003378, 0.006757, 0.253378, 0.25, 0.486486]
+    np.testing.assert_allclose(exact.predict(belief, 1), predicted, atol=1e-6)
+    np.testing.assert_allclose(belief @ model.rewards, [0.709459, 1.209459], atol=1e-6)
+
+
+def test_one_listen_to_the_tiger():
+    exact = ExactFilter(world("Tiger"))
+    np.testing.assert_allclose(exact.update(exact.start(2), "listen", "hear-left"), [0.85, 0.15])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_whole_episodes_agree_with_enumerating_every_path(seed):
+    rng = np.random.default_rng(seed)
+    moves, sensor = rng.dirichlet(np.ones(4), (2, 4)), rng.dirichlet(np.ones(3), (2, 4))
+    first, start = rng.dirichlet(np.ones(3), 4), np.append(rng.dirichlet(np.ones(3)), 0)
+    exact = ExactFilter(POMDP(moves, sensor, np.zeros((4, 2)), 0.9, start, first, terminal=[3]))
+    actions, seen, ended = rng.integers(2, size=4), rng.integers(3, size=5).tolist(), bool(seed % 2)
+    seen[2] = None
+
+    paths = np.array(list(itertools.product(range(4), repeat=5)))
+    weights = start[paths[:, 0]] * first[paths[:, 0], seen[0]]
+    for t, action in enumerate(actions, 1):
+        weights *= moves[action, paths[:, t - 1], paths[:, t]]
+        weights *= 1 if seen[t] is None else sensor[action, paths[:, t], seen[t]]
+        weights *= (paths[:, t] == 3) == (ended and t == 4)
+    marginals = [np.bincount(states, weights, 4) / weights.sum() for states in paths.T]
+
+    np.testing.assert_allclose(exact.smooth(actions, seen, ended), marginals, atol=1e-12)
+    np.testing.assert_allclose(exact.beliefs(actions, seen, ended)[-1], marginals[-1], atol=1e-12)
+    np.testing.assert_array_equal(
+        exact.most_likely_path(actions, seen, ended), paths[weights.argmax()]
+    )
+    assert exact.log_likelihood(actions, seen, ended) == pytest.approx(np.log(weights.sum()))
+
+
+def test_a_batch_equals_its_members():
+    exact, rng = ExactFilter(world("SlipperyGridFog")), np.random.default_rng(0)
+    actions, seen = rng.integers(4, size=(3, 6)), rng.integers(16, size=(3, 7))
+    batch = exact.start(seen[:, 0])
+    for t in range(6):
+        batch = exact.update(batch, actions[:, t], seen[:, t + 1])
+    np.testing.assert_allclose(batch, exact.beliefs(actions, seen)[:, -1])
+    singly = [exact.log_likelihood(*episode) for episode in zip(actions, seen, strict=True)]
+    np.testing.assert_allclose(exact.log_likelihood(actions, seen), singly)
+    assert not batch[:, exact.model.terminal].any()
+
+
+def test_long_episodes_do_not_underflow():
+    exact, seen = ExactFilter(world("TemperatureTracker")), np.arange(20_000) * 7 % 11
+    np.testing.assert_allclose(exact.smooth(np.zeros(20_000, int), seen).sum(axis=1), 1)
+    assert -np.inf < exact.log_likelihood(np.zeros(20_000, int), seen) < -50_000
+
+
+def test_impossible_evidence_and_bad_input_raise():
+    exact = ExactFilter(world("NoisyRobot", accuracy=1.0))
+    with pytest.raises(ImpossibleEvidenceError, match="Observation 0 after action 'right'"):
+        exact.update(exact.start(2), 1, 0)
+    with pytest.raises(ImpossibleEvidenceError, match="Step 2"):
+        exact.smooth([1, 1], [2, 3, 0])
+    for arguments, message in [
+        ((exact.start(), 2, 0), "Illegal action 2"),
+        ((exact.start(), 0, 5), "Illegal observation 5"),
+        ((exact.start(), "up", 0), "Unknown action 'up'"),
+        (([0.5, 0.5], 0, 0), "5 states"),
+        (([np.nan] * 5, 0, 0), "sum to 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            exact.update(*arguments)

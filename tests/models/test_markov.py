@@ -1,0 +1,173 @@
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy.sparse import csr_array, eye_array
+from scipy.stats import chisquare
+
+from beliefgym.agents import solve_mdp
+from beliefgym.models import MDP, POMDP
+from beliefgym.models.files import atomic_path, write_archive
+
+T = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]]
+SENSOR = [[0.9, 0.1], [0.2, 0.8]]
+R = [[5, 10], [-1, 2]]
+
+
+def sparse_rows(rng, *shape):
+    rows = rng.random(shape) * (rng.random(shape) < 0.6)
+    rows[..., 0] += rows.sum(axis=-1) == 0
+    return rows / rows.sum(axis=-1, keepdims=True)
+
+
+def random_tables(seed):
+    rng = np.random.default_rng(seed)
+    a, s, o = rng.integers(2, 6, size=3)
+    return sparse_rows(rng, a, s, s), sparse_rows(rng, a, s, o), rng.normal(size=(a, s, s, o))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_reward_layout_gives_its_mean(seed):
+    moves, sensor, paid = random_tables(seed)
+    by_move = np.einsum("ato,asto->ast", sensor, paid)
+    expected = np.einsum("ast,ast->sa", moves, by_move)
+    layouts = (paid, by_move, [csr_array(m) for m in by_move], expected, lambda *i: paid[i])
+    for rewards in layouts:
+        model = POMDP([csr_array(m) for m in moves], sensor, rewards)
+        np.testing.assert_allclose(model.rewards, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_steps_follow_the_tables_and_pay_the_sampled_reward(seed):
+    moves, sensor, paid = random_tables(seed)
+    step = POMDP(moves, sensor, paid).sample_step(np.ones(40_000, int), 1, np.random.default_rng(0))
+    np.testing.assert_array_equal(step.rewards, paid[1, 1, step.states, step.observations])
+    joint, counts = moves[1, 1][:, None] * sensor[1], np.zeros(sensor[1].shape)
+    np.add.at(counts, (step.states, step.observations), 1)
+    assert not counts[joint == 0].any()
+    if np.count_nonzero(joint) > 1:
+        assert chisquare(counts[joint > 0], 40_000 * joint[joint > 0]).pvalue > 1e-4
+
+
+def test_a_large_sparse_sensor_gives_the_same_likelihoods():
+    rng = np.random.default_rng(0)
+    sensor = sparse_rows(rng, 1100, 1100)
+    model = POMDP([eye_array(1100)], sensor, np.zeros((1100, 1)))
+    for observation in (0, 7, 1099):
+        logs = model.log_likelihood(np.arange(1100), 0, observation)
+        np.testing.assert_allclose(np.exp(logs), sensor[:, observation])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_saving_loses_nothing(seed, tmp_path):
+    moves, sensor, paid = random_tables(seed)
+    names = [f"état {i}" for i in range(moves.shape[1])]
+    model = POMDP(moves, sensor, paid, 0.9, 0, sensor[0], ["état 1"], state_names=names)
+    model.save(tmp_path / "model")
+    for copy in (POMDP.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert copy == model
+        assert copy.state_names == tuple(names)
+        assert copy.terminal.nonzero()[0].tolist() == [1]
+        np.testing.assert_array_equal(copy.transition_table.data, model.transition_table.data)
+        np.testing.assert_array_equal(copy.outcome_rewards, model.outcome_rewards)
+        np.testing.assert_allclose(copy.first_observation.toarray(), sensor[0])
+    assert model.replace(discount=0.5) != model
+
+
+def test_files_of_the_wrong_kind_are_refused(tmp_path):
+    path = tmp_path / "file"
+    MDP(T, R).save(path)
+    with pytest.raises(ValueError, match="not a POMDP"):
+        POMDP.load(path)
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(ValueError, match="damaged"):
+        MDP.load(path)
+    write_archive(path, "agent", {})
+    with pytest.raises(ValueError, match="holds a saved agent"):
+        MDP.load(path)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    path = tmp_path / "kept.txt"
+    path.write_text("old")
+
+    def fail():
+        with atomic_path(path) as scratch:
+            scratch.write_text("new")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fail()
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("kept.txt", "old")]
+
+
+def test_models_are_immutable_and_own_their_data():
+    given = [csr_array(np.array(matrix, float)) for matrix in T]
+    model = MDP(given, R)
+    given[0].data[:] = 0
+    assert model.transitions[0][0, 0] == 0.5
+    with pytest.raises(AttributeError, match="immutable"):
+        model.discount = 0.5
+    for array in (model.rewards, model.start, model.transitions[0].data, model.terminal):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 1
+
+
+def test_rounded_rows_are_rescaled():
+    model = MDP([np.full((3, 3), 0.333333)], np.zeros((3, 1)))
+    np.testing.assert_allclose(model.transitions[0].toarray(), 1 / 3, rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"transitions": [T[0], [[0, 1], [0.1, 0.8]]]}, "action 'go' and state 'b' sums to 0.9"),
+        ({"transitions": [T[0], [[np.nan, 1], [0, 1]]]}, "state 'a' holds nan"),
+        ({"transitions": [T[0], [[-1, 2], [0, 1]]]}, "holds -1"),
+        ({"transitions": T[0]}, r"shape \(actions, states, states\)"),
+        ({"transitions": [[[1], [1, 0]]]}, "rectangular"),
+        ({"observations": [[1, 0], [0.5, 0.4]]}, "observation row .* state 'b' sums to 0.9"),
+        ({"observations": np.eye(3)}, "observations must have shape"),
+        ({"first_observation": np.eye(3)}, "first observation must have shape"),
+        ({"rewards": [[1, np.inf], [0, 0]]}, r"finite; got inf at index \(0, 1\)"),
+        ({"rewards": [1, 2]}, "rewards must have shape"),
+        ({"discount": 1.5}, "discount must be"),
+        ({"start": [0.5, 0.6]}, "start sums to 1.1"),
+        ({"start": "b", "terminal": ["b"]}, "terminal state 'b'"),
+        ({"terminal": ["c"]}, "Unknown state 'c'"),
+        ({"terminal": [2]}, "Illegal state 2"),
+        ({"state_names": "aa"}, "'a' is used twice"),
+    ],
+)
+def test_bad_input_is_named(changes, message):
+    good = {"transitions": T, "observations": SENSOR, "rewards": R}
+    with pytest.raises(ValueError, match=message):
+        POMDP(**good | {"state_names": "ab", "action_names": ["stay", "go"]} | changes)
+
+
+@pytest.mark.parametrize(
+    ("name", "discount", "value"),
+    [
+        ("FrozenLake-v1", 0.99, 0.542026),
+        ("FrozenLake-v1", 1.0, 0.823529),
+        ("CliffWalking-v1", 0.99, -12.247898),
+        ("Taxi-v4", 1.0, 7.93),
+    ],
+)
+def test_toy_text_worlds_have_their_known_values(name, discount, value):
+    env = gym.make(name)
+    model = MDP.from_env(env, discount)
+    assert model.n_states == env.observation_space.n
+    assert model.start @ solve_mdp(model, 1e-8).values == pytest.approx(value, abs=1e-6)
+
+
+def test_an_ending_in_a_state_that_also_goes_on_gets_its_own_state():
+    class Table:
+        unwrapped = property(lambda self: self)
+        initial_state_distrib = (1.0, 0.0)
+        P = {0: {0: [(1.0, 1, 1.0, False)]}, 1: {0: [(0.5, 1, 1.0, True), (0.5, 1, 1.0, False)]}}  # noqa: RUF012
+
+    assert solve_mdp(MDP.from_env(Table(), 1.0)).values == pytest.approx([3, 2, 0])
+    with pytest.raises(ValueError, match="no toy-text"):
+        MDP.from_env(gym.make("CartPole-v1"))

@@ -1,0 +1,48 @@
+"""Runs the code in the README, the docs and examples/, and checks the manual's links."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+
+
+def code_blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def run(script, *arguments, monkeypatch, folder):
+    monkeypatch.chdir(folder)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "argv", [str(script), *arguments])
+    runpy.run_path(str(script), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=lambda page: page.name)
+def test_a_pages_code_runs(page, tmp_path, monkeypatch, capsys):
+    """A `print(...)  # prints text` line must print that text."""
+    script = tmp_path / "page.py"
+    script.write_text("\n".join(code_blocks(page)), encoding="utf-8")
+    run(script, monkeypatch=monkeypatch, folder=tmp_path)
+    printed = capsys.readouterr().out
+    for promised in re.findall(r"^print\(.*\) +# prints (.*)$", script.read_text("utf-8"), re.M):
+        assert promised in printed
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+def test_an_example_runs_and_reports(example, tmp_path, monkeypatch, capsys):
+    quick = ["--quick"] if "--quick" in example.read_text(encoding="utf-8") else []
+    run(example, *quick, monkeypatch=monkeypatch, folder=tmp_path)
+    assert re.search(r"\d", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert not [target for target in targets if not (page.parent / target).exists()]
