@@ -5,3 +5,4 @@ from .agents.comparison.compare import compare as compare
 from .agents.evaluation import evaluate as evaluate
 from .agents.factory import load_agent as load_agent
 from .agents.factory import make_agent as make_agent
+from .agents.watching import record_episode as record_episode

@@ -1,8 +1,12 @@
 from .base import Agent as Agent
 from .belief_agent import BeliefAgent as BeliefAgent
+from .comparison.compare import run_study as run_study
 from .evaluation import Evaluation as Evaluation
 from .mdp.solve import MDPSolution as MDPSolution
 from .mdp.solve import solve_mdp as solve_mdp
 from .planners.planner import Planner as Planner
 from .planners.planner import Situation as Situation
+from .pointbased.policy import POMDPPolicy as POMDPPolicy
+from .pointbased.solve import POMDPSolution as POMDPSolution
 from .pointbased.solve import solve_pomdp as solve_pomdp
+from .reference import reference_values as reference_values

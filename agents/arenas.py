@@ -8,10 +8,11 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from gymnasium.vector.utils import batch_space, iterate
 
 from ..envs.inspection import layers, make_env, native_vector, time_limit_of
 from ..envs.model_env import ModelEnv
+from ..envs.spaces import stack
 from ..envs.vector_env import ModelVectorEnv
 from ..models.arrays import Array, Bools, Floats
 from ..models.simulator import Simulator
@@ -99,7 +100,7 @@ class _SeparateEnvs:
     def reset(self, seed: int) -> Any:
         self._latest = [env.reset(seed=seed + i)[0] for i, env in enumerate(self._envs)]
         self._steps = 0
-        return self._batched()
+        return stack(self._space, self._latest)
 
     def step(self, actions: Any, live: Bools) -> tuple[Any, Floats, Bools, Bools]:
         rewards, flags = np.zeros(self.size), np.zeros((2, self.size), bool)
@@ -108,12 +109,12 @@ class _SeparateEnvs:
                 self._latest[i], rewards[i], *flags[:, i], _ = self._envs[i].step(action)
         self._steps += 1
         # The evaluation keeps the horizon itself, which may lie past the env's own limit.
-        return self._batched(), rewards, flags[0], flags[1] & (self._steps < self._limit)
-
-    def _batched(self) -> Any:
-        if isinstance(self._space, gym.spaces.Discrete | gym.spaces.Box):
-            return np.array(self._latest, self._space.dtype)
-        return concatenate(self._space, self._latest, create_empty_array(self._space, self.size))
+        return (
+            stack(self._space, self._latest),
+            rewards,
+            flags[0],
+            flags[1] & (self._steps < self._limit),
+        )
 
     def states(self) -> Array | None:
         inner = [list(layers(env))[-1] for env in self._envs]

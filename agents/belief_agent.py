@@ -50,7 +50,8 @@ def make_filter(model: Simulator, filter: str | None = None, **particle_options:
 
 
 class BeliefAgent(Agent):
-    """
+    """Updates its belief with each observation, then takes the action that the planner prefers.
+
     Args:
         planner: a planner's name or class; by default, the agent's own name.
         model: what the agent believes the world to be; by default, the env's true model.
@@ -111,10 +112,12 @@ class BeliefAgent(Agent):
     def act_on_codes(self, observations: Array, state: State, starts: Bools) -> tuple[Array, State]:
         """`act`, given the model's own observations: if numbered, int64, in range or `SKIPPED`."""
         n_actions = len(self.model.action_names)
-        keys, filter_keys, planner_keys, steps, previous = _tick(*state[:3], starts, n_actions)
+        keys, filter_keys, planner_keys, steps, previous = _tick(
+            state[0], state[1], state[2], starts, n_actions
+        )
         beliefs = self.filter.assemble(state[_OWN_ARRAYS:])
         beliefs, recovered = self.filter.advance(beliefs, previous, observations, filter_keys)
-        self.recoveries += np.count_nonzero(recovered)
+        self.recoveries += int(np.count_nonzero(recovered))
         memory = state[3].copy()
         memory[starts] = None
         situation = Situation(beliefs, planner_keys, steps, previous, observations, memory)

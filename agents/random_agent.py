@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import concatenate, create_empty_array
 
+from ..envs.spaces import stack
 from ..models.arrays import Array, Bools
 from ..models.draws import Keys, derive_each, uniforms
 from .base import Agent, State
@@ -30,5 +30,4 @@ class RandomAgent(Agent):
         for key in keys.tolist():
             space.seed(key)
             samples.append(space.sample())
-        actions: Any = concatenate(space, samples, create_empty_array(space, len(keys)))
-        return actions, (keys,)
+        return stack(space, samples), (keys,)

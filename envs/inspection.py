@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from ..models.discrete import DiscreteModel
@@ -20,6 +21,7 @@ from .vector_env import ModelVectorEnv
 from .world import World
 
 DEFAULT_DISCOUNT = 0.99
+_MAKES_OWN = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 
 
 def make_env(source: PathLike | Simulator, **parameters: Any) -> gym.Env[Any, Any]:
@@ -43,7 +45,7 @@ def _make_registered(name: str, parameters: dict[str, Any]) -> gym.Env[Any, Any]
 
 def single_spaces(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
     """The observation and action spaces of one env, also where `env` is a batch."""
-    if isinstance(env, gym.vector.VectorEnv):
+    if isinstance(env, VectorEnv):
         return env.single_observation_space, env.single_action_space
     return env.observation_space, env.action_space
 
@@ -89,7 +91,7 @@ def visible_model(env: Any, user: str, model: Simulator | None = None) -> Simula
 def is_unaltered(env: Any) -> bool:
     """Whether no wrapper but `gym.make`'s own stands between the agent and the model."""
     *wrappers, _ = layers(env)
-    return all(type(each) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) for each in wrappers)
+    return all(type(each) in _MAKES_OWN for each in wrappers)
 
 
 def discount_of(env: Any) -> float:
@@ -109,10 +111,19 @@ def time_limit_of(env: Any) -> int | None:
     return min((int(limit) for limit in limits if limit), default=None)
 
 
-def native_vector(env: Any, num_envs: int, **options: Any) -> ModelVectorEnv | None:
-    """A compiled batch of envs that play as `env` does; None if it is not ours, or is wrapped."""
-    *_, inner = layers(env)
-    if type(inner) not in (ModelEnv, ModelVectorEnv) or not is_unaltered(env):
+def native_vector(env: Any, num_envs: int, **options: Any) -> VectorEnv[Any, Any, Any] | None:
+    """A compiled batch of envs that play as `env` does, if it is ours and its wrappers allow.
+
+    A wrapper allows it by having `batched(vector_env)`, which wraps a batch in the same way.
+    """
+    *wrappers, inner = layers(env)
+    altering = [each for each in reversed(wrappers) if type(each) not in _MAKES_OWN]
+    if type(inner) not in (ModelEnv, ModelVectorEnv):
+        return None
+    if not all(hasattr(type(each), "batched") for each in altering):
         return None
     options = {"max_episode_steps": time_limit_of(env)} | options
-    return ModelVectorEnv(inner.world, num_envs, **options)
+    envs: VectorEnv[Any, Any, Any] = ModelVectorEnv(inner.world, num_envs, **options)
+    for wrapper in altering:
+        envs = wrapper.batched(envs)
+    return envs

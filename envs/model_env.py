@@ -21,7 +21,8 @@ RENDER_METADATA: dict[str, Any] = {"render_modes": ["human", "rgb_array", "ansi"
 
 
 class ModelEnv(gym.Env[Any, Any]):
-    """
+    """Plays one episode at a time.
+
     Args:
         world: a `World`, or "module:function" for its builder, which is given `parameters`.
         reveal_state: put the hidden state in `info["state"]`.

@@ -1,20 +1,21 @@
 """Between a model's numbered observations and Gymnasium's spaces."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ..models.arrays import Array, Ints
-from ..models.discrete import DiscreteModel, checked_indices
+from ..models.discrete import checked_indices
 from .world import World
 
 
 def observation_space_of(world: World) -> Space[Any]:
     """Discrete for one sensor, MultiDiscrete for several, and by default a Box for a simulator."""
-    if isinstance(world.model, DiscreteModel):
-        sizes = world.model.observation_sizes
+    sizes = getattr(world.model, "observation_sizes", None)
+    if sizes is not None:
         return spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(list(sizes))
     if world.observation_space is not None:
         return world.observation_space
@@ -62,6 +63,14 @@ def as_batch(space: Space[Any], observation: Any) -> tuple[Any, int | None]:
     if array.shape[1:] != space.shape:
         raise ValueError(f"An observation of shape {array.shape} does not fit {space}.")
     return array, len(array)
+
+
+def stack(space: Space[Any], items: Sequence[Any]) -> Any:
+    """Observations or actions of one space, as a batch."""
+    if isinstance(space, spaces.Discrete | spaces.Box):
+        return np.array(items, space.dtype)
+    out: Any = create_empty_array(space, len(items))
+    return concatenate(space, items, out)
 
 
 def take(observations: Any, rows: Any) -> Any:

@@ -183,7 +183,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         self._record_starts(self._slots.steps == 0)
 
     def _record_starts(self, started: Bools) -> None:
-        for i in started.nonzero()[0] if self._histories else ():
+        for i in started.nonzero()[0].tolist() if self._histories else ():
             self._histories[i] = [self._moment(i, START, 0.0, False)]
 
     def _moment(self, i: int, action: int, reward: float, terminated: bool) -> Moment:

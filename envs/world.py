@@ -14,7 +14,8 @@ from ..models.simulator import Simulator
 
 @dataclass(frozen=True)
 class World:
-    """
+    """What an env plays and draws.
+
     Attributes:
         picture: the name of the picture that draws it. "belief" suits any model.
         layout: what that picture needs beyond the model, such as a grid's walls.
@@ -45,6 +46,8 @@ class Insight(NamedTuple):
         particles: (N, ...) states, with their (N,) `weights`.
         action_values: (A,).
         policy: (S,), the action that the agent would take if it were sure of each state.
+        probabilities: (A,), a stochastic policy's chance of each action.
+        learned_belief: (K,) probabilities over hidden states of the agent's own.
     """
 
     belief: Floats | None = None
@@ -52,6 +55,8 @@ class Insight(NamedTuple):
     weights: Floats | None = None
     action_values: Floats | None = None
     policy: Array | None = None
+    probabilities: Floats | None = None
+    learned_belief: Floats | None = None
 
 
 def build_world(world: World | str, parameters: Mapping[str, Any]) -> World:

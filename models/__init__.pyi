@@ -1,3 +1,5 @@
+from .bayesnet.dataset import Dataset as Dataset
+from .bayesnet.graph import compare_graphs as compare_graphs
 from .bayesnet.network import BayesNet as BayesNet
 from .bayesnet.parameters import learn_parameters as learn_parameters
 from .bayesnet.structure import learn_structure as learn_structure
@@ -16,4 +18,5 @@ from .rock_sample import RockSample as RockSample
 from .simulator import FunctionModel as FunctionModel
 from .simulator import Simulator as Simulator
 from .simulator import Step as Step
+from .step_model import StepModel as StepModel
 from .tables import read_table as read_table

@@ -72,7 +72,7 @@ class DiscreteModel(Simulator):
         """A hash of the model's whole content."""
 
         def digest(array: Array) -> str:
-            return hashlib.sha256(np.ascontiguousarray(array)).hexdigest()
+            return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
 
         text = json.dumps(pack_model(self), default=digest, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()

@@ -53,6 +53,9 @@ class BeliefObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
         observation, reward, ended, truncated, info = self.env.step(action)
         return self._belief(action, observation, ended), reward, ended, truncated, info
 
+    def batched(self, envs: VectorEnv[Any, Any, Any]) -> VectorEnv[Any, Any, Any]:
+        return _VectorBeliefObservation(envs)
+
     def _belief(self, action: int, observation: Any, ended: bool) -> Array:
         actions, flags = np.array([action], np.int64), np.array([ended], bool)
         belief: Array = self._tracker.follow(actions, np.array([observation]), flags)[0]

@@ -103,4 +103,4 @@ class ObservedFilter:
     def advance(
         self, beliefs: Beliefs, actions: Ints, observations: Array, keys: Keys
     ) -> tuple[Particles, Bools]:
-        return Particles(observations[:, None], *beliefs[1:]), np.zeros(len(keys), bool)  # type: ignore[call-arg]
+        return Particles(observations[:, None], *beliefs[1:]), np.zeros(len(keys), bool)

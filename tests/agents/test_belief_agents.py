@@ -137,7 +137,8 @@ def test_saved_agents_act_alike_in_a_new_process(tmp_path):
         expected.append(evaluate(agent, "SlipperyGridFog", 20).returns.tolist())
     program = (
         "from beliefgym import *\n"
-        "print([evaluate(load_agent(str(i)), 'SlipperyGridFog', 20).returns.tolist() for i in range(4)])"
+        "agents = [load_agent(str(i)) for i in range(4)]\n"
+        "print([evaluate(agent, 'SlipperyGridFog', 20).returns.tolist() for agent in agents])"
     )
     found = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert found.strip() == str(expected)
