@@ -31,7 +31,7 @@ class Inputs(Protocol):
 
 
 class Frames:
-    """The last `count` observations, newest first; with `acted`, each beside the action before it."""
+    """The last `count` observations, newest first; with `acted`, each with the action before."""
 
     def __init__(self, seen: Space[Any], acted: Space[Any] | None = None, count: int = 1) -> None:
         self._seen, self._acted = seen, acted

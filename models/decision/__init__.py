@@ -1,0 +1,1 @@
+"""Dynamic decision networks: worlds whose state and observation are several variables."""

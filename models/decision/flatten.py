@@ -1,0 +1,145 @@
+"""A decision network as one sparse table of transitions and one of observations.
+
+Each joint row is built a variable at a time, following only the entries that are not zero, so the
+work is that of the result.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..arrays import Array, Ints
+from ..bayesnet.dataset import States
+from ..markov.mdp import MDP
+from ..markov.pomdp import POMDP
+from .slices import ACTION, Node, nodes_of, previous
+
+if TYPE_CHECKING:
+    from .network import DecisionNetwork
+
+MAX_ENTRIES = 30_000_000
+_MOST_NAMED = 100_000
+
+Values = Callable[[str], Any]
+"""Gives a parent's value in each of some rows."""
+
+
+def flatten(model: "DecisionNetwork") -> MDP | POMDP:
+    states, sensors, count = model.states, model.sensors, model.n_states
+    actions, first, step = range(model.n_actions), model.first_slice, model.two_slices
+    _require_room(count * model.n_actions)
+    if sensors and model.n_symbols > MAX_ENTRIES:
+        raise _too_large(f"its sensors have {model.n_symbols:,} joint values")
+    joint = partial(_joint, copies=model.n_actions)
+    moves = [
+        joint(nodes_of(step, states), states, count, partial(_before, states, action))
+        for action in actions
+    ]
+    start = _joint(nodes_of(first, states), states, 1, partial(_before, states, 0))
+    ending = _look_up(model.ending, partial(digits, states, np.arange(count)))
+    arguments: dict[str, Any] = {
+        "transitions": moves,
+        "rewards": [_rewards(model, action, table) for action, table in enumerate(moves)],
+        "discount": model.discount,
+        "start": start.toarray()[0],
+        "terminal": np.broadcast_to(ending, count),
+        "state_names": _joint_names(states),
+        "action_names": model.action_names,
+    }
+    if not sensors:
+        return MDP(**arguments)
+    *readings, at_reset = (
+        joint(nodes_of(net, sensors), sensors, count, partial(_reached, states, action))
+        for net, action in (*product([step], actions), (first, 0))
+    )
+    names = _joint_names(sensors)
+    return POMDP(
+        observations=readings, first_observation=at_reset, observation_names=names, **arguments
+    )
+
+
+def digits(variables: States, codes: Ints, name: str) -> Ints:
+    """The value of one variable in each joint code."""
+    return codes // _stride(variables, name) % len(variables[name])
+
+
+def _stride(variables: States, name: str) -> int:
+    sizes = [len(own) for own in variables.values()]
+    return math.prod(sizes[list(variables).index(name) + 1 :])
+
+
+def _before(states: States, action: int, codes: Ints, parent: str) -> Any:
+    earlier = {previous(name): own for name, own in states.items()}
+    return action if parent == ACTION else digits(earlier, codes, parent)
+
+
+def _reached(states: States, action: int, codes: Ints, parent: str) -> Any:
+    return action if parent == ACTION else digits(states, codes, parent)
+
+
+def _look_up(node: Node, values: Values) -> Array:
+    return np.asarray(node.table[tuple(map(values, node.parents))])
+
+
+def _joint(
+    nodes: Mapping[str, Node],
+    variables: States,
+    count: int,
+    given: Callable[[Ints, str], Any],
+    copies: int = 1,
+) -> csr_array:
+    """(count, joint codes): the product of the nodes. `given(rows, parent)` has the other parents.
+
+    `copies` such tables must fit within the limit.
+    """
+    rows, codes, chances = np.arange(count), np.zeros(count, np.int64), np.ones(count)
+    for name, (parents, table) in nodes.items():
+        own = csr_array(table.reshape(-1, table.shape[-1]))
+        picked = np.zeros(len(rows), np.int64)
+        for parent, size in zip(parents, table.shape, strict=False):
+            value = digits(variables, codes, parent) if parent in variables else given(rows, parent)
+            picked = picked * size + value
+        lengths = np.diff(own.indptr)[picked]
+        _require_room(int(lengths.sum()) * copies)
+        branches = own[picked]
+        rows, codes, chances = (each.repeat(lengths) for each in (rows, codes, chances))
+        codes += branches.indices.astype(np.int64) * _stride(variables, name)
+        chances *= branches.data
+    return csr_array((chances, (rows, codes)), (count, math.prod(map(len, variables.values()))))
+
+
+def _rewards(model: "DecisionNetwork", action: int, moves: csr_array) -> csr_array:
+    rows, reached = moves.tocoo().coords
+
+    def values(parent: str) -> Any:
+        if parent in model.states:
+            return digits(model.states, reached, parent)
+        return _before(model.states, action, rows, parent)
+
+    paid = sum((_look_up(node, values) for node in model.utilities.values()), np.zeros(moves.nnz))
+    return csr_array((paid, moves.indices, moves.indptr), moves.shape)
+
+
+def _joint_names(variables: States) -> list[str] | None:
+    """The values joined by commas, unless they are too many or that would make two alike."""
+    if math.prod(map(len, variables.values())) > _MOST_NAMED:
+        return None
+    names = list(map(",".join, product(*variables.values())))
+    return names if len(set(names)) == len(names) else None
+
+
+def _require_room(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise _too_large(f"it needs {entries:,} entries or more")
+
+
+def _too_large(reason: str) -> ValueError:
+    return ValueError(
+        f"This network is too large to flatten: {reason}, and the limit is {MAX_ENTRIES:,}. "
+        "The env, the particle filter and pomcp with leaves=rollout need no tables."
+    )

@@ -1,0 +1,202 @@
+"""A dynamic decision network: a Bayes net over two slices of time, with a decision and utilities.
+
+The state x and the observation e are each several variables, and every variable has a small table:
+
+    P(x' | x, a) = product over i of P(x'_i | its parents among x, a and x')
+    P(e | x', a) = product over j of P(e_j | its parents among x', a and e)
+    R(x, a, x')  = sum over k of U_k(its parents among x, a and x')
+
+A state's number is the C-order index of its variables' values, and so is an observation's.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats, Ints
+from ..bayesnet.dataset import States, StateSpec, named_states, require_distinct
+from ..bayesnet.graph import Arc
+from ..bayesnet.network import BayesNet
+from ..discrete import DiscreteModel, checked_indices
+from ..errors import require_count
+from ..files import PathLike
+from ..filters.beliefs import Particles
+from ..markov.mdp import MDP
+from ..markov.pomdp import POMDP
+from ..markov.validation import checked_discount, dense
+from . import slices
+from .compiled import MAX_BITS, NetworkDynamics, bits_needed, compile_network
+from .flatten import digits, flatten
+from .slices import ACTION, Given, Node, previous
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["ACTION", "DecisionNetwork", "previous"]
+
+
+class DecisionNetwork(DiscreteModel):
+    """A validated, immutable factored POMDP.
+
+    Each table is given as `(parents, array)`, with one axis for each parent and, if it holds
+    probabilities, a last one for the variable itself. A parent is "x" for a variable of the same
+    slice, "previous x" for a state variable before the step, or "action".
+
+    Args:
+        states: each state variable's values, as names or as their number.
+        sensors: the same for the sensors. With none, the state is observed.
+        actions: their names, or their number.
+        step: a table for every state variable and sensor.
+        start: the tables at reset. A state variable that is left out is uniform. A sensor that is
+            left out keeps its table from `step`, which must then ignore the action.
+        utilities: tables whose sum is the reward of a step.
+        ending: truth values over some state variables; entering a true one ends the episode.
+
+    Attributes:
+        first_slice: the `BayesNet` of the state and the sensors at reset.
+        two_slices: that of one step. Its roots, the previous state and the action, are uniform.
+    """
+
+    states: States
+    sensors: States
+    first_slice: BayesNet
+    two_slices: BayesNet
+    utilities: dict[str, Node]
+    ending: Node
+    _discount: float
+
+    def __init__(
+        self,
+        states: StateSpec,
+        sensors: StateSpec,
+        actions: Sequence[object] | int,
+        step: Mapping[str, Given],
+        start: Mapping[str, Given] | None = None,
+        utilities: Mapping[str, Given] | None = None,
+        ending: Given | None = None,
+        discount: float = 0.95,
+    ) -> None:
+        hidden, seen, utilities = named_states(states), named_states(sensors), utilities or {}
+        require_count("The number of state variables", len(hidden))
+        names = [ACTION, *map(previous, hidden), *hidden, *seen, *map(str, utilities)]
+        require_distinct("the names of the network's nodes", names)
+        for what, variables in (("state variables", hidden), ("sensors", seen)):
+            require_count(f"The number of bits in the {what}", bits_needed(variables), 0, MAX_BITS)
+        both = slices.two_slices(hidden, seen, named_states({ACTION: actions})[ACTION], step)
+        first = slices.first_slice(hidden, seen, start or {}, both)
+        causes = {name: own for name, own in both.states.items() if name not in seen}
+        self._set(
+            states=hidden,
+            sensors=seen,
+            first_slice=first,
+            two_slices=both,
+            utilities={
+                str(name): slices.checked_node(name, given, causes)
+                for name, given in utilities.items()
+            },
+            ending=slices.checked_ending(ending, hidden, first),
+            _discount=checked_discount(discount),
+        )
+
+    @property
+    def discount(self) -> float:
+        return self._discount
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        return self.two_slices.states[ACTION]
+
+    @cached_property
+    def n_states(self) -> int:
+        return math.prod(map(len, self.states.values()))
+
+    @cached_property
+    def observation_sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, (self.sensors or self.states).values()))
+
+    @cached_property
+    def dynamics(self) -> NetworkDynamics:
+        return compile_network(self)
+
+    @property
+    def arcs(self) -> list[Arc]:
+        """Every (parent, child) pair of one step, those into utilities included."""
+        paid = [(parent, name) for name, own in self.utilities.items() for parent in own.parents]
+        return self.two_slices.arcs + paid
+
+    def tabulate(self) -> MDP | POMDP:
+        """The same model as a `POMDP` or, with no sensors, an `MDP`. ValueError if too large."""
+        if isinstance(self._flat, str):
+            raise ValueError(self._flat)
+        return self._flat
+
+    @cached_property
+    def _flat(self) -> MDP | POMDP | str:
+        """The tables, or the reason why there are none: that is costly to find out again too."""
+        try:
+            return flatten(self)
+        except ValueError as error:
+            return str(error)
+
+    def write(self, path: PathLike) -> None:
+        """Write the flat model in Cassandra's .pomdp format. `save` keeps the network."""
+        self.tabulate().write(path)
+
+    def decode(self, states: ArrayLike) -> dict[str, Ints]:
+        """The index of each variable's value, in states of any shape."""
+        codes = checked_indices("state", states, self.n_states)
+        return {name: digits(self.states, codes, name) for name in self.states}
+
+    def marginals(self, belief: Particles | ArrayLike) -> dict[str, Floats]:
+        """Each state variable's distribution under (..., S) probabilities, or under particles."""
+        if isinstance(belief, Particles):
+            return {
+                name: belief._replace(states=values).histogram(len(self.states[name]))
+                for name, values in self.decode(belief.states).items()
+            }
+        chances, sizes = dense("A belief", belief), [len(own) for own in self.states.values()]
+        if chances.shape[-1:] != (self.n_states,):
+            raise ValueError(f"A belief holds {self.n_states} numbers; got shape {chances.shape}.")
+        return {
+            name: chances.reshape(*chances.shape[:-1], math.prod(sizes[:i]), sizes[i], -1).sum(
+                axis=(-3, -1)
+            )
+            for i, name in enumerate(self.states)
+        }
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Draw one step, hidden variables dashed, and given a path save it as PNG, SVG or PDF."""
+        from ..bayesnet.drawing import draw_graph
+
+        shapes = {ACTION: "box"} | dict.fromkeys(self.utilities, "diamond")
+        hidden = [*self.states, *map(previous, self.states)] if self.sensors else []
+        names = [*self.two_slices.names, *self.utilities]
+        return draw_graph(names, self.arcs, path, shapes=shapes, hidden=hidden)
+
+    def to_content(self) -> dict[str, Any]:
+        # Lists of pairs, not dicts: the order of the variables is part of the model.
+        variables = self.states | self.sensors
+        return {
+            "states": list(self.states.items()),
+            "sensors": list(self.sensors.items()),
+            "actions": self.action_names,
+            "step": slices.nodes_of(self.two_slices, variables),
+            "start": slices.nodes_of(self.first_slice, variables),
+            "utilities": list(self.utilities.items()),
+            "ending": self.ending,
+            "discount": self.discount,
+        }
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any]) -> Self:
+        listed = {name: dict(content[name]) for name in ("states", "sensors", "utilities")}
+        return cls(**{**content, **listed})
+
+    def __repr__(self) -> str:
+        return (
+            f"DecisionNetwork({len(self.states)} state variables, {self.n_states:,} states, "
+            f"{self.n_actions} actions, {len(self.sensors)} sensors, discount {self.discount:g})"
+        )
