@@ -8,7 +8,6 @@ later statement overrides an earlier one.
 
 import math
 import re
-from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +27,16 @@ _LETTERS = {"transition": "T", "observation": "O"}
 
 def read_pomdp(path: Path) -> POMDP:
     """Read a .pomdp file. A file with no observations is an MDP, and its sensor shows the state."""
-    return _Reader(Source(path)).model()
+    source = Source(path)
+    try:
+        return _Reader(source, in_bulk=True).model()
+    except ValueError:
+        pass  # Reading in bulk keeps no lines, so find the fault one statement at a time.
+    return _Reader(source, in_bulk=False).model()
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, in_bulk: bool) -> None:
         first = _STATEMENT.search(source.text)
         self.source, self.end = source, len(source.text.rstrip())
         self.header = header = Header(source, first.start() if first else self.end)
@@ -41,6 +45,9 @@ class _Reader:
         if header.observations is not None:
             self.axes["O"] = [header.actions, header.states, header.observations]
             self.axes["R"] = [*move, header.observations]
+        self.runs = {
+            letter: _run(letter, len(axes)) for letter, axes in self.axes.items() if in_bulk
+        }
         self.tables = {
             letter: Overrides([axis.size for axis in axes]) for letter, axes in self.axes.items()
         }
@@ -60,23 +67,46 @@ class _Reader:
 
     def _read_statements(self) -> None:
         text = self.source.text
-        for statement, following in pairwise(chain(_STATEMENT.finditer(text), [None])):
-            assert statement is not None
-            letter, indices = statement.groups()
-            offset, start = statement.span()
+        statement = _STATEMENT.search(text)
+        while statement:
+            letter = statement[1]
+            run = letter in self.runs and self.runs[letter].match(text, statement.start())
+            following = _STATEMENT.search(text, (run or statement).end())
             end = following.start() if following else self.end
-            words = indices.replace(":", " ").split()
-            axes = self.axes.get(letter, ())
-            if len(words) > len(axes):
-                raise self.source.error(offset, self._too_many_indices(letter))
-            try:
-                place = list(map(dict.__getitem__, axes, words))
-            except ValueError as problem:
-                raise self.source.error(offset, problem) from None
-            if len(words) == len(axes) and (value := _number(text[start:end])) is not None:
-                self.tables[letter].add(place, value, offset)
+            if run and not text[run.end() : end].strip():
+                self._read_run(letter, run[0], run.start())
+            elif run:
+                raise ValueError("Something follows the run's last number.")
             else:
-                self._read_block(letter, place, offset, (start, end))
+                self._read_statement(statement, end)
+            statement = following
+
+    def _read_run(self, letter: str, text: str, offset: int) -> None:
+        axes, words = self.axes[letter], text.replace(":", " ").split()
+        stride = len(axes) + 2
+        places = np.empty((len(words) // stride, len(axes)), np.intc)
+        for index, axis in enumerate(axes):
+            places[:, index] = np.fromiter(
+                map(axis.__getitem__, words[index + 1 :: stride]), np.intc
+            )
+        values = np.array(words[stride - 1 :: stride], np.float64)
+        if not np.isfinite(values).all():
+            raise ValueError("A number overflows.")
+        self.tables[letter].add_each(places, values, offset)
+
+    def _read_statement(self, statement: re.Match[str], end: int) -> None:
+        (letter, indices), (offset, start) = statement.groups(), statement.span()
+        words, axes = indices.replace(":", " ").split(), self.axes.get(letter, ())
+        if len(words) > len(axes):
+            raise self.source.error(offset, self._too_many_indices(letter))
+        try:
+            place = list(map(dict.__getitem__, axes, words))
+        except ValueError as problem:
+            raise self.source.error(offset, problem) from None
+        if len(words) == len(axes) and (value := _number(self.source.text[start:end])) is not None:
+            self.tables[letter].add(place, value, offset)
+        else:
+            self._read_block(letter, place, offset, (start, end))
 
     def _too_many_indices(self, letter: str) -> str:
         if self.header.observations is None and letter != "T":
@@ -157,6 +187,12 @@ class _Reader:
         rows = places[0] * states + places[1]
         table = csr_array((values, (rows, places[2])), shape=(actions * states, width))
         return [table[action * states : (action + 1) * states] for action in range(actions)]
+
+
+def _run(letter: str, indices: int) -> re.Pattern[str]:
+    """Matches many consecutive statements that each set one entry, as most large files do."""
+    line = letter + r" *+: *+[!-9;-~]++" * indices + r" ++[0-9.eE+-]++\s++"
+    return re.compile(f"(?:{line}){{8,20000}}+")
 
 
 def _number(text: str) -> float | None:

@@ -50,6 +50,10 @@ class Overrides:
         places[:, : len(place)] = place
         for axis, indices in enumerate(rest, len(place)):
             places[:, axis] = indices
+        self.add_each(places, values, source)
+
+    def add_each(self, places: Ints, values: Floats, source: int) -> None:
+        """`add` for each row of `places`, a C-ordered array of C ints."""
         self._places.frombytes(places.tobytes())
         self._values.frombytes(values.tobytes())
         self._sources.extend(array("q", [source]) * len(values))

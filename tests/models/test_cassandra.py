@@ -200,15 +200,18 @@ def test_memory_follows_the_entries_that_survive(read):
 
 def test_damage_gives_a_model_or_a_line_and_nothing_else(read, tmp_path):
     rng = np.random.default_rng(0)
-    random_model(rng, reward_axes=3).write(tmp_path / "clean.pomdp")
+    random_model(rng).write(tmp_path / "clean.pomdp")
     text, messages = (tmp_path / "clean.pomdp").read_text(), []
     for _ in range(400):
         at = rng.integers(len(text))
         junk = rng.choice(["", ":", "*", "-", "\n", "#", "T:", " 9 ", "é", "uniform", "²", "1e999"])
+        damaged = text[:at] + junk + text[at + rng.integers(8) :]
         try:
-            read(text[:at] + junk + text[at + rng.integers(8) :])
+            model = read(damaged)
         except ValueError as error:
             messages.append(str(error))
+        else:  # With tabs, each statement is read by itself and not in bulk.
+            assert model == read(damaged.replace(" ", "\t"))
     assert len(messages) > 250
     assert all(re.search(r"model\.pomdp, line \d+: ", message) for message in messages)
 
