@@ -1,0 +1,158 @@
+"""One agent in an env of its own, a step at a time, with a scene to draw at every step."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+
+from ..envs.inspection import layers, time_limit_of
+from ..envs.model_env import ModelEnv
+from ..envs.rendering.follower import Follower
+from ..envs.rendering.footage import Footage
+from ..envs.rendering.picture import Picture, Scene
+from ..envs.world import Insight, Moment
+from ..envs.wrappers.ica import ICAObservation
+from ..envs.wrappers.mix import MixObservation
+from ..models.arrays import Array
+from ..models.simulator import START
+from .base import Agent
+from .evaluation import DEFAULT_HORIZON, _require_fit, episode_keys, episode_seed
+from .unmixing import UnmixingAgent
+
+
+def drawable_copy(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    """A copy that keeps what a picture needs, whatever render mode the env was made with."""
+    inner = env.unwrapped
+    if type(inner) is ModelEnv:
+        recorded = ModelEnv(inner.world, "rgb_array", inner.reveal_state)
+        recorded.spec = inner.spec
+        return deepcopy(env, {id(inner): recorded})
+    # Windows and clocks cannot be copied. An env makes them again when it next draws.
+    held = (value for value in vars(inner).values() if type(value).__module__.startswith("pygame"))
+    copy = deepcopy(env, {id(value): None for value in held})
+    if "rgb_array" in inner.metadata.get("render_modes", ()):
+        copy.unwrapped.render_mode = "rgb_array"
+    return copy
+
+
+class Playthrough:
+    """Plays the episodes of `evaluate(agent, env, seed=seed)`, in a copy of the env.
+
+    The agent decides as soon as it has seen, so a scene shows the action that comes next.
+
+    Args:
+        agent: any object with SB3's `predict`, or None for a person, who hands `step` the actions.
+    """
+
+    def __init__(
+        self,
+        agent: Any,
+        env: gym.Env[Any, Any],
+        label: str | None = None,
+        seed: int = 0,
+    ) -> None:
+        if agent is not None:
+            _require_fit(agent, env)
+        self.agent, self.label, self._seed = agent, label, seed
+        self.env = drawable_copy(env)
+        self._horizon = time_limit_of(env) or DEFAULT_HORIZON
+        inner = self.env.unwrapped
+        ours = isinstance(inner, ModelEnv) and bool(inner.render_mode)
+        self._follower = Follower(inner.world) if ours and isinstance(inner, ModelEnv) else None
+        self.picture: Picture = self._follower.picture if self._follower else Footage(self.env)
+        space = self.env.action_space
+        self._first_action = int(space.start) if isinstance(space, gym.spaces.Discrete) else None
+        self._traces = _Traces.if_mixed(agent, self.env)
+
+    @property
+    def total(self) -> float:
+        return sum(moment.reward for moment in self.scene.history)
+
+    def reset(self, episode: int = 0) -> None:
+        observation, _ = self.env.reset(seed=episode_seed(self._seed, episode))
+        keys = episode_keys(self._seed, episode, 1)
+        self._state: Any = self.agent.initial_state(keys) if isinstance(self.agent, Agent) else None
+        self._history: list[Moment] = []
+        self._arrive(Moment(START, None, observation, 0.0, False), False)
+
+    def step(self, choice: int | None = None) -> None:
+        """Take the agent's action, or a person's `choice` of one, counted from 0."""
+        if self.scene.over:
+            return
+        shown = self.scene.action if choice is None else choice
+        action = shown if self._first_action is None else shown + self._first_action
+        observation, reward, terminated, truncated, _ = self.env.step(action)
+        self._arrive(Moment(shown, None, observation, float(reward), bool(terminated)), truncated)
+
+    def _arrive(self, moment: Moment, truncated: bool) -> None:
+        self._history.append(moment)
+        over = bool(moment.terminated or truncated or len(self._history) > self._horizon)
+        action, insight = None, Insight()
+        if self.agent is not None and not moment.terminated:
+            action, insight = self._decide(moment.observation)
+        if self._follower:
+            scene = self._follower.scene(self.env.get_wrapper_attr("history"), insight)
+        else:
+            drawn = self.env.render_mode == "rgb_array"
+            scene = Scene(
+                self._history, insight, footage=np.array(self.env.render()) if drawn else None
+            )
+        first = len(self._history) == 1
+        self.scene: Scene = replace(
+            scene,
+            title=self.label,
+            action=None if over else action,
+            over=over,
+            shows_actions=True,
+            signals=self._traces.add(moment.observation, first) if self._traces else {},
+        )
+
+    def _decide(self, observation: Any) -> tuple[Any, Insight]:
+        space, starts = self.env.observation_space, np.array([len(self._history) == 1])
+        batch = concatenate(space, [observation], create_empty_array(space, 1))
+        insight = Insight()
+        if isinstance(self.agent, Agent):
+            actions, self._state = self.agent.act(batch, self._state, starts, True)
+            insight = self.agent.insight(self._state)
+        else:
+            actions, self._state = self.agent.predict(
+                batch, state=self._state, episode_start=starts, deterministic=True
+            )
+        action = next(iterate(batch_space(self.env.action_space, 1), actions))
+        return action if self._first_action is None else int(action) - self._first_action, insight
+
+
+class _Traces:
+    """The mixed channels of an episode, and the sources that ICA finds in them."""
+
+    def __init__(self, agent: Any, env: gym.Env[Any, Any], wrapper: ICAObservation | None) -> None:
+        self._wrapper, self._heading = wrapper, "Unmixed, as the agent sees them"
+        self._rows: list[tuple[Array, Array]] = []
+        if isinstance(agent, UnmixingAgent):
+            self._unmix = agent.unmix
+        elif wrapper is None:
+            self._unmix = ICAObservation(deepcopy(env)).observation
+            self._heading = "Unmixed, which it does not see"
+
+    @classmethod
+    def if_mixed(cls, agent: Any, env: gym.Env[Any, Any]) -> "_Traces | None":
+        wrapper = next((each for each in layers(env) if isinstance(each, ICAObservation)), None)
+        mixes = any(isinstance(each, MixObservation) for each in layers(env))
+        mixed = mixes and isinstance(env.observation_space, gym.spaces.Box)
+        wanted = wrapper or mixed or isinstance(agent, UnmixingAgent)
+        return cls(agent, env, wrapper) if wanted else None
+
+    def add(self, observation: Array, first: bool) -> dict[str, Array]:
+        if first:
+            self._rows = []
+        if self._wrapper is None:
+            mixed, sources = observation, self._unmix(observation)
+        else:
+            mixed = np.asarray(self._wrapper.mixed)
+            sources = self._wrapper.ica.transform(mixed.reshape(1, -1))
+        self._rows.append((np.array(mixed).ravel(), np.ravel(sources)))
+        channels, unmixed = map(np.array, zip(*self._rows, strict=True))
+        return {"Mixed channels": channels, self._heading: unmixed}

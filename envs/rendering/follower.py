@@ -1,0 +1,110 @@
+"""Follows an episode for a picture, and supplies a belief wherever no agent does."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from ...models.discrete import DiscreteModel
+from ...models.draws import children, stream
+from ...models.errors import require_choice
+from ...models.filters.beliefs import Particles
+from ...models.filters.exact import ExactFilter
+from ...models.filters.particle import ParticleFilter
+from ...models.markov.mdp import MDP
+from ...models.markov.tabular import TabularModel
+from ..world import Insight, Moment, World
+from .picture import Scene, WorldPicture, weighted_states
+
+_PICTURES = {
+    "belief": "belief:picture_for",
+    "corridor": "corridor:Corridor",
+    "grid": "grid:Grid",
+    "rocks": "rocks:Rocks",
+    "thermostat": "thermostat:Thermostat",
+    "tracker": "tracker:Tracker",
+}
+_MOST_TABULATED_STATES = 20_000
+
+
+class Follower:
+    def __init__(self, world: World) -> None:
+        require_choice("picture", world.picture, _PICTURES)
+        self.picture: WorldPicture = resolve_name(f"{__package__}.{_PICTURES[world.picture]}")(
+            world
+        )
+        self._model = world.model
+        self._first: Moment | None = None
+
+    def scene(self, history: Sequence[Moment], insight: Insight | None) -> Scene:
+        """The scene at the end of `history`. Steps may be skipped, or asked for again."""
+        if history[0] is not self._first:
+            self._first, self._filtered, self._borrowed = history[0], 0, True
+            self._trail: list[Any] = []
+        step, insight = len(history) - 1, self._checked(insight or Insight())
+        for skipped in range(len(self._trail), step):
+            self._trail.append(self._summary(self._filter_to(history, skipped)))
+        borrowed = insight.belief is None and insight.particles is None
+        if borrowed:
+            own = self._filter_to(history, step)
+            insight = insight._replace(
+                belief=own.belief, particles=own.particles, weights=own.weights
+            )
+        # No agent is asked once the episode has ended, and the legend should not change for that.
+        if not history[-1].terminated:
+            self._borrowed = borrowed
+        self._trail[step:] = [self._summary(insight)]
+        return Scene(
+            history,
+            insight,
+            self._trail,
+            self._borrowed,
+            over=history[-1].terminated,
+            shows_actions=insight.action_values is not None
+            or getattr(insight, "probabilities", None) is not None,
+        )
+
+    def _summary(self, insight: Insight) -> Any:
+        return self.picture.summarise(*weighted_states(insight))
+
+    def _checked(self, insight: Insight) -> Insight:
+        """A belief over another model's states cannot go on this world's map."""
+        count = getattr(self._model, "n_states", None)
+        if insight.belief is not None and np.shape(insight.belief) != (count,):
+            return insight._replace(
+                belief=None, particles=None, policy=None, learned_belief=insight.belief
+            )
+        return insight
+
+    @cached_property
+    def _filter(self) -> ExactFilter | ParticleFilter:
+        model = self._model
+        small = isinstance(model, DiscreteModel) and model.n_states <= _MOST_TABULATED_STATES
+        if small or isinstance(model, TabularModel):
+            try:
+                return ExactFilter(model)
+            except ValueError:
+                pass
+        return ParticleFilter(model, seed=0)
+
+    def _filter_to(self, history: Sequence[Moment], step: int) -> Insight:
+        if isinstance(self._model, MDP):
+            return Insight(particles=np.array([history[step].observation]), weights=np.ones(1))
+        if not self._filtered:
+            self._beliefs: Any = self._filter.blank(1)
+        for index in range(self._filtered, step + 1):
+            self._advance(history[index], index)
+        self._filtered = step + 1
+        if isinstance(self._beliefs, Particles):
+            return Insight(particles=self._beliefs.states[0], weights=self._beliefs.weights[0])
+        return Insight(belief=self._beliefs.probabilities[0])
+
+    def _advance(self, moment: Moment, step: int) -> None:
+        evidence = self._beliefs, np.array([moment.action]), np.array([moment.observation])
+        keys = children(stream(0, "picture"), step, 1)
+        if isinstance(self._filter, ExactFilter):
+            self._beliefs = self._filter.advance(*evidence, keys, np.array([moment.terminated]))[0]
+        elif not moment.terminated:
+            self._beliefs = self._filter.advance(*evidence, keys)[0]

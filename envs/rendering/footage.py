@@ -1,0 +1,41 @@
+"""The picture of another library's env: whatever that env draws, or else its observation."""
+
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+
+from .picture import Picture, Scene, written
+from .style import QUIET, TINT, TITLE, Box
+
+if TYPE_CHECKING:
+    from .canvas import Canvas
+
+# Gymnasium names these actions only in its documentation.
+_ACTION_NAMES = {
+    "FrozenLakeEnv": ("left", "down", "right", "up"),
+    "CliffWalkingEnv": ("up", "right", "down", "left"),
+    "TaxiEnv": ("south", "north", "east", "west", "pick up", "drop off"),
+    "BlackjackEnv": ("stick", "hit"),
+    "CartPoleEnv": ("left", "right"),
+    "MountainCarEnv": ("left", "coast", "right"),
+}
+
+
+class Footage(Picture):
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        inner, space = env.unwrapped, env.action_space
+        self.title = env.spec.id if env.spec else type(inner).__name__
+        if isinstance(space, gym.spaces.Discrete):
+            known = _ACTION_NAMES.get(type(inner).__name__, ())
+            numbers = [str(space.start + action) for action in range(space.n)]
+            self.action_names = known if known and space == inner.action_space else numbers
+
+    def draw(self, canvas: "Canvas", box: Box, scene: Scene) -> None:
+        if scene.footage is not None and scene.reveal:
+            height, width = scene.footage.shape[:2]
+            canvas.image(box.fit(width, height), scene.footage[..., :3], smooth=True)
+            return
+        x, y = box.centre
+        canvas.fill(box, TINT, 6)
+        canvas.text("observation", x, y - 18, colour=QUIET, align=0.5)
+        canvas.text(written(scene.now.observation), x, y + 8, TITLE, align=0.5, room=box.width - 16)

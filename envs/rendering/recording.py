@@ -1,0 +1,114 @@
+"""The frames of an episode, for a file or a notebook."""
+
+import base64
+import io
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ...models.arrays import Array
+from ...models.errors import needs_extra, require_choice
+from ...models.files import PathLike, atomic_path
+
+_PALETTE_FRAMES, _LAST_FRAME_SECONDS = 6, 1.5
+# Browsers slow a GIF down if its frames last under 20 ms.
+_FRAME_RATES = (0.1, 50)
+
+
+def checked_fps(fps: object) -> float:
+    least, most = _FRAME_RATES
+    if not isinstance(fps, Real) or not least <= float(fps) <= most:
+        raise ValueError(f"fps must be a number from {least} to {most}; got {fps!r}.")
+    return float(fps)
+
+
+def checked_format(path: PathLike) -> str:
+    """The path's suffix, if a recording can be saved so. Ask before the work of making one."""
+    suffix = Path(path).suffix.lower()
+    require_choice("recording format", suffix, (".gif", ".mp4", ".png"))
+    if suffix == ".mp4":
+        with needs_extra("video", "An MP4"):
+            import imageio_ffmpeg  # noqa: F401
+    return suffix
+
+
+class Recording:
+    """A sequence of (height, width, 3) frames, kept compressed. A notebook plays it."""
+
+    def __init__(self, frames: Iterable[Array], fps: float) -> None:
+        self.fps = checked_fps(fps)
+        self._frames = [(frame.shape, zlib.compress(frame.tobytes(), 1)) for frame in frames]
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, index: int) -> Array:
+        shape, packed = self._frames[index]
+        return np.frombuffer(bytearray(zlib.decompress(packed)), np.uint8).reshape(shape)
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Recording({len(self)} frames, {self.fps:g} a second)"
+
+    def _repr_html_(self) -> str:
+        data = base64.b64encode(self.gif()).decode()
+        return f'<img alt="An episode" style="max-width: 100%" src="data:image/gif;base64,{data}">'
+
+    def gif(self) -> bytes:
+        """A looping GIF that lingers on its last frame."""
+        palette = self._palette()
+        first, *rest = (
+            Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
+            for frame in self
+        )
+        seconds = [1 / self.fps] * len(rest) + [max(1 / self.fps, _LAST_FRAME_SECONDS)]
+        durations = [round(100 * each) * 10 for each in seconds]
+        file = io.BytesIO()
+        first.save(
+            file,
+            "GIF",
+            save_all=True,
+            append_images=rest,
+            duration=durations,
+            loop=0,
+            optimize=False,
+        )
+        return file.getvalue()
+
+    def _palette(self) -> Image.Image:
+        """One palette for all frames, so that nothing flickers and only changes are stored."""
+        chosen = np.unique(np.linspace(0, len(self) - 1, _PALETTE_FRAMES).astype(int))
+        sample = np.concatenate([self[index][::2, ::2] for index in chosen])
+        return Image.fromarray(sample).quantize(256, Image.Quantize.MEDIANCUT)
+
+    def save(self, path: PathLike) -> None:
+        """Write a .gif or an .mp4, or the last frame as a .png."""
+        suffix = checked_format(path)
+        with atomic_path(path) as scratch:
+            if suffix == ".gif":
+                scratch.write_bytes(self.gif())
+            elif suffix == ".png":
+                Image.fromarray(self[-1]).save(scratch, optimize=True)
+            else:
+                self._write_video(scratch)
+
+    def _write_video(self, path: Path) -> None:
+        import imageio_ffmpeg
+
+        # H.264 needs even sides, and scaling to them would blur the lettering.
+        height, width = (side + side % 2 for side in self[0].shape[:2])
+        writer = imageio_ffmpeg.write_frames(
+            str(path), (width, height), fps=self.fps, quality=8, macro_block_size=2
+        )
+        writer.send(None)
+        with closing(writer):
+            for frame in self:
+                margins = (0, height - frame.shape[0]), (0, width - frame.shape[1]), (0, 0)
+                writer.send(np.pad(frame, margins, mode="edge"))
