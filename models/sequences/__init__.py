@@ -1,0 +1,1 @@
+"""Learning the model of a world from episodes."""
