@@ -6,13 +6,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+from gymnasium.vector.utils import batch_space, iterate
 
 from ..envs.inspection import layers, time_limit_of
 from ..envs.model_env import ModelEnv
 from ..envs.rendering.follower import Follower
 from ..envs.rendering.footage import Footage
 from ..envs.rendering.picture import Picture, Scene
+from ..envs.spaces import stack
 from ..envs.world import Insight, Moment
 from ..envs.wrappers.ica import ICAObservation
 from ..envs.wrappers.mix import MixObservation
@@ -112,7 +113,7 @@ class Playthrough:
 
     def _decide(self, observation: Any) -> tuple[Any, Insight]:
         space, starts = self.env.observation_space, np.array([len(self._history) == 1])
-        batch = concatenate(space, [observation], create_empty_array(space, 1))
+        batch = stack(space, [observation])
         insight = Insight()
         if isinstance(self.agent, Agent):
             actions, self._state = self.agent.act(batch, self._state, starts, True)

@@ -1,4 +1,4 @@
-"""The strip below a picture: what the agent makes of each action, and which one it takes."""
+"""Beside a picture: what the agent makes of each action, and which one it takes."""
 
 from collections.abc import Sequence
 
@@ -8,55 +8,65 @@ from ...models.arrays import Floats
 from .canvas import Canvas
 from .charts import draw_columns
 from .picture import Scene
-from .style import CHOICE, INK, MUTED, PAPER, QUIET, RULE, SMALL, TINT, Box, number, percent
+from .style import CHOICE, INK, MUTED, PAPER, QUIET, SMALL, TINT, Box, number, percent
 from .text import span_around
 
-_NARROWEST, _WIDEST = 29, 130
+_NARROWEST, _WIDEST, _LINE = 29, 130, 12
 
 
 def draw_actions(canvas: Canvas, box: Box, names: Sequence[str], scene: Scene) -> None:
-    canvas.fill(box._replace(height=1), RULE)
-    if (learned := getattr(scene.insight, "learned_belief", None)) is not None:
-        box, side = box.cut_right(0.27 * box.width, gap=12)
+    if (learned := scene.insight.learned_belief) is not None:
+        if box.height > box.width:
+            box, side = box.cut_bottom(0.4 * box.height, gap=12)
+        else:
+            box, side = box.cut_right(min(0.25 * box.width, 140), gap=10)
         _draw_learned_belief(canvas, side, learned)
-    chances = getattr(scene.insight, "probabilities", None)
+    chances = scene.insight.probabilities
     values = scene.insight.action_values if chances is None else chances
     fitting = max(int(box.width // _NARROWEST), 1)
     if values is None:
         heading = "Your move" if scene.keys is not None and not scene.over else "Action"
-        shown = list(span_around(int(scene.action or 0), fitting, len(names)))
+        shown = list(span_around(scene.action or 0, fitting, len(names)))
     else:
         heading = "Action values" if chances is None else "Action probabilities"
         shown = sorted(np.argsort(-values, kind="stable")[:fitting].tolist())
     if len(shown) < len(names):
         heading += f", {'' if values is None else 'the best '}{len(shown)} of {len(names):,}"
     canvas.text(heading, box.x, box.y + 13, SMALL, QUIET, room=box.width)
-    row = box.inset(top=23)
-    spare = max(row.width - _WIDEST * len(shown), 0) / 2
-    row = row.inset(left=spare, right=spare)
+    spare = max(box.width - _WIDEST * len(shown), 0) / 2
+    row = box.inset(spare, 23, spare)
+    chosen = [action == scene.action for action in shown]
+    row = _draw_names(canvas, row, [names[action] for action in shown], chosen)
     cells = [row.cell(i, 0, len(shown), 1) for i in range(len(shown))]
-    for cell, action in zip(cells, shown, strict=True):
-        chosen, x = action == scene.action, cell.centre[0]
-        colour = INK if chosen else QUIET
-        canvas.text(
-            names[action], x, cell.bottom - 7, SMALL, colour, align=0.5, room=cell.width - 3
-        )
-        if values is None:
-            key = scene.keys[action] if scene.keys is not None else ""
-            _draw_button(canvas, cell.inset(top=8, bottom=20), key, chosen)
     if values is not None:
-        chosen_cells = [action == scene.action for action in shown]
-        _draw_bars(canvas, cells, values[shown], chosen_cells, chances is not None)
+        _draw_bars(canvas, cells, values[shown], chosen, chances is not None)
+        return
+    for cell, action, taken in zip(cells, shown, chosen, strict=True):
+        _draw_button(canvas, cell, "" if scene.keys is None else scene.keys[action], taken)
+
+
+def _draw_names(canvas: Canvas, row: Box, names: list[str], chosen: list[bool]) -> Box:
+    """Write them along the bottom, on two lines if need be, and return what is left."""
+    room = row.width / len(names) - 3
+    lines = [
+        name.rsplit(" ", 1) if canvas.measure(name, SMALL) > room else [name] for name in names
+    ]
+    row, strip = row.cut_bottom(_LINE * max(map(len, lines)) + 2, gap=3)
+    for index, words in enumerate(lines):
+        x, colour = strip.cell(index, 0, len(names), 1).centre[0], INK if chosen[index] else QUIET
+        for line, word in enumerate(words):
+            canvas.text(word, x, strip.y + 7 + _LINE * line, SMALL, colour, align=0.5, room=room)
+    return row
 
 
 def _draw_button(canvas: Canvas, cell: Box, key: str, chosen: bool) -> None:
-    x, y = cell.centre
-    width = min(cell.width - 4, 52)
-    canvas.fill(Box(x - width / 2, cell.y, width, cell.height), CHOICE if chosen else TINT, 5)
+    width, height = min(cell.width - 4, 52), min(cell.height - 4, 36)
+    button = Box(cell.centre[0] - width / 2, cell.bottom - height - 2, width, height)
+    canvas.fill(button, CHOICE if chosen else TINT, 5)
     if key:
-        canvas.text(key, x, y, colour=PAPER if chosen else INK, align=0.5, bold=True, room=width)
+        canvas.text(key, *button.centre, 15, PAPER if chosen else INK, align=0.5, bold=True)
     elif chosen:
-        canvas.mark("tick", x, y, 14, PAPER)
+        canvas.mark("tick", *button.centre, 14, PAPER)
 
 
 def _draw_bars(
@@ -68,24 +78,20 @@ def _draw_bars(
     for cell, value, taken in zip(cells, values.tolist(), chosen, strict=True):
         if not np.isfinite(value):
             continue
-        plot, x = cell.inset(top=14, bottom=17), cell.centre[0]
-        height = 2 + (plot.height - 2) * ((value - low) / (high - low) if high > low else 0.5)
-        width = min(0.7 * cell.width, 52)
-        bar = Box(x - width / 2, plot.bottom - height, width, height)
+        share = (value - low) / (high - low) if high > low else 0.5
+        width, height = min(0.7 * cell.width, 52), 2 + (cell.height - 16) * share
+        bar = Box(cell.centre[0] - width / 2, cell.bottom - height, width, height)
         canvas.fill(bar, CHOICE if taken else MUTED)
-        label = percent(value) if are_chances else _value_label(value, cell.width)
+        label = percent(value) if are_chances else _fitted(canvas, value, cell.width - 4)
         colour = INK if taken else QUIET
-        canvas.text(label, x, bar.y - 8, SMALL - 1, colour, align=0.5, room=cell.width)
+        canvas.text(label, cell.centre[0], bar.y - 8, SMALL - 1, colour, align=0.5, room=cell.width)
 
 
-def _value_label(value: float, room: float) -> str:
-    """As many digits as the column holds."""
-    digits = 4 if room > 48 else 3
-    if abs(value) < 1 and (room <= 48 or abs(value) >= 0.01):
-        return f"{value:.{digits - 1}f}".replace("-0.", "-." if room < 36 else "-0.").replace(
-            "-", "\N{MINUS SIGN}"
-        )
-    return number(value, digits)
+def _fitted(canvas: Canvas, value: float, room: float) -> str:
+    """The value with as many digits as the column holds."""
+    most = 4 if abs(value) >= 1 else 3
+    labels = [number(value, digits) for digits in range(most, 0, -1)]
+    return next((text for text in labels if canvas.measure(text, SMALL - 1) <= room), labels[-1])
 
 
 def _draw_learned_belief(canvas: Canvas, box: Box, belief: Floats) -> None:

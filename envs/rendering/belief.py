@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...models.arrays import Array, Floats
+from ...models.decision.network import DecisionNetwork
 from ...models.discrete import DiscreteModel
 from ..world import World
 from .charts import RANKING_ROW, Timeline, draw_ranking, some_particles
 from .cloud import Cloud
 from .picture import Scene, WorldPicture, weighted_states, written
-from .style import PARTICLE, QUIET, SMALL, TRUTH, Box, Key
+from .style import PARTICLE, SMALL, TRUTH, Box, Key
 from .text import bar_lines, remarks
+from .variables import Variables
 
 if TYPE_CHECKING:
     from .canvas import Canvas
@@ -21,6 +23,8 @@ _MOST_NAMED_ROWS, _MOST_BANDS, _TEXT_ROWS = 16, 96, 12
 
 
 def picture_for(world: World) -> WorldPicture:
+    if isinstance(world.model, DecisionNetwork):
+        return Variables(world)
     if isinstance(world.model, DiscreteModel):
         return NumberedStates(world)
     example = world.model.sample_start(1, np.random.default_rng(0))[0]
@@ -63,14 +67,13 @@ class NumberedStates(WorldPicture):
         trail = np.array(chart.trail)
         chart.draw_heat(trail if few else trail / trail.max(axis=1, keepdims=True))
         chart.draw_row_names(name, margin - 6)
-        chart.draw_step_axis()
+        chart.draw_step_axis(now="now" if few else "likeliest now")
         if scene.reveal:
             chart.draw_truth([moment.state for moment in chart.moments], joined=False)
         if few:
             chart.draw_now(side, trail[-1], some_particles(scene))
         else:
             draw_ranking(canvas, side, self._likeliest(scene, int(side.height // RANKING_ROW)))
-            canvas.text("likeliest now", side.x + 12, side.bottom + 11, SMALL, QUIET)
 
     def _likeliest(self, scene: Scene, most: int) -> list[tuple[str, float, bool]]:
         """The true state is always among them, where it is shown."""

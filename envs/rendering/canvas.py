@@ -45,6 +45,9 @@ class Canvas:
         self.surface.fill(colour, area.inflate(-across, 0))
         self.surface.fill(colour, area.inflate(0, -across))
 
+    def outline(self, box: Box, colour: Colour, width: float) -> None:
+        pygame.draw.rect(self.surface, colour, self._rectangle(box), self._pixels(width))
+
     def mark(
         self, shape: str, x: float, y: float, size: float, colour: Colour, halo: float = 0
     ) -> None:

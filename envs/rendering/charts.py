@@ -21,6 +21,7 @@ from .style import (
     TINT,
     TRUTH,
     Box,
+    Colour,
     percent,
     shades,
 )
@@ -30,7 +31,8 @@ if TYPE_CHECKING:
 
 RANKING_ROW = 27
 _MOST_PARTICLES = 150
-_GOLDEN = (math.sqrt(5) - 1) / 2
+_NO_PARTICLES = np.empty(0, np.int64), np.empty(0), np.empty(0)
+_SCATTER = np.random.default_rng(0).random((2, _MOST_PARTICLES))
 
 
 def round_step(least: float) -> int:
@@ -47,13 +49,13 @@ def pooled(values: Floats, most: int) -> Floats:
 
 
 def some_particles(scene: Scene) -> tuple[Array, Floats, Floats]:
-    """A few particles, drawn by weight, each with two numbers in [0, 1) that scatter it evenly."""
+    """A few particles, drawn by weight, each with two numbers in [0, 1) that scatter it."""
     states, weights = scene.insight.particles, scene.insight.weights
     if states is None or weights is None or len(states) < 2:
-        return np.empty(0, np.int64), np.empty(0), np.empty(0)
+        return _NO_PARTICLES
     ranks = np.arange(min(len(states), _MOST_PARTICLES)) + 0.5
     chosen = np.searchsorted(np.cumsum(weights), ranks / len(ranks) * weights.sum())
-    return states[chosen], ranks * _GOLDEN % 1, ranks * math.sqrt(2) % 1
+    return states[chosen], _SCATTER[0, : len(ranks)], _SCATTER[1, : len(ranks)]
 
 
 def draw_columns(canvas: "Canvas", box: Box, values: Floats, top: float) -> None:
@@ -89,13 +91,13 @@ class Timeline:
 
     def __init__(self, canvas: "Canvas", box: Box, scene: Scene, rows: int) -> None:
         self.canvas, self.box, self.rows = canvas, box, rows
-        self.columns = min(max(int(box.width // 15), 8), 40)
+        self.columns = min(max(int(box.width // 17), 8), 40)
         self.steps = range(max(scene.step + 1 - self.columns, 0), scene.step + 1)
         self.moments = scene.history[self.steps.start :]
         self.trail = scene.trail[self.steps.start :]
         self.column_width, self.row_height = box.width / self.columns, box.height / rows
         self.xs = box.x + self.column_width * (np.arange(len(self.steps)) + 0.5)
-        self.mark_size = min(0.8 * self.column_width, max(0.8 * self.row_height, 8), 14)
+        self.mark_size = min(0.74 * self.column_width, max(0.74 * self.row_height, 8), 14)
 
     def y(self, rows: ArrayLike) -> Floats:
         return np.asarray(self.box.bottom - self.row_height * (np.asarray(rows) + 0.5))
@@ -109,9 +111,10 @@ class Timeline:
             y = self.box.y + row * self.row_height
             self.canvas.fill(Box(self.box.x, y - 0.5, self.box.width, 1), PAPER)
 
-    def draw_step_axis(self, word: str = "step") -> None:
+    def draw_step_axis(self, word: str = "step", now: str = "now") -> None:
         every, y = round_step(48 / self.column_width), self.box.bottom + 11
         self.canvas.text(word, self.box.x - 8, y, SMALL, QUIET, align=1)
+        self.canvas.text(now, self.box.right + 12, y, SMALL, QUIET)
         for column in range(-self.steps.start % every, self.columns, every):
             x = self.box.x + self.column_width * (column + 0.5)
             self.canvas.text(str(self.steps.start + column), x, y, SMALL, QUIET, align=0.5)
@@ -130,15 +133,25 @@ class Timeline:
             if math.isfinite(y):
                 self.canvas.mark("dot", x, y, 0.55 * self.mark_size, TRUTH, halo=0.8)
 
+    def draw_frames(self, rows: Sequence[int | None], colour: Colour) -> None:
+        """Outline one cell of each step."""
+        width, height = self.column_width, max(self.row_height, 6)
+        for x, row in zip(self.xs.tolist(), rows, strict=True):
+            if row is not None:
+                cell = Box(x - width / 2, float(self.y(row)) - height / 2, width, height)
+                self.canvas.outline(cell, colour, 1.6)
+
     def draw_readings(self, rows: Sequence[int | None], shape: str = "ring") -> None:
         for x, row in zip(self.xs.tolist(), rows, strict=True):
             if row is not None:
                 self.canvas.mark(shape, x, float(self.y(row)), self.mark_size, INK)
 
-    def draw_now(self, side: Box, belief: Floats, particles: tuple[Array, Floats, Floats]) -> None:
+    def draw_now(
+        self, side: Box, belief: Floats, particles: tuple[Array, Floats, Floats] = _NO_PARTICLES
+    ) -> None:
         """The latest belief as bars level with the rows, and any particles behind them."""
         canvas, room = self.canvas, side.width - 38
-        canvas.text("now", side.x, self.box.bottom + 11, SMALL, QUIET)
+
         canvas.fill(Box(side.x - 1, self.box.y, 1, self.box.height), MUTED)
         thickness = min(0.72 * self.row_height, 34)
         for row in np.flatnonzero(belief >= 0.005).tolist():

@@ -46,7 +46,6 @@ class Cloud(WorldPicture):
             chart = Timeline(canvas, lanes.cell(0, index, 1, count).inset(bottom=6), scene, 1)
             self._draw_lane(canvas, chart, index, scene)
         chart.draw_step_axis()
-        canvas.text("now", lanes.right + 24, chart.box.bottom + 11, SMALL, QUIET, align=0.5)
 
     def _draw_lane(self, canvas: "Canvas", chart: Timeline, index: int, scene: Scene) -> None:
         lane, bands = chart.box, np.array(chart.trail)[:, :, index]

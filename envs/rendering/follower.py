@@ -62,8 +62,7 @@ class Follower:
             self._trail,
             self._borrowed,
             over=history[-1].terminated,
-            shows_actions=insight.action_values is not None
-            or getattr(insight, "probabilities", None) is not None,
+            shows_actions=insight.action_values is not None or insight.probabilities is not None,
         )
 
     def _summary(self, insight: Insight) -> Any:

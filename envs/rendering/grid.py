@@ -54,12 +54,19 @@ class Grid(WorldPicture):
         self._cells = cells = world.layout["cells"]
         self._foggy = not isinstance(self.model, MDP)
         self.title = "Slippery grid in fog" if self._foggy else "Slippery grid"
+        self.is_compact = cells.shape[1] <= min(1.5 * len(cells), 20)
         self._rows, self._columns = np.nonzero(cells != "#")
         self._states = np.full(cells.shape, -1)
         self._states[self._rows, self._columns] = np.arange(len(self._rows))
 
     def name_state(self, state: int) -> str:
         return f"({self._columns[state] + 1},{len(self._cells) - self._rows[state]})"
+
+    def name_observation(self, observation: int) -> str:
+        if not self._foggy:
+            return self.name_state(observation)
+        sides = [side for bit, side in enumerate("NESW") if observation >> bit & 1]
+        return f"wall{'s' * (len(sides) > 1)} {' '.join(sides)}" if sides else "no wall"
 
     def summarise(self, states: Array, weights: Floats) -> None:
         """Only the latest belief is drawn."""
@@ -87,7 +94,7 @@ class Grid(WorldPicture):
     def legend(self, scene: Scene) -> list[Key]:
         keys = [Key("dot", TRUTH, "walker")] * scene.reveal
         if self._foggy:
-            keys += [Key("dash", INK, "felt a wall")] * scene.reveal + [scene.belief_key()]
+            keys += [Key("dash", INK, "sensed wall")] * scene.reveal + [scene.belief_key()]
             keys += [Key("dot", PARTICLE, "particles")] * (scene.insight.particles is not None)
         else:
             keys += [scene.belief_key()]
@@ -143,7 +150,7 @@ class Grid(WorldPicture):
 
     def _draw_walker(self, canvas: "Canvas", cell: Box, scene: Scene) -> None:
         (x, y), side = cell.centre, cell.width
-        draw_robot(canvas, x, y, (0.46 if side > 44 else 0.66) * side)
+        draw_robot(canvas, x, y + 0.06 * side, (0.5 if side > 44 else 0.66) * side)
         for bit, (across, down) in enumerate(_SIDES if self._foggy else ()):
             if scene.now.observation >> bit & 1:
                 width, height = (0.055 * side if end else 0.5 * side for end in (across, down))

@@ -17,7 +17,7 @@ from .traces import draw_traces
 Panel: TypeAlias = tuple[Picture, Scene]
 
 # In points. The least that a panel needs, and the area at which its type looks right.
-_LEAST_WIDTH, _LEAST_HEIGHT, _USUAL_AREA = 420, 380, 560 * 420
+_LEAST_WIDTH, _LEAST_HEIGHT, _USUAL_AREA = 420, 380, 600 * 440
 _MARGIN, _HEADING, _LEGEND_ROW, _ACTIONS, _TRACES = 16, 54, 18, 88, 120
 
 
@@ -70,7 +70,12 @@ def _draw_panel(
     _draw_heading(canvas, box, picture, scene)
     box = box.inset(top=_HEADING)
     if scene.shows_actions and picture.action_names:
-        box, strip = box.cut_bottom(_ACTIONS, gap=6)
+        if picture.is_compact and box.width > 1.55 * box.height and not scene.signals:
+            box, strip = box.cut_right(0.28 * box.width, gap=16)
+            strip = strip.inset(top=0.12 * strip.height, bottom=0.2 * strip.height)
+        else:
+            box, strip = box.cut_bottom(_ACTIONS, gap=6)
+            canvas.fill(strip._replace(height=1), RULE)
         draw_actions(canvas, strip, picture.action_names, scene)
     if scene.signals:
         box, strip = box.cut_bottom(_TRACES - 6, gap=6)

@@ -58,9 +58,14 @@ class Scene:
 
 
 class Picture(ABC):
-    """Draws the middle of a panel. The heading, the legend and the actions are drawn around it."""
+    """Draws the middle of a panel. The heading, the legend and the actions are drawn around it.
+
+    Attributes:
+        is_compact: whether it leaves the sides of a wide panel empty, for the actions to use.
+    """
 
     title = ""
+    is_compact = False
     action_names: Sequence[str] = ()
 
     @abstractmethod
@@ -81,7 +86,7 @@ class Picture(ABC):
         if not scene.step:
             return seen
         did, reward = self.name_action(scene.now.action), number(scene.now.reward)
-        return f"did {did}, {seen}, got {reward}"
+        return f"did {did} \N{MIDDLE DOT} {seen} \N{MIDDLE DOT} reward {reward}"
 
 
 class WorldPicture(Picture):

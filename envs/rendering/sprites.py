@@ -37,13 +37,16 @@ _OUTLINES = {
 }
 
 
+_HOLLOW = {"ring": "dot", "frame": "square"}
+
+
 @lru_cache(maxsize=1024)
 def mark(shape: str, pixels: int, colour: Colour, halo: int = 0) -> pygame.Surface:
-    """A mark `pixels` across, with a white edge `halo` wide. "ring" is a hollow dot."""
+    """A mark `pixels` across, with a white edge `halo` wide. A ring and a frame are hollow."""
     side = (pixels + 2 * halo + 2) * _OVERSAMPLING
     image = Image.new("RGBA", (side, side))
     pen = ImageDraw.Draw(image)
-    outline = _OUTLINES["dot" if shape == "ring" else shape] * pixels * _OVERSAMPLING / 2
+    outline = _OUTLINES[_HOLLOW.get(shape, shape)] * pixels * _OVERSAMPLING / 2
 
     def points(scale: float) -> list[tuple[float, float]]:
         return [((side - 1) / 2 + z.real, (side - 1) / 2 + z.imag) for z in outline * scale]
@@ -51,7 +54,7 @@ def mark(shape: str, pixels: int, colour: Colour, halo: int = 0) -> pygame.Surfa
     if halo:
         pen.line(points(1) * 2, PAPER, 2 * halo * _OVERSAMPLING, joint="curve")
     pen.polygon(points(1), colour)
-    if shape == "ring":
+    if shape in _HOLLOW:
         pen.polygon(points(max(0.7, 1 - 7 / pixels)), (0, 0, 0, 0))
     return _surface(image.reduce(_OVERSAMPLING))
 

@@ -8,7 +8,7 @@ from ...models.arrays import Array, Floats
 from ..world import World
 from .charts import Timeline, some_particles
 from .picture import Scene, WorldPicture
-from .style import CHOICE, INK, PARTICLE, SMALL, TRUTH, Box, Key, number
+from .style import GUESS, INK, PARTICLE, SMALL, TRUTH, Box, Key, number
 from .text import bar_lines, remarks, span_around
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Tracker(WorldPicture):
 
     def legend(self, scene: Scene) -> list[Key]:
         keys = [Key("dot", TRUTH, "true")] * scene.reveal
-        keys += [Key("ring", INK, "reading"), Key("down", CHOICE, "guess"), scene.belief_key()]
+        keys += [Key("ring", INK, "reading"), Key("frame", GUESS, "guess"), scene.belief_key()]
         return keys + [Key("dot", PARTICLE, "particles")] * (scene.insight.particles is not None)
 
     def draw(self, canvas: "Canvas", box: Box, scene: Scene) -> None:
@@ -40,11 +40,7 @@ class Tracker(WorldPicture):
         chart.draw_row_names(self._names.__getitem__, margin)
         chart.draw_step_axis("day")
         # A day's guess is the action that led to the next day.
-        guesses = [*(moment.action for moment in chart.moments[1:]), scene.action]
-        for x, guess in zip(chart.xs.tolist(), guesses, strict=True):
-            if guess is not None:
-                y = float(chart.y(guess)) - max(chart.mark_size / 2, 4) - 2
-                canvas.mark("down", x, y, 0.55 * chart.mark_size, CHOICE, halo=0.8)
+        chart.draw_frames([*(moment.action for moment in chart.moments[1:]), scene.action], GUESS)
         if scene.reveal:
             chart.draw_truth([moment.state for moment in chart.moments])
         chart.draw_readings([moment.observation for moment in chart.moments])

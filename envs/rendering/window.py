@@ -1,61 +1,79 @@
-"""A window that shares pygame with other envs: it never starts or stops more than it must."""
+"""A window that shares pygame with other envs.
+
+It starts only pygame's display and never stops it. Gymnasium's own envs stop all of pygame when
+they close, which takes every window along; ours open again at their next frame.
+"""
 
 import os
-from typing import ClassVar
+from weakref import WeakSet
 
 import pygame
 
-_HOUSEKEEPING = (pygame.WINDOWCLOSE, pygame.MOUSEMOTION)
 _SMALLEST = (320, 240)
+_windows: "WeakSet[Window]" = WeakSet()
 
 
-class Window:
-    _closed_by_user: ClassVar[set[int]] = set()
+def has_display() -> bool:
+    """False where SDL finds no screen, and was not told to do without one."""
+    try:
+        _start_display()
+    except pygame.error:
+        return False
+    unseen = pygame.display.get_driver() in ("dummy", "offscreen")
+    return not unseen or "SDL_VIDEODRIVER" in os.environ
 
-    def __init__(self, title: str, size: tuple[int, int]) -> None:
-        self._title, self._size = title, size
-        self._window: pygame.Window | None = None
-        self._open()
 
-    def _open(self) -> None:
+def _start_display() -> None:
+    if not pygame.display.get_init():
+        _release_all()
         # Otherwise SDL turns SIGTERM into an event, and the program ignores `kill`.
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")
         pygame.display.init()
-        screen = pygame.display.get_desktop_sizes()[0]
-        shrink = min(
-            1, *(0.95 * room / side for room, side in zip(screen, self._size, strict=True))
-        )
-        size = [round(side * shrink) for side in self._size]
-        self._window = pygame.Window(self._title, size, resizable=True, allow_high_dpi=True)
-        self._window.minimum_size = _SMALLEST
 
-    @property
-    def is_visible(self) -> bool:
-        """False where SDL found no screen, and was not told to do without one."""
-        hidden = pygame.display.get_driver() in ("dummy", "offscreen")
-        return not hidden or "SDL_VIDEODRIVER" in os.environ
+
+def _release_all() -> None:
+    for window in _windows:
+        window.release()
+
+
+class Window:
+    def __init__(self, title: str, size: tuple[int, int]) -> None:
+        self._title, self._size, self._wanted = title, size, True
+        self._handle: pygame.Window | None = None
+        _windows.add(self)
+
+    def _opened(self) -> pygame.Window:
+        _start_display()
+        if self._handle is None:
+            (width, height), screen = self._size, pygame.display.get_desktop_sizes()[0]
+            shrink = min(1, screen[0] / width, screen[1] / height)
+            size = round(width * shrink), round(height * shrink)
+            self._handle = pygame.Window(self._title, size, resizable=True, allow_high_dpi=True)
+            self._handle.minimum_size = _SMALLEST
+            pygame.register_quit(_release_all)
+        return self._handle
 
     def is_wanted(self) -> bool:
         """Whether nobody has closed the window. Key presses are left for whoever reads them."""
-        if self._window is None:
-            return False
-        for event in pygame.event.get(_HOUSEKEEPING):
-            if event.type == pygame.WINDOWCLOSE and event.window is not None:
-                self._closed_by_user.add(event.window.id)
-        if self._window.id in self._closed_by_user:
-            self.close()
-        return self._window is not None
+        if self._wanted:
+            self._opened()
+            for event in pygame.event.get((pygame.WINDOWCLOSE, pygame.MOUSEMOTION)):
+                for window in _windows if event.type == pygame.WINDOWCLOSE else ():
+                    if window._handle is event.window:
+                        window.close()
+        return self._wanted
 
     def surface(self) -> pygame.Surface:
-        assert self._window is not None
-        return self._window.get_surface()
+        return self._opened().get_surface()
 
     def flip(self) -> None:
-        assert self._window is not None
-        self._window.flip()
+        self._opened().flip()
+
+    def release(self) -> None:
+        if self._handle is not None:
+            self._handle.destroy()
+            self._handle = None
 
     def close(self) -> None:
-        if self._window is not None:
-            self._closed_by_user.discard(self._window.id)
-            self._window.destroy()
-            self._window = None
+        self._wanted = False
+        self.release()

@@ -1,0 +1,113 @@
+"""`beliefgym play`: watch agents side by side, play against them, or record them."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def play(
+    env: Annotated[
+        str,
+        typer.Argument(
+            help="A world, a Gymnasium id, a model's file, or the folder of a study.",
+            metavar="ENV_OR_STUDY",
+        ),
+    ],
+    agent: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--agent",
+            "--agents",
+            help="A name with its options, a saved agent, module:factory, a study's label, or "
+            "human. Repeat it for agents side by side. By default qmdp, or the study's agents.",
+        ),
+    ] = None,
+    world: Annotated[
+        str | None, typer.Option(help="Which of a study's worlds. By default, its first.")
+    ] = None,
+    steps: Annotated[
+        int, typer.Option(min=0, help="Steps of experience for an agent that must learn first.")
+    ] = 20_000,
+    seed: Annotated[int, typer.Option(min=0, help="Of the agents and of the episodes.")] = 0,
+    episode: Annotated[int, typer.Option(min=0, help="The episode to begin with.")] = 0,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="Play so many in the window, then close it.")
+    ] = None,
+    record: Annotated[
+        Path | None,
+        typer.Option(help="Open no window: write a .gif, an .mp4, or the last frame as a .png."),
+    ] = None,
+    length: Annotated[int | None, typer.Option(min=0, help="Record at most so many steps.")] = None,
+    fps: Annotated[float, typer.Option(help="Steps a second.")] = 4,
+    size: Annotated[str | None, typer.Option(help="In pixels, such as 1920x1080.")] = None,
+    hide_state: Annotated[
+        bool | None,
+        typer.Option(
+            "--hide-state/--show-state",
+            help="By default the true state is shown, unless a person plays where it is hidden.",
+        ),
+    ] = None,
+) -> None:
+    """Watch agents play the same episode side by side, or play it yourself."""
+    from ..agents.comparison.specs import split_specs
+    from ..agents.watching import checked_size, record_episode, side_by_side
+    from ..envs.rendering.recording import checked_format, checked_fps
+    from .viewer.cast import HUMAN, gather, is_state_hidden
+
+    # Gymnasium's own envs start pygame's sound to draw, and complain where there is none.
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    names = [name for given in agent or () for name in split_specs(given)]
+    pixels, fps = None if size is None else checked_size(_sides(size)), checked_fps(fps)
+    if record is not None:
+        checked_format(record)
+        if HUMAN in names or episodes:
+            raise ValueError(
+                "--record films one episode with no window: it takes neither --agent human nor --episodes."
+            )
+    elif length is not None:
+        raise ValueError("--length is for --record.")
+    else:
+        from ..envs.rendering.window import has_display
+
+        if not has_display():
+            raise OSError("There is no display to open a window on. Use --record episode.gif.")
+    cast = gather(env, world, names, seed, steps)
+    if hide_state is None:
+        hide_state = HUMAN in names and is_state_hidden(cast.env)
+    if record is not None:
+        film = record_episode(
+            _by_label(cast.agents),
+            cast.env,
+            seed,
+            episode,
+            steps=length,
+            size=pixels,
+            fps=fps,
+            hide_state=hide_state,
+        )
+        film.save(record)
+        print(f"Wrote {record}")
+        return
+    from .viewer.controls import Controls
+    from .viewer.screen import show
+
+    plays = side_by_side(cast.agents, cast.env, seed)
+    show(Controls(plays, episode, fps, not hide_state, episodes), cast.title, pixels)
+
+
+def _by_label(agents: list[tuple[str, object]]) -> dict[str, object]:
+    """The same agent may be named twice."""
+    labels = [label for label, _ in agents]
+    return {
+        f"{label} ({labels[:index].count(label) + 1})" if label in labels[:index] else label: agent
+        for index, (label, agent) in enumerate(agents)
+    }
+
+
+def _sides(size: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"\s*(\d+)\s*[xX,]\s*(\d+)\s*", size)):
+        raise ValueError(f"Write the size as WIDTHxHEIGHT, such as 1920x1080; got {size!r}.")
+    return int(sides[1]), int(sides[2])
