@@ -64,9 +64,7 @@ def play(
     if record is not None:
         checked_format(record)
         if HUMAN in names or episodes:
-            raise ValueError(
-                "--record films one episode with no window: it takes neither --agent human nor --episodes."
-            )
+            raise ValueError("--record films one episode, without --agent human or --episodes.")
     elif length is not None:
         raise ValueError("--length is for --record.")
     else:

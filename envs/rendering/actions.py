@@ -47,16 +47,21 @@ def draw_actions(canvas: Canvas, box: Box, names: Sequence[str], scene: Scene) -
 
 def _draw_names(canvas: Canvas, row: Box, names: list[str], chosen: list[bool]) -> Box:
     """Write them along the bottom, on two lines if need be, and return what is left."""
-    room = row.width / len(names) - 3
-    lines = [
-        name.rsplit(" ", 1) if canvas.measure(name, SMALL) > room else [name] for name in names
-    ]
+    room = row.width / len(names) - 2
+    lines = [_halves(name) if canvas.measure(name, SMALL) > room else [name] for name in names]
     row, strip = row.cut_bottom(_LINE * max(map(len, lines)) + 2, gap=3)
     for index, words in enumerate(lines):
         x, colour = strip.cell(index, 0, len(names), 1).centre[0], INK if chosen[index] else QUIET
         for line, word in enumerate(words):
             canvas.text(word, x, strip.y + 7 + _LINE * line, SMALL, colour, align=0.5, room=room)
     return row
+
+
+def _halves(name: str) -> list[str]:
+    """Cut at the space or hyphen nearest the middle, if there is one."""
+    breaks = [index for index, character in enumerate(name[1:-1], 2) if character in " -_"]
+    cut = min(breaks, key=lambda index: abs(index - len(name) / 2), default=0)
+    return [name[:cut].rstrip(), name[cut:]] if cut else [name]
 
 
 def _draw_button(canvas: Canvas, cell: Box, key: str, chosen: bool) -> None:
@@ -82,7 +87,7 @@ def _draw_bars(
         width, height = min(0.7 * cell.width, 52), 2 + (cell.height - 16) * share
         bar = Box(cell.centre[0] - width / 2, cell.bottom - height, width, height)
         canvas.fill(bar, CHOICE if taken else MUTED)
-        label = percent(value) if are_chances else _fitted(canvas, value, cell.width - 4)
+        label = percent(value) if are_chances else _fitted(canvas, value, cell.width - 8)
         colour = INK if taken else QUIET
         canvas.text(label, cell.centre[0], bar.y - 8, SMALL - 1, colour, align=0.5, room=cell.width)
 

@@ -10,7 +10,7 @@ from ...models.arrays import Array
 from . import sprites
 from .style import BODY, INK, Box, Colour
 
-_SMALLEST_TYPE = 9.0
+_SMALLEST_TYPE = 8.0
 
 
 class Canvas:
@@ -52,7 +52,8 @@ class Canvas:
         self, shape: str, x: float, y: float, size: float, colour: Colour, halo: float = 0
     ) -> None:
         edge = self._pixels(halo) if halo else 0
-        sprite = sprites.mark(shape, self._pixels(size), colour, edge)
+        # With an even size, marks at one place share their centre exactly.
+        sprite = sprites.mark(shape, 2 * self._pixels(size / 2), colour, edge)
         reach = sprite.get_width() / 2
         self.surface.blit(sprite, (round(x * self.scale - reach), round(y * self.scale - reach)))
 
@@ -95,7 +96,7 @@ class Canvas:
         pixels = self._pixels(size)
         if room is not None:
             width = self._pixels(room)
-            least = self._pixels(min(size, max(0.85 * size, _SMALLEST_TYPE)))
+            least = self._pixels(min(size, max(0.72 * size, _SMALLEST_TYPE)))
             while pixels > least and sprites.text_width(text, pixels, bold) > width:
                 pixels -= 1
             text = sprites.shortened(text, pixels, bold, width)

@@ -95,6 +95,8 @@ class Timeline:
         self.steps = range(max(scene.step + 1 - self.columns, 0), scene.step + 1)
         self.moments = scene.history[self.steps.start :]
         self.trail = scene.trail[self.steps.start :]
+        # A step's action is the one that led to the next step.
+        self.actions = [*(moment.action for moment in self.moments[1:]), scene.action]
         self.column_width, self.row_height = box.width / self.columns, box.height / rows
         self.xs = box.x + self.column_width * (np.arange(len(self.steps)) + 0.5)
         self.mark_size = min(0.74 * self.column_width, max(0.74 * self.row_height, 8), 14)
@@ -141,10 +143,12 @@ class Timeline:
                 cell = Box(x - width / 2, float(self.y(row)) - height / 2, width, height)
                 self.canvas.outline(cell, colour, 1.6)
 
-    def draw_readings(self, rows: Sequence[int | None], shape: str = "ring") -> None:
+    def draw_readings(
+        self, rows: Sequence[int | None], shape: str = "ring", scale: float = 1
+    ) -> None:
         for x, row in zip(self.xs.tolist(), rows, strict=True):
             if row is not None:
-                self.canvas.mark(shape, x, float(self.y(row)), self.mark_size, INK)
+                self.canvas.mark(shape, x, float(self.y(row)), scale * self.mark_size, INK)
 
     def draw_now(
         self, side: Box, belief: Floats, particles: tuple[Array, Floats, Floats] = _NO_PARTICLES

@@ -141,7 +141,7 @@ class Grid(WorldPicture):
         for state, across, down in zip(*some_particles(scene), strict=True):
             row, column = int(self._rows[state]), int(self._columns[state])
             if row in rows and column in columns:
-                cell = place(row, column).shrunk(0.1 * side)
+                cell = place(row, column).shrunk(0.1 * side).inset(top=0.16 * side)
                 x, y = cell.x + across * cell.width, cell.y + down * cell.height
                 canvas.mark("dot", x, y, 2.6, PARTICLE)
         if scene.reveal:

@@ -82,7 +82,7 @@ class Rocks(WorldPicture):
             canvas.text(str(rock), left, top, 0.5 * across, ink_on(belief[rock]), align=0.5)
         left_east = scene.now.terminated and scene.now.action == _EAST
         # On a rock, the rover stands aside so that both can be seen.
-        aside = 0.3 * across * ((x, y) in self.model.rocks and not left_east)
+        aside = 0.4 * across * ((x, y) in self.model.rocks and not left_east)
         rover = door.centre[0] if left_east else xs[-1] - aside
         draw_robot(canvas, rover, ys[-1] - aside, max(unit, 20) * (0.6 if aside else 0.8))
         _draw_list(

@@ -39,8 +39,7 @@ class Tracker(WorldPicture):
         chart.draw_heat(chart.trail)
         chart.draw_row_names(self._names.__getitem__, margin)
         chart.draw_step_axis("day")
-        # A day's guess is the action that led to the next day.
-        chart.draw_frames([*(moment.action for moment in chart.moments[1:]), scene.action], GUESS)
+        chart.draw_frames(chart.actions, GUESS)
         if scene.reveal:
             chart.draw_truth([moment.state for moment in chart.moments])
         chart.draw_readings([moment.observation for moment in chart.moments])
