@@ -65,12 +65,9 @@ def compare(
     from ..agents.comparison.folder import StudyFolder
     from .report.terminal import print_results
 
-    given = {"steps": steps, "seeds": seeds, "episodes": episodes, "checkpoints": checkpoints}
-    given = {
-        k: v
-        for k, v in (given | {"horizon": horizon, "discount": discount}).items()
-        if v is not None
-    }
+    budget = {"steps": steps, "seeds": seeds, "episodes": episodes, "checkpoints": checkpoints}
+    settings = {**budget, "horizon": horizon, "discount": discount}
+    given = {name: value for name, value in settings.items() if value is not None}
     if worlds and len(worlds) == 1 and (Path(worlds[0]) / "study.json").is_file():
         if agents or given or out:
             raise ValueError(f"To add to a study, name its worlds and pass --out {worlds[0]}.")

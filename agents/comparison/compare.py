@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -170,7 +171,7 @@ def _reference_job(study: Study, spec: Spec) -> ReferenceJob:
     with build_env(recipe) as env:
         model, packed = model_of(env), recipe.packed()
         content = packed.digest()
-        if isinstance(model, DiscreteModel) and spec.given is None:
+        if isinstance(model, DiscreteModel) and isinstance(recipe.target, str | Path):
             content = model.fingerprint[:16]  # A comment added to a file changes no result.
         horizon = study.horizon or time_limit_of(env) or DEFAULT_HORIZON
         discount = discount_of(env) if study.discount is None else study.discount

@@ -4,6 +4,7 @@ A job is a function of no arguments that carries all that it needs and returns a
 no disk is shared. Each runs on one thread, which makes its result the same wherever it runs.
 """
 
+import logging
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ import time
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -29,6 +31,9 @@ Finished: TypeAlias = Generator[tuple[int, Any], None, None]
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
     "VECLIB_MAXIMUM_THREADS": "1"
 }
+# Loky would take the import of torch for a leak, and restart the worker with a warning.
+_WORKER_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+_COMPILING = logging.getLogger("beliefgym.compiling")
 # SB3 draws from global generators, so two runs in one process would disturb each other.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -81,10 +86,14 @@ def _open(parcel: bytes) -> Any:
 
 
 def _on_cores(parcels: Parcels, workers: int, folders: Collection[Path]) -> Finished:
+    compiling = loky.backend.get_context().Semaphore(0)
+
     # A crash breaks a whole pool, so each worker is a pool of its own.
     def new_pool() -> Any:
-        setup = (os.getpid(), folders)
-        return loky.ProcessPoolExecutor(1, initializer=_serve, initargs=setup, env=_ONE_THREAD)
+        setup = (os.getpid(), folders, compiling)
+        return loky.ProcessPoolExecutor(
+            1, initializer=_serve, initargs=setup, env=_WORKER_ENVIRONMENT
+        )
 
     idle = [new_pool() for _ in range(workers)]
     busy: dict[Future[Any], tuple[int, Any]] = {}
@@ -95,7 +104,9 @@ def _on_cores(parcels: Parcels, workers: int, folders: Collection[Path]) -> Fini
                 busy[future] = index, idle.pop()
             if not busy:
                 return
-            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+            if compiling.acquire(False):
+                _COMPILING.info("in a worker")
+            for future in wait(busy, 0.5, FIRST_COMPLETED).done:
                 index, pool = busy.pop(future)
                 died = isinstance(future.exception(), loky.BrokenProcessPool)
                 idle.append(new_pool() if died else pool)
@@ -105,8 +116,8 @@ def _on_cores(parcels: Parcels, workers: int, folders: Collection[Path]) -> Fini
             pool.shutdown(kill_workers=True)
 
 
-def _serve(parent: int, folders: Collection[Path]) -> None:
-    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+def _serve(parent: int, folders: Collection[Path], compiling: Any) -> None:
+    """Leave Ctrl-C and notices to the parent, and end with it even if it is killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -117,11 +128,13 @@ def _serve(parent: int, folders: Collection[Path]) -> None:
     threading.Thread(target=watch, daemon=True).start()
     os.dup2(2, 1)  # What an agent prints must not land in the parent's JSON.
     sys.path.extend(map(str, folders))
+    _COMPILING.setLevel(logging.INFO)
+    _COMPILING.addFilter(lambda _: compiling.release())
 
 
 def _on_cluster(parcels: Parcels, scheduler: str, folders: Collection[Path]) -> Finished:
     with needs_extra("dask", "A cluster"):
-        import distributed as dask
+        dask = import_module("distributed")
 
     with dask.Client(scheduler, timeout=15, set_as_default=False) as client:
         with _pickled_with_their_code(folders):

@@ -21,6 +21,7 @@ from ...models.discrete import DiscreteModel
 from ...models.errors import UnsuitableError
 from ..base import Agent
 from ..evaluation import Evaluation, evaluate
+from ..reference import reference_values
 from .belief_quality import BeliefWatcher
 from .outsiders import can_learn, learn_more, require_fit, steps_learned
 from .recipes import Recipe, build_agent, build_env, is_finished
@@ -29,6 +30,8 @@ from .study import Budget
 
 Maker: TypeAlias = Callable[..., Any]
 
+_NOTE_HALF = 160
+_FILM_STEPS, _FILM_SIZE = 20, (480, 420)
 _LIBRARIES = [
     "beliefgym",
     "gymnasium",
@@ -56,8 +59,6 @@ class ReferenceJob:
     recipe: Recipe
 
     def __call__(self) -> World:
-        from ..reference import reference_values
-
         settings = self.world.settings
         with TemporaryDirectory() as scratch, build_env(self.recipe.unpacked(Path(scratch))) as env:
             mixers = [layer for layer in layers(env) if isinstance(layer, MixObservation)]
@@ -164,22 +165,27 @@ class RunJob:
             if run.learns and hasattr(agent, "save"):
                 agent.save(scratch / (f"{stem}.npz" if isinstance(agent, Agent) else stem))
         except Exception as error:
-            return replace(run, note=f"Not saved: {explained(error)}"), {}
-        return run, {
-            file.name: file.read_bytes() for file in scratch.glob(f"{stem}*") if file.is_file()
-        }
+            run = replace(run, note=f"Not saved: {explained(error)}")
+        files = {f.name: f.read_bytes() for f in scratch.glob(f"{stem}*") if f.is_file()}
+        if self.film:
+            with suppress(Exception):  # Many envs have no picture, or need a library to draw it.
+                from ..watching import record_episode
+
+                film = record_episode(agent, make, run.seed, steps=_FILM_STEPS, size=_FILM_SIZE)
+                run = replace(run, episode=np.frombuffer(film.gif(), np.uint8))
+        return run, files
 
 
 def explained(error: BaseException) -> str:
     """One line. Our own messages stand alone; any other error gets its type and its place."""
+    message = " ".join(str(error).split())
+    if len(message) > 2 * _NOTE_HALF:
+        message = f"{message[:_NOTE_HALF]} ... {message[-_NOTE_HALF:]}"
     frames = list(traceback.walk_tb(error.__traceback__))
-    if not frames:
-        return str(error)
+    if not frames or isinstance(error, UnsuitableError):
+        return message
     frame, line = frames[-1]
     module = frame.f_globals.get("__name__", "")
-    from_us = module.startswith("beliefgym.")
-    if isinstance(error, UnsuitableError) or (
-        from_us and isinstance(error, ValueError | ImportError)
-    ):
-        return str(error)
-    return f"{type(error).__name__}: {error} (in {module}, line {line})"
+    if module.startswith("beliefgym.") and isinstance(error, ValueError | ImportError):
+        return message
+    return f"{type(error).__name__}: {message} (in {module}, line {line})"

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
@@ -72,7 +73,7 @@ def _content(value: Any) -> bytes:
     if isinstance(value, DiscreteModel):
         return value.fingerprint.encode()
     if isinstance(value, EnvSpec):
-        return _content(value.entry_point) + _content(value.kwargs)
+        return _content(value.entry_point) + bytes(cloudpickle.dumps(value.kwargs))
     with suppress(TypeError):
         json.dumps(value)
         return b""
@@ -87,6 +88,8 @@ def _content(value: Any) -> bytes:
 
 def _code_of(value: Any) -> Any:
     """The module that defines a value. A script also holds the study, so there only the value."""
+    while isinstance(value, partial):
+        value = value.func
     module = inspect.getmodule(value)
     return value if module is None or module.__name__ == "__main__" else module
 
@@ -123,12 +126,12 @@ def world_recipe(spec: Spec) -> Recipe:
     with _importing_from(spec.folder), make_env(spec.name, **options) as env:
         assert env.spec is not None
         listed = gym.spec(env.spec.id)
-        if listed.namespace == NAMESPACE:
-            return Recipe(listed.id, options)
-        # Another process has not seen the user's registration, so take it along.
-        maker = listed.entry_point
-        maker = load_env_creator(maker) if isinstance(maker, str) else maker
-        return Recipe(replace(listed, entry_point=maker, vector_entry_point=None), options)
+    if listed.namespace == NAMESPACE:
+        return Recipe(listed.id, options)
+    # Another process has not seen the user's registration, so take it along.
+    maker: Any = listed.entry_point
+    maker = load_env_creator(maker) if isinstance(maker, str) else maker
+    return Recipe(replace(listed, entry_point=maker, vector_entry_point=None), options)
 
 
 def build_env(recipe: Recipe, **more: Any) -> gym.Env[Any, Any]:

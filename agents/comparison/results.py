@@ -77,13 +77,16 @@ class Results:
             return row | {"interval": "", "seeds": 0, "episodes": 0}
         learns = runs[0].learns
         discounted, over = estimate(_by_seed(runs), learns)
-        measures = np.mean([[run.measures.get(m, np.nan) for m in MEASURES] for run in runs], 0)
+        measures = np.array([[run.measures.get(m, np.nan) for m in MEASURES] for run in runs])
+        # A worker's first run also pays for imports and compiling, which the median leaves out.
+        timed = [name.endswith("_seconds") for name in MEASURES]
+        typical = np.where(timed, np.median(measures, axis=0), measures.mean(axis=0))
         return (
             row
             | _cells("return", estimate({run.seed: run.returns for run in runs}, learns)[0])
             | _cells("discounted", discounted)
             | dict(zip(_columns("regret")[1:], regret(discounted, *references[2:]), strict=True))
-            | dict(zip(MEASURES, measures, strict=True))
+            | dict(zip(MEASURES, typical, strict=True))
             | {"interval": over, "seeds": len(runs), "episodes": len(runs[0].returns)}
             | {"score": _normalised(discounted.mean, world)}
         )

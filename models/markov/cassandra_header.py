@@ -156,7 +156,7 @@ class Header:
                 chosen = ~chosen
             if not chosen.any():
                 raise ValueError("the start leaves no state to start in.")
-        return chosen / np.count_nonzero(chosen)
+        return np.where(chosen, 1 / np.count_nonzero(chosen), 0.0)
 
 
 def _fields(source: Source, end: int) -> dict[str, _Field]:

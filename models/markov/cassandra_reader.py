@@ -9,6 +9,7 @@ later statement overrides an earlier one.
 import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -153,7 +154,10 @@ class _Reader:
         moves, chances = self._distributions("T")
         transitions = self._by_action("T", moves, chances)
         shared = (header.discount, header.start)
-        names = {"state_names": header.states.names, "action_names": header.actions.names}
+        names: dict[str, Any] = {
+            "state_names": header.states.names,
+            "action_names": header.actions.names,
+        }
 
         def reward(*indices: Ints) -> Floats:
             return header.sign * rewards.look_up(*indices)

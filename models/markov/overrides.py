@@ -68,7 +68,7 @@ class Overrides:
     def non_zero(self) -> tuple[Ints, Floats]:
         """The (axes, N) indices of the cells that are not zero, and their values."""
         values = np.frombuffer(self._values)
-        entries = np.flatnonzero(values)
+        entries: Ints = np.flatnonzero(values)
         places = self._place_table[:, entries]
         for axis, size in enumerate(self.shape):
             if (places[axis] == ANY).any():
@@ -104,7 +104,7 @@ class Overrides:
     def _groups(self) -> list[tuple[list[int], Ints, Ints]]:
         """For each pattern of wildcards: its other axes, sorted keys, and each key's last entry."""
         patterns = (1 << np.arange(len(self.shape))) @ (self._place_table != ANY)
-        groups = []
+        groups: list[tuple[list[int], Ints, Ints]] = []
         for pattern in np.flatnonzero(np.bincount(patterns)):
             axes = [axis for axis in range(len(self.shape)) if pattern >> axis & 1]
             entries = np.flatnonzero(patterns == pattern)[::-1]

@@ -71,7 +71,9 @@ def shown(columns: tuple[Column, ...], rows: pd.DataFrame) -> list[tuple[Column,
 def _over(row: Row) -> str:
     if row["interval"] == "seeds":
         return f"{row['seeds']} seeds"
-    return f"{row['seeds'] * row['episodes']:,} eps" + " (1 seed)" * (row["interval"] != "episodes")
+    return f"{row['seeds'] * row['episodes']:,} eps" + (
+        " (1 seed)" if row["interval"] != "episodes" else ""
+    )
 
 
 MAIN_COLUMNS = (
@@ -105,7 +107,7 @@ MAIN_COLUMNS = (
     Column(
         "prepare",
         lambda row: duration(row["train_seconds"]),
-        "The time that one run took to build and train the agent, on one core.",
+        "The median time that a run took to build and train the agent, on one core.",
     ),
     Column(
         "decide",

@@ -34,7 +34,7 @@ _COLOURS = [
     "#000000",
 ]
 _MARKERS = "osD^vPX"
-_STYLE = {
+_STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
     "pdf.fonttype": 42,
@@ -74,7 +74,9 @@ class _Figures:
     def __init__(self, results: Results) -> None:
         self.results, self.table = results, results.table[results.table.seeds > 0]
         looks = zip(results.agents, cycle(_COLOURS), cycle(_MARKERS), strict=False)
-        self.looks = {agent: {"color": colour, "marker": marker} for agent, colour, marker in looks}
+        self.looks: dict[str, dict[str, Any]] = {
+            agent: {"color": colour, "marker": marker} for agent, colour, marker in looks
+        }
 
     def all(self) -> Iterator[tuple[str, str, str, Figure]]:
         results, rows_high = self.results, 1 + 0.27 * self.table.agent.nunique()
@@ -151,9 +153,13 @@ class _Figures:
             margins = line.discounted_high - line.discounted
             axes.errorbar(line.value, line.discounted, margins, capsize=3, linestyle="", **look)
             (legend[str(agent)],) = axes.plot(line.value, line.discounted, **look)
-        optimum = rows.dropna(subset="optimum_high").drop_duplicates("value").sort_values("value")
+        optimum = (
+            rows.dropna(subset=["optimum_low", "optimum_high"])
+            .drop_duplicates("value")
+            .sort_values("value")
+        )
         if len(optimum):
-            ends = optimum.optimum_low.fillna(optimum.optimum_high), optimum.optimum_high
+            ends = optimum.optimum_low, optimum.optimum_high
             legend["optimum"] = axes.fill_between(optimum.value, *ends, **_BAND)
         _scale(axes, rows.value)
         axes.set(xlabel=rows.option.iloc[0], ylabel="discounted return")
@@ -172,9 +178,10 @@ def _references(
         for name in names
         if not math.isnan(row[name])
     }
-    if not math.isnan(row.optimum_high):
-        low = row.optimum_high if math.isnan(row.optimum_low) else row.optimum_low
-        legend["optimum"] = span(low, row.optimum_high, **_BAND)
+    if not math.isnan(row.optimum_low + row.optimum_high):
+        legend["optimum"] = span(row.optimum_low, row.optimum_high, **_BAND)
+    elif not math.isnan(row.optimum_high):
+        legend["upper bound on the optimum"] = line(row.optimum_high, color="0.2", linewidth=1)
     return legend
 
 
@@ -198,7 +205,8 @@ def _by_sweep(sweeps: pd.DataFrame) -> Iterator[Panel]:
 def _grid(
     panels: list[Panel], draw: Callable[[Axes, pd.DataFrame], Legend], height: float = 3.2
 ) -> Figure:
-    shown, legend = panels[:MAX_PANELS], {}
+    shown = panels[:MAX_PANELS]
+    legend: Legend = {}
     columns = min(len(shown), 2)
     rows = math.ceil(len(shown) / columns)
     figure = Figure(figsize=(7 if columns == 1 else 10, height * rows + 0.6), layout="constrained")
@@ -213,7 +221,8 @@ def _grid(
         labels = [_short(label, 45) for label in legend]
         across = int(np.clip(figure.get_figwidth() * 13 // (max(map(len, labels)) + 7), 1, 6))
         figure.set_figheight(figure.get_figheight() + 0.2 * (len(labels) // across))
-        figure.legend(list(legend.values()), labels, loc="outside lower center", ncols=across)
+        below: Any = "outside lower center"  # Missing from matplotlib's type stubs.
+        figure.legend(list(legend.values()), labels, loc=below, ncols=across)
     return figure
 
 

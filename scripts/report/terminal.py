@@ -25,7 +25,9 @@ def print_results(results: Results) -> None:
             _print_table(console, list(done.agent), columns)
         for row in rows[rows.status != "done"].to_dict("records"):
             style = "red" if row["status"] == "failed" else "yellow"
-            console.print(f"{row['agent']} {row['status']}: {row['note']}", style=style)
+            console.print(
+                f"{row['agent']} {row['status']}: {row['note']}", style=style, soft_wrap=True
+            )
     overall = results.overall.to_dict("records")
     if overall and overall[0]["worlds"] > 1:
         console.print(f"\nAcross {overall[0]['worlds']} worlds", style="bold", end=" ")
@@ -39,7 +41,7 @@ def _print_table(console: Console, agents: list[str], columns: dict[str, list[st
     room = console.width - min(max(map(len, [*agents, "agent"])), console.width // 3)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("agent", overflow="fold")
-    fitted = []
+    fitted: list[list[str]] = []
     for heading, texts in columns.items():
         room -= max(map(len, [heading, *texts])) + 2
         if room < 0 and fitted:

@@ -1,0 +1,204 @@
+"""`compare` and the study folder, run in this process."""
+
+import json
+import threading
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+
+import beliefgym
+from beliefgym.agents.comparison.compare import compare, run_study
+from beliefgym.agents.comparison.folder import StudyFolder
+from beliefgym.agents.comparison.recipes import resolve_agent, resolve_env
+from beliefgym.agents.comparison.study import Study
+from beliefgym.models import MDP
+
+QUICK = {"episodes": 40, "seeds": 2, "workers": 0}
+WORLD = "NoisyRobot"
+
+
+class Rightward:
+    """Goes left until it has had `needs` steps of experience."""
+
+    def __init__(self, env=None, seed=0, needs=0):
+        self.needs, self.steps = needs, 0
+
+    def learn(self, steps):
+        self.steps += steps
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return np.full(len(observation), int(self.steps >= self.needs)), None
+
+
+def rows(table):
+    return table.set_index("agent").to_dict("index")
+
+
+def test_scores_are_those_of_evaluate_and_stand_beside_the_optimum():
+    table = rows(compare(WORLD, "random,qmdp", **QUICK | {"episodes": 300}))
+    agent = beliefgym.make_agent("qmdp", WORLD)
+    runs = [beliefgym.evaluate(agent, WORLD, 300, seed) for seed in range(2)]
+    best = table["qmdp"]
+    assert best["return"] == pytest.approx(np.mean([run.returns for run in runs]))
+    assert best["discounted"] == pytest.approx(np.mean([run.discounted_returns for run in runs]))
+    # Going right is optimal: 19.6492 with no limit, less what would come after 100 steps.
+    assert best["optimum_low"] == pytest.approx(19.51, abs=0.01)
+    assert best["regret_low"] == 0 < best["regret_high"] < 1
+    assert best["score"] == pytest.approx(1, abs=0.05)
+    assert table["random"]["score"] == pytest.approx(0, abs=0.08)
+    assert table["random"]["regret_low"] < 19.51 < table["random"]["regret_high"]
+    assert best["interval"] == "episodes"
+
+
+def test_learners_get_curves_and_exactly_paired_differences():
+    agents = {"slow": lambda env: Rightward(needs=250), "planner": "qmdp", "given": Rightward()}
+    results = run_study(Study.of(WORLD, agents, steps=400, episodes=40), workers=0)
+    assert list(results.curves.steps) == [100, 200, 300, 400]
+    assert list(results.curves.discounted > 0) == [False, False, True, True]
+    assert list(results.table.interval) == ["seeds", "episodes", "episodes"]
+    assert (results.differences[["difference_low", "difference_high"]] == 0).all(axis=None)
+    assert sorted(results.differences.interval) == ["episodes", "seeds", "seeds"]
+
+
+def test_belief_quality_improves_with_particles_and_makes_a_sweep():
+    agents = "qmdp,qmdp:particles=5,qmdp:particles=500"
+    results = run_study(Study.of("TemperatureTracker", agents, seeds=1, episodes=50), workers=0)
+    exact, few, many = results.table.to_dict("records")
+    assert np.isnan(exact["filter_distance"])
+    assert many["filter_distance"] < 0.03 < 0.1 < few["filter_distance"]
+    assert exact["log_loss"] < many["log_loss"] < few["log_loss"]
+    assert list(results.sweeps.value) == [5, 500]
+    assert list(results.sweeps.discounted) == [few["discounted"], many["discounted"]]
+
+
+def test_log_loss_is_that_of_the_true_state():
+    """After one step, the belief in the tiger's side is still the prior's half."""
+    table = compare("Tiger", "qmdp", horizon=1, **QUICK)
+    assert table.log_loss[0] == pytest.approx(np.log(2))
+
+
+def test_any_env_runs_and_unsuitable_agents_are_skipped_with_the_reason():
+    worlds = {
+        "pole": "CartPole-v1",
+        "model": MDP(np.ones((1, 1, 1)), [[2.0]], 0.5),
+        "wrapped": gym.wrappers.TransformReward(resolve_env(WORLD), lambda _: 1.0),
+    }
+    table = compare(worlds, "random,mdp", horizon=3, **QUICK).set_index(["world", "agent"])
+    assert list(table.status) == ["done", "skipped", "done", "done", "done", "done"]
+    assert "needs a model" in table.note["pole", "mdp"]
+    assert list(table["return"].dropna()) == [3, 6, 6, 3, 3]
+    assert table.optimum_high["model", "mdp"] == pytest.approx(3.5)
+    assert np.isnan(table.optimum_high["wrapped", "mdp"])
+
+
+def test_a_failing_agent_warns_and_the_rest_finish():
+    with pytest.warns(RuntimeWarning, match="broken failed on NoisyRobot: ZeroDivisionError"):
+        table = compare(WORLD, {"broken": lambda: 1 / 0, "fine": "qmdp"}, **QUICK)
+    assert list(table.status) == ["failed", "done"]
+
+
+def test_an_agent_that_cannot_be_pickled_runs_here(tmp_path):
+    agent = Rightward()
+    agent.lock = threading.Lock()
+    compare("CartPole-v1", "random", out=tmp_path, **QUICK)
+    assert compare("CartPole-v1", agent, out=tmp_path, **QUICK | {"workers": 2}).seeds[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("world", "agent", "message"),
+    [
+        ("Tigger", "qmdp", "Tigger"),
+        ("Tiger:acuracy=1", "qmdp", "acuracy"),
+        ("Tiger", "qmpd", "Did you mean 'qmdp'"),
+        ("Tiger", "qmdp:particle=5", "Did you mean 'particles'"),
+        ("Tiger", "no_such_module:make", "Cannot import"),
+        ("Tiger", "qmdp:episodes=0", "episodes must be"),
+        ("missing.pomdp", "qmdp", "missing.pomdp"),
+        ("Tiger", "missing.zip", "no saved agent"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(tmp_path, world, agent, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        compare(world, agent, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_later_calls_add_agents_and_seeds_without_redoing_runs(tmp_path):
+    compare(WORLD, "qmdp", out=tmp_path, **QUICK)
+    written = {file: file.stat().st_mtime_ns for file in tmp_path.glob("runs/**/*.npz")}
+    compare(WORLD, "random", out=tmp_path, **QUICK)
+    more = QUICK | {"seeds": 3}
+    table = compare(WORLD, "qmdp", out=tmp_path, steps=7, **more)
+    assert len(written) == 3
+    assert written == {file: file.stat().st_mtime_ns for file in written}
+    assert table.discounted[0] == compare(WORLD, "qmdp", **more).discounted[0]
+    kept = pd.read_csv(tmp_path / "table.csv")
+    assert dict(zip(kept.agent, kept.seeds, strict=True)) == {"qmdp": 3, "random": 2}
+    index = json.loads((tmp_path / "study.json").read_text())
+    assert (index["version"], index["versions"][0]["numpy"]) == (1, np.__version__)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"episodes": 41}, "episodes 40, not 41"),
+        ({"steps": 8}, "checkpoints"),
+        ({"discount": 0.5}, "discount 0.95, not 0.5"),
+        ({"horizon": 5, "agents": "random"}, "horizon 100, not 5"),
+        ({"agents": {"mine": "qmdp"}}, "name Rightward, not qmdp"),
+        ({"worlds": {WORLD: "NoisyRobot:accuracy=0.5"}}, "options"),
+    ],
+)
+def test_changed_settings_are_refused_and_nothing_is_lost(tmp_path, change, message):
+    study = {"worlds": WORLD, "agents": {"mine": Rightward}, "steps": 4, "out": tmp_path, **QUICK}
+    compare(**study)
+    before = {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+    with pytest.raises(ValueError, match=message):
+        compare(**study | change)
+    assert before == {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+
+
+def test_a_changed_model_file_is_a_changed_setting(tmp_path):
+    file, model = tmp_path / "world.pomdp", resolve_env("Tiger").unwrapped.model
+    model.write(file)
+    compare(file, "random", horizon=2, out=tmp_path / "out", **QUICK)
+    file.write_text(file.read_text().replace("-100", "-90"))
+    with pytest.raises(ValueError, match="other code or files"):
+        compare(file, "random", horizon=2, out=tmp_path / "out", **QUICK)
+
+
+def test_a_folder_of_other_files_or_a_newer_version_is_left_alone(tmp_path):
+    (tmp_path / "table.csv").write_text("mine")
+    with pytest.raises(ValueError, match="other files"):
+        compare(WORLD, "qmdp", out=tmp_path)
+    (tmp_path / "study.json").write_text('{"version": 2}')
+    with pytest.raises(ValueError, match="Upgrade"):
+        compare(WORLD, "qmdp", out=tmp_path)
+
+
+def test_trained_agents_are_kept_and_score_the_same_when_loaded(tmp_path):
+    sb3 = pytest.importorskip("stable_baselines3")
+    agents = {"ours": "a2c", "theirs": "stable_baselines3:A2C:policy=MlpPolicy,device=cpu"}
+    settings = QUICK | {"seeds": 1, "horizon": 10}
+    trained = compare(WORLD, agents, steps=200, checkpoints=2, out=tmp_path, **settings)
+    files = [StudyFolder(tmp_path).trained_agent(WORLD, label) for label in agents]
+    loaded = compare([WORLD, "CartPole-v1"], [*files, sb3.A2C.load(files[1])], **settings)
+    assert [file.name for file in files] == ["seed-0.npz", "seed-0.zip"]
+    assert list(loaded.discounted[:3]) == list(trained.discounted[[0, 1, 1]])
+    assert list(loaded.steps[:2]) == list(trained.steps)
+    assert list(loaded.status[3:]) == ["skipped"] * 3
+
+
+@pytest.mark.parametrize("algorithm", ["DQN", "RecurrentPPO"])
+def test_a_zip_of_any_algorithm_acts_as_the_model_did(tmp_path, algorithm):
+    recurrent = algorithm == "RecurrentPPO"
+    library = pytest.importorskip("sb3_contrib" if recurrent else "stable_baselines3")
+    env = resolve_env("CartPole-v1")
+    model = getattr(library, algorithm)("MlpLstmPolicy" if recurrent else "MlpPolicy", env, seed=0)
+    model.save(tmp_path / "model.zip")
+    seen = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
+    loaded = resolve_agent(str(tmp_path / "model.zip"), env)
+    expected = model.predict(seen, deterministic=True)[0]
+    assert np.array_equal(loaded.predict(seen, deterministic=True)[0], expected)

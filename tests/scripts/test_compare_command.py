@@ -1,0 +1,206 @@
+"""`beliefgym compare` as users run it: failing agents, being killed, a cluster, and the report."""
+
+import base64
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from beliefgym.agents.comparison.compare import run_study
+from beliefgym.agents.comparison.recipes import resolve_env
+from beliefgym.scripts.cli import build_app
+
+COMMAND = [sys.executable, "-c", "from beliefgym.scripts.cli import main; main()", "compare"]
+SCORES = ["world", "agent", "seed", "return", "discounted"]
+AGENTS = """
+import os, time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+class Coin(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.np_random.normal(action), False, False, {}
+
+gym.register("Coin-v0", Coin, max_episode_steps=5)
+
+class Learner:
+    def __init__(self, env, seed):
+        self.rng, self.seed, self.bias = np.random.default_rng(seed), seed, 0.0
+
+    def learn(self, steps):
+        print("chatter")
+        self.bias += self.rng.random() / 4
+        gate = Path(GATE)
+        while self.seed == 2 and gate.exists():
+            (gate.parent / "waiting").write_text(str(os.getpid()))
+            time.sleep(0.05)
+
+    def predict(self, observation, **_):
+        return (self.rng.random(len(observation)) < self.bias).astype(int), None
+
+def raises(env):
+    raise KeyError("no such table")
+
+def crashes(env):
+    os._exit(1)
+"""
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    """A study with the user's own env and learner. Seed 2 trains only once `gate` is gone."""
+    (tmp_path / "mine.py").write_text(f"GATE = {str(tmp_path / 'gate')!r}\n{AGENTS}")
+    (tmp_path / "study.toml").write_text(
+        'worlds = ["mine:Coin-v0"]\nagents = ["mine:Learner", "random"]\nseeds = 4\nepisodes = 20\n'
+    )
+    monkeypatch.chdir(tmp_path)
+    yield tmp_path / "study.toml"
+    sys.modules.pop("mine", None)
+    sys.modules["gymnasium"].registry.pop("Coin-v0", None)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return result
+
+
+def waiting_worker():
+    return int(wait_for(lambda: Path("waiting").exists() and Path("waiting").read_text()))
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(build_app(), ["compare", *arguments], catch_exceptions=False)
+
+
+def test_failing_agents_are_reported_and_the_rest_finish(study):
+    agents = ["--agents", "mine:raises,mine:crashes,mine:Learner", "--seeds", "1"]
+    done = subprocess.run([*COMMAND, study, *agents, "--json"], capture_output=True, text=True)
+    raised, crashed, fine = json.loads(done.stdout)["table"]
+    assert done.returncode == 1
+    assert re.fullmatch(r"KeyError: 'no such table' \(in mine, line \d+\)", raised["note"])
+    assert (crashed["status"], crashed["discounted"]) == ("failed", None)
+    assert (fine["status"], fine["steps"]) == ("done", 20_000)
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
+def test_a_stopped_study_goes_on_to_the_same_scores(study, how):
+    psutil = pytest.importorskip("psutil")
+    expected = run_study(study, workers=0).runs[SCORES]
+    Path("gate").touch()
+    command = [*COMMAND, study, "--out", "out", "--workers", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
+        worker = psutil.Process(waiting_worker())
+        (os.killpg if how == "SIGINT" else os.kill)(process.pid, getattr(signal, how))
+        said = process.communicate(timeout=60)[1].decode()
+    wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    if how == "SIGINT":
+        assert (process.returncode, "Traceback" in said) == (130, False)
+    Path("gate").unlink()
+    news = []
+    run_study(study, "out", workers=0, progress=lambda *report: news.append(report[2]))
+    assert news[0] == "6 runs to do, 2 done before"
+    kept = pd.read_csv("out/runs.csv")[SCORES]
+    pd.testing.assert_frame_equal(kept, expected, rtol=1e-14, atol=1e-14)
+
+
+def test_a_cluster_that_loses_a_worker_and_shares_no_files_gives_the_local_scores(study):
+    dask = pytest.importorskip("distributed")
+    resolve_env("Tiger").unwrapped.model.write("tiger.pomdp")
+    study.write_text(
+        study.read_text().replace('"]\nagents', '", "tiger.pomdp"]\nagents') + "horizon = 3"
+    )
+    expected = run_study(study, workers=0).runs[SCORES]
+    Path("gate").touch()
+    killed = []
+
+    def interfere(done, total, news):
+        if done == 0:
+            Path("tiger.pomdp").unlink()
+            Path("mine.py").unlink()
+        if done == 2:
+            killed.append(waiting_worker())
+            os.kill(killed[0], signal.SIGKILL)
+            Path("gate").unlink()
+
+    with dask.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        results = run_study(study, "out", scheduler=cluster.scheduler_address, progress=interfere)
+    assert killed
+    assert len(list(Path("out").glob("runs/*/*/seed-*.npz"))) == 16
+    pd.testing.assert_frame_equal(results.runs[SCORES], expected, check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    """A study whose labels are HTML, a formula, mathematical text and Rich markup."""
+    folder = tmp_path_factory.mktemp("report")
+    (folder / "study.toml").write_text(
+        "seeds = 2\nepisodes = 20\nhorizon = 3\n"
+        "[[worlds]]\nname = 'Tiger'\nlabel = '<script>document.title=1</script> $\\nope$ 虎'\n"
+        "[[agents]]\nname = 'random'\nlabel = '=1+1 [/bold] ../x'\n"
+        "[[agents]]\nname = 'qmdp'\nsweep = { particles = [2, 200] }\n",
+        encoding="utf-8",
+    )
+    done = invoke(str(folder / "study.toml"), "--out", str(folder / "out"), "--workers", "0")
+    assert done.exit_code == 0
+    return folder / "out", done.stdout
+
+
+def test_names_stay_text_everywhere(report):
+    out, printed = report
+    assert "=1+1 [/bold] ../x" in printed
+    assert "<script" not in (out / "report.html").read_text(encoding="utf-8")
+    assert pd.read_csv(out / "table.csv").agent[0] == "'=1+1 [/bold] ../x"
+    assert len(list(out.glob("runs/*/*/seed-*.npz"))) == 6
+
+
+def test_the_page_holds_its_figures_and_episodes(report):
+    out, _ = report
+    page = (out / "report.html").read_text(encoding="utf-8")
+    for name in ("scores", "differences", "sweeps"):
+        assert base64.b64encode((out / "figures" / f"{name}.png").read_bytes()).decode() in page
+        assert (out / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert page.count("data:image/gif;base64,R0lGOD") == 3
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.{5})', page)
+    )
+
+
+def test_a_folder_is_shown_again_without_running(report):
+    out, printed = report
+    assert invoke(str(out)).stdout == printed
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_a_browser_shows_the_names_as_text(report, tmp_path):
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom"
+    flags += " --no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    page = (report[0] / "report.html").as_uri()
+    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path}", page]
+    dom = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    assert "<title>out: a beliefgym study</title>" in dom
+    assert "<h3>&lt;script&gt;document.title=1&lt;/script&gt;" in dom
