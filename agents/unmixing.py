@@ -22,8 +22,8 @@ from .registry import agent_class
 class UnmixingAgent(Agent):
     """Takes the env's raw observations, and hands their sources to the agent that the task names.
 
-    It calibrates on random play when it is made. Those steps are experience: they count in `steps`,
-    and come out of what `learn` is first given.
+    It calibrates on random play when it is made. Those steps are experience: they come out of what
+    `learn` is first given, and count in `steps` from then on.
 
     Args:
         ica: True; a number for `n_components`; an `ICA`, fitted or not; or a dict of `ICA`'s
@@ -47,7 +47,7 @@ class UnmixingAgent(Agent):
         env = ICAObservation(task.env, settings, calibration=calibration, seed=task.seed)
         behind = replace(task, observation_space=single_spaces(env)[0], env=env)
         self._assemble(task, env.ica, agent_class(task.name)(behind, **options))
-        self.steps = self._uncharged = env.calibration_steps
+        self._uncharged = env.calibration_steps
 
     def _assemble(self, task: Task, ica: ICA, inner: Agent) -> None:
         super().__init__(task)
@@ -66,6 +66,7 @@ class UnmixingAgent(Agent):
     def learn(self, steps: int) -> Self:
         charged = min(require_count("steps", steps, least=0), self._uncharged)
         self._uncharged -= charged
+        self.steps += charged
         if steps > charged:
             before = self.inner.steps
             self.inner.learn(steps - charged)

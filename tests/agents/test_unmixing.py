@@ -49,7 +49,7 @@ def test_a_new_process_takes_the_same_actions(trained, tmp_path):
 def test_calibration_comes_out_of_the_budget_even_across_a_save(tmp_path):
     env = RecordEpisodeStatistics(gym.make(MIXED))
     agent = beliefgym.make_agent("bayes-net", env, ica={"calibration": 1000}).learn(600)
-    assert (agent.steps, agent.inner.steps, sum(env.length_queue)) == (1000, 0, 1000)
+    assert (agent.steps, agent.inner.steps, sum(env.length_queue)) == (600, 0, 1000)
     agent.save(tmp_path / "agent.npz")
     loaded = beliefgym.load_agent(tmp_path / "agent.npz", env).learn(900)
     assert (loaded.steps, loaded.inner.steps) == (1500, 500)
@@ -61,7 +61,7 @@ def test_a_fitted_ica_costs_nothing_and_is_copied():
     agent = beliefgym.make_agent("bayes-net", MIXED, ica=ica)
     expected = ica.transform(heard())
     ica.mean_ += 1
-    assert agent.steps == 0
+    assert agent.learn(300).inner.steps == 300
     assert np.array_equal(agent.unmix(heard()), expected)
 
 
