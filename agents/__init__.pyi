@@ -2,6 +2,9 @@ from .base import Agent as Agent
 from .belief_agent import BeliefAgent as BeliefAgent
 from .comparison.compare import run_study as run_study
 from .evaluation import Evaluation as Evaluation
+from .learning.logs import learn_from_log as learn_from_log
+from .learning.recorder import EpisodeRecorder as EpisodeRecorder
+from .learning.recorder import record_log as record_log
 from .mdp.solve import MDPSolution as MDPSolution
 from .mdp.solve import solve_mdp as solve_mdp
 from .planners.planner import Planner as Planner

@@ -1,10 +1,11 @@
-"""`beliefgym learn`: learn a Bayes net from a table."""
+"""`beliefgym learn`: learn a Bayes net from a table, or an agent from a log of episodes."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .learn_logs import is_log, learn_log
 from .query_command import split_pair
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from ..models.bayesnet.network import BayesNet
 
 _TABLE, _SEARCH = "Reading the table", "The search"
+_LOG = "A log: a table with the columns episode, action and reward"
 
 
 def _repeated(metavar: str, text: str, panel: str) -> Any:
@@ -21,7 +23,10 @@ def _repeated(metavar: str, text: str, panel: str) -> Any:
 
 def learn(
     data: Annotated[Path, typer.Argument(help="A CSV or TSV file with a column per variable.")],
-    out: Annotated[Path | None, typer.Option(help="Write the network: .bif or .xml.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Write the network: .bif or .xml. For a log, .pomdp or .npz."),
+    ] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the graph: .png, .svg or .pdf.")] = None,
     structure: Annotated[
         Path | None, typer.Option(help="Keep this network's graph, and learn only its tables.")
@@ -68,13 +73,26 @@ def learn(
     hidden: Annotated[
         bool, typer.Option("--hidden", help="Invent hidden variables.", rich_help_panel=_SEARCH)
     ] = False,
+    agent: Annotated[
+        Path | None, typer.Option(help="Save the agent.", rich_help_panel=_LOG)
+    ] = None,
+    env: Annotated[
+        str | None,
+        typer.Option(help="The env whose spaces the agent is for.", rich_help_panel=_LOG),
+    ] = None,
+    states: Annotated[
+        str | None, typer.Option(help="observed, hidden, or their number.", rich_help_panel=_LOG)
+    ] = None,
+    discount: Annotated[
+        float | None, typer.Option(help="By default the env's, else 0.99.", rich_help_panel=_LOG)
+    ] = None,
 ) -> None:
-    """Learn a Bayes net from a table, which may have missing cells."""
-    from ..models.bayesnet.network import BayesNet
+    """Learn a Bayes net from a table, or a model and an agent from a log of episodes."""
+    from ..models.bayesnet.network import BayesNet, require_net_suffix
     from ..models.bayesnet.parameters import learn_parameters
     from ..models.bayesnet.structure import learn_structure
 
-    _check_outputs(data, out, plot)
+    _check_outputs(data, out, plot, agent)
     table = _read(data, header, drop or [], bins or [], discrete or [])
     names = list(table.columns)
     search: dict[str, Any] = {
@@ -87,6 +105,18 @@ def learn(
         "hidden": hidden or None,
     }
     search = {option: value for option, value in search.items() if value not in (None, [])}
+    if is_log(names):
+        if search or structure or trees or bins or discrete or weights or prior is not None:
+            raise ValueError(
+                f"{data} is a log of episodes, so the options for tables do not apply. "
+                "To treat it as a plain table, --drop its episode column."
+            )
+        learn_log(data, out, plot, agent, env, drop or [], states, discount, seed)
+        return
+    if agent or env or states or discount is not None:
+        raise ValueError(f"{data} is no log: that needs the columns episode, action and reward.")
+    if out:
+        require_net_suffix(out)
     if structure is None:
         net = learn_structure(table, prior=prior, trees=trees, weights=weights, seed=seed, **search)
     elif search:
@@ -105,18 +135,17 @@ def learn(
     typer.echo(f"Wrote {written}" if written else "To keep it, add --out net.bif --plot net.png")
 
 
-def _check_outputs(data: Path, out: Path | None, plot: Path | None) -> None:
+def _check_outputs(data: Path, out: Path | None, plot: Path | None, agent: Path | None) -> None:
     """Refuse a bad destination now, rather than after the search."""
-    from ..models.bayesnet.network import require_net_suffix
-
-    if out:
-        require_net_suffix(out)
     if plot:
         from ..models.bayesnet.drawing import require_picture_suffix
 
         require_picture_suffix(plot)
-    if data.resolve() in [path.resolve() for path in (out, plot) if path]:
+    results = [path.resolve() for path in (out, plot, agent) if path]
+    if data.resolve() in results:
         raise ValueError(f"{data} is the data: write the results somewhere else.")
+    if len(set(results)) < len(results):
+        raise ValueError("Give each result a file of its own.")
 
 
 def _read(

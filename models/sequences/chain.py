@@ -18,12 +18,14 @@ from .lanes import WIDTH, add, load, multiply, multiply_add, splat, store, total
 
 FLOOR = 1e-9
 """The least weight of a move: products of a few of these stay within float32's normal range."""
+STRETCH = 4096
+"""The most rows whose counts are added up in float32."""
 
 
 class Chain(NamedTuple):
     """The move and symbol of each row, and the bounds of stretches that each begin an episode.
 
-    A stretch is short enough to stay in the cache, and for float32 to add up its counts.
+    A stretch of about `STRETCH` rows stays in the cache.
     """
 
     moves: Ints
@@ -39,7 +41,7 @@ class Weights(NamedTuple):
 
 
 def expected_counts(chain: Chain, weights: Weights) -> tuple[Weights, float]:
-    """How often each entry of the weights was used, and the log of the total weight of all paths."""
+    """How often each entry of the weights was used, and the log weight of all paths together."""
     size = weights.symbols.shape[1]
     moves, symbols = _padded(weights.moves), _padded(weights.symbols)
     counts = Weights(np.zeros(weights.moves.shape), np.zeros(weights.symbols.shape))
@@ -132,12 +134,12 @@ def _backward(
     scales: Array,
     move_sums: Array,
     symbol_sums: Array,
+    last: int,
 ) -> None:
+    """Add the counts of the `STRETCH` rows before `last`. The spare rows carry the message."""
     size, width, spare = reverse.shape[1], reverse.shape[2], len(beliefs) - 2
     future, arriving = spare * width, (spare + 1) * width
-    for block in range(0, width, WIDTH):
-        store(beliefs, future + block, splat(1))
-    for t in range(len(moved) - 1, -1, -1):
+    for t in range(last - 1, max(last - STRETCH, 0) - 1, -1):
         for block in range(0, width, WIDTH):
             later, symbol = load(beliefs, future + block), seen[t] * width + block
             now = load(beliefs, (t + 1) * width + block)
@@ -180,10 +182,23 @@ def _count(
     for i in range(len(bounds) - 1):
         some_moved, some_seen = moved[bounds[i] : bounds[i + 1]], seen[bounds[i] : bounds[i + 1]]
         log_total += _forward(some_moved, some_seen, moves, symbols, beliefs, scales)
-        _backward(some_moved, some_seen, reverse, symbols, beliefs, scales, move_sums, symbol_sums)
-        _flush(symbol_sums, symbol_counts)
-        for move in range(len(moves)):
-            _flush(move_sums[move], move_counts[move])
+        for state in range(beliefs.shape[1]):
+            beliefs[-2, state] = 1.0
+        for last in range(len(some_moved), 0, -STRETCH):
+            _backward(
+                some_moved,
+                some_seen,
+                reverse,
+                symbols,
+                beliefs,
+                scales,
+                move_sums,
+                symbol_sums,
+                last,
+            )
+            _flush(symbol_sums, symbol_counts)
+            for move in range(len(moves)):
+                _flush(move_sums[move], move_counts[move])
     return log_total
 
 

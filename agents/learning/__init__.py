@@ -1,0 +1,1 @@
+"""The agent that learns its model, from practice or from logs."""

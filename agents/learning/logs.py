@@ -1,0 +1,120 @@
+"""A model and a policy from logged episodes, with no simulator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Union
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from ...envs.inspection import DEFAULT_DISCOUNT, make_env
+from ...models.arrays import Array
+from ...models.discrete import DiscreteModel
+from ...models.errors import require_count
+from ...models.files import PathLike
+from ...models.markov.validation import checked_discount
+from ...models.sequences.columns import Column
+from ...models.sequences.episodes import Episodes
+from ...models.simulator import START
+from ..base import Task
+from .agent import BayesNetAgent, Names
+from .held_out import HeldOut, held_out
+from .observations import columns_of, learnable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HELD_OUT = 0.2
+_FEW_USES, _FEW_OF_ITS_SHARE = 30, 0.1
+
+
+@dataclass(frozen=True)
+class LogFit:
+    """What `learn_from_log` found.
+
+    Attributes:
+        agent: it has learned from the whole log.
+        held_out: how well a model of four fifths of the log predicts the rest, if there is any.
+        action_counts: how often the log takes each action.
+    """
+
+    agent: BayesNetAgent
+    held_out: HeldOut | None
+    action_counts: dict[str, int]
+
+    @property
+    def model(self) -> DiscreteModel:
+        return self.agent.model
+
+    @property
+    def rare_actions(self) -> list[str]:
+        """Those taken under 30 times, or under a tenth of an equal share of the steps."""
+        counts = self.action_counts
+        bar = max(_FEW_USES, _FEW_OF_ITS_SHARE * sum(counts.values()) / len(counts))
+        return [name for name, count in counts.items() if count < bar]
+
+
+def learn_from_log(
+    log: Union["pd.DataFrame", PathLike],
+    env: Any = None,
+    *,
+    drop: Sequence[str] = (),
+    discount: float | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> LogFit:
+    """Learn a `bayes-net` agent from a DataFrame or CSV file of episodes.
+
+    Args:
+        env: the env that the agent is for, if there is one. It gives the spaces and the discount,
+            and is not played unless the agent is later told to `learn`.
+        drop: columns to leave out. Any other that has no role in a log is an observation.
+        discount: by default the env's, else 0.99.
+        options: those of the `bayes-net` agent.
+    """
+    from .log_table import read_log
+
+    drop = [drop] if isinstance(drop, str) else drop
+    if env is None:
+        episodes, columns, actions = read_log(log, drop)
+        assert actions.size is not None
+        factor = DEFAULT_DISCOUNT if discount is None else checked_discount(discount)
+        choices = spaces.Discrete(actions.size, start=actions.start)
+        task = Task(
+            "bayes-net",
+            _space_of(columns),
+            choices,
+            factor,
+            None,
+            require_count("The seed", seed, 0),
+        )
+    else:
+        task = Task.of("bayes-net", env if hasattr(env, "step") else make_env(env), seed, discount)
+        wanted = columns_of(task.observation_space), task.discrete_actions()
+        episodes, columns, actions = read_log(log, drop, *wanted)
+    agent = BayesNetAgent(task, Names(learnable(columns), actions.labels), **options)
+    episodes = _shuffled(episodes, np.random.default_rng(seed))
+    split = episodes.steps[int((1 - _HELD_OUT) * (len(episodes.steps) - 1))] + 1
+    report = None
+    agent.study(episodes.take(np.s_[:split]))
+    if np.any(episodes.actions[split:] != START):
+        report = held_out(agent.learned, episodes, split)
+        agent.study(episodes.take(np.s_[split:]))
+    counts = np.bincount(episodes.actions[episodes.steps], minlength=agent.model.n_actions)
+    return LogFit(agent, report, dict(zip(agent.model.action_names, counts.tolist(), strict=True)))
+
+
+def _space_of(columns: Sequence[Column]) -> Space[Any]:
+    """Discrete or MultiDiscrete; or else a Box, in which a discrete column keeps its codes."""
+    sizes = [each.size for each in columns if each.size]
+    if len(sizes) < len(columns):
+        return spaces.Box(-np.inf, np.inf, (len(columns),), np.float64)
+    if len(columns) == 1:
+        return spaces.Discrete(sizes[0], start=columns[0].start)
+    return spaces.MultiDiscrete(sizes, start=[each.start for each in columns])
+
+
+def _shuffled(episodes: Episodes, rng: np.random.Generator) -> Episodes:
+    """So that the part held out is like the rest, even if the behaviour changed over time."""
+    numbers: Array = np.cumsum(episodes.actions == START) - 1
+    return episodes.take(np.argsort(rng.permutation(numbers[-1] + 1)[numbers], kind="stable"))

@@ -1,0 +1,79 @@
+"""What the columns of the readings are, and how their numbers become a model's codes."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from .binning import bin_edges, relevant
+from .episodes import MISSING, Episodes
+
+_JOINT_BINS = 1500
+_MOST_BINS = 12
+
+
+class Column(NamedTuple):
+    """One number of an observation: whole, with `size` values from `start`, or else continuous."""
+
+    name: str
+    size: int | None = None
+    start: int = 0
+    labels: Sequence[str] | None = None
+
+
+class Sensor(NamedTuple):
+    """A column as a model sees it. A value's code is the number of `edges` at or below it."""
+
+    name: str
+    column: int
+    edges: Floats
+    labels: Sequence[str]
+
+    def to_content(self) -> list[Any]:
+        return list(self)
+
+
+def choose_sensors(
+    columns: Sequence[Column], episodes: Episodes, n_actions: int, wanted: Sequence[int]
+) -> list[Sensor]:
+    """Bin the continuous columns, and leave out those that are neither wanted nor of use."""
+    whole = [place for place, column in enumerate(columns) if column.size]
+
+    def sensors(places: Sequence[int]) -> list[Sensor]:
+        bins = _JOINT_BINS ** (1 / max(len(places) - len(whole), 1))
+        count = int(np.clip(bins, 2, _MOST_BINS))
+        return [_sensor(columns[i], i, episodes.readings[:, i], count) for i in places]
+
+    every = sensors(range(len(columns)))
+    if len(whole) == len(columns) or len(columns) == 1 or not len(episodes.steps):
+        return every
+    coded = episodes._replace(readings=codes_of(every, episodes.readings))
+    return sensors(relevant(coded, n_actions, [*whole, *wanted]))
+
+
+def _sensor(column: Column, place: int, values: Floats, bins: int) -> Sensor:
+    if column.size:
+        numbers = range(column.start, column.start + column.size)
+        edges = np.array(numbers[1:]) - 0.5
+        return Sensor(column.name, place, edges, column.labels or list(map(str, numbers)))
+    edges = bin_edges(values, bins)
+    texts = next(
+        texts
+        for digits in range(3, 18)
+        if len(set(texts := [f"{edge:.{digits}g}" for edge in edges])) == len(edges)
+    )
+    between = [f"{low}..{high}" for low, high in pairwise(texts)]
+    labels = [f"<{texts[0]}", *between, f">={texts[-1]}"] if texts else ["any"]
+    return Sensor(column.name, place, edges, labels)
+
+
+def codes_of(sensors: Sequence[Sensor], readings: Floats) -> Ints:
+    """(N, sensors), with `MISSING` for NaN."""
+    codes = np.empty((len(readings), len(sensors)), np.int64)
+    for place, sensor in enumerate(sensors):
+        values = readings[:, sensor.column]
+        codes[:, place] = sensor.edges.searchsorted(values, side="right")
+        codes[np.isnan(values), place] = MISSING
+    return codes

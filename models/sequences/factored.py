@@ -1,0 +1,188 @@
+"""A world whose state is several observed variables: each depends on only a few of the others.
+
+Finding those few is what lets the model predict a combination of values that it never saw.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import permutations
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..bayesnet.dataset import Dataset
+from ..bayesnet.scores import MAX_LEARNED_TABLE
+from ..bayesnet.structure import learn_structure
+from ..decision.network import ACTION, DecisionNetwork, previous
+from .columns import Sensor
+from .episodes import MISSING, number_rows
+from .evidence import Evidence
+from .families import observed_score
+from .flat import complete_steps, completion, unused_name
+from .knowledge import REWARD, Knowledge
+from .rewards import additive_rewards
+
+_PATIENCE = 8
+
+
+class Factored:
+    """The structure of the steps from one whole observation to the next.
+
+    Attributes:
+        parents: for each variable, and for the episode's ending, which is named `ending`.
+    """
+
+    def __init__(self, evidence: Evidence, sensors: Sequence[Sensor], known: Knowledge, seed: int):
+        self._evidence, self._known, self._seed = evidence, known, seed
+        self._states = {sensor.name: sensor.labels for sensor in sensors}
+        episodes, names = evidence.episodes, list(self._states)
+        self._rows = rows = complete_steps(episodes)
+        self._causes = [ACTION, *map(previous, names)]
+        self.ending = unused_name("ended", names)
+        before, after = episodes.readings[rows - 1], episodes.readings[rows]
+        # Where a log omits the last observation of an episode, nothing is taken to have changed.
+        self._shown = (after != MISSING).all(axis=1)
+        after = np.where(self._shown[:, None], after, before)
+        columns = [episodes.actions[rows], *before.T, *after.T, 1 * episodes.ended[rows]]
+        sizes = [evidence.n_actions, *evidence.sizes, *evidence.sizes, 2]
+        self._columns = dict(zip([*self._causes, *names, self.ending], columns, strict=True))
+        self._sizes = dict(zip(self._columns, sizes, strict=True))
+        self.parents = self._find_parents()
+        self._terminal = self._ending()
+        self._flags_end = self._terminal is None and bool(episodes.ended.any())
+        self._scopes = self._utilities([*self._causes, *names, *[self.ending] * self._flags_end])
+
+    def _find_parents(self) -> dict[str, list[str]]:
+        names, given = list(self._states), self._known.parents
+        fixed = {name: given[name] for name in names if name in given}
+        required = [(parent, name) for name, own in fixed.items() for parent in own]
+        others = [
+            (p, name) for name in fixed for p in self._columns if p not in (name, *fixed[name])
+        ]
+        net = learn_structure(
+            Dataset(self._sizes, np.column_stack([*self._columns.values()])),
+            tiers=[self._causes, names, [self.ending]],
+            required=required,
+            forbidden=[*permutations(self._causes, 2), *others],
+            patience=_PATIENCE,
+            seed=self._seed,
+        )
+        found = {name: self._polished(name, net.parents[name]) for name in (*names, self.ending)}
+        return found | {name: list(own) for name, own in fixed.items()}
+
+    def _polished(self, name: str, parents: Sequence[str]) -> list[str]:
+        """Adding parents one by one misses those that matter only together, as in a sum modulo n.
+
+        So also begin from every cause, where that fits in a table, and take parents away.
+        """
+        options = [list(parents)]
+        every = [p for p in self._columns if p in self._causes or p in parents]
+        if math.prod(self._sizes[each] for each in (name, *every)) <= MAX_LEARNED_TABLE:
+            options.append(every)
+            while every:
+                fewer = ([p for p in every if p != cut] for cut in every)
+                every = max(fewer, key=lambda own: self._score(self._columns[name], own))
+                options.append(every)
+        return max(options, key=lambda own: self._score(self._columns[name], own) - len(own))
+
+    def _score(self, values: Ints, parents: Sequence[str]) -> float:
+        return observed_score(self._contexts(parents, len(values)), values)
+
+    def _contexts(self, parents: Sequence[str], count: int) -> Ints:
+        return number_rows([np.zeros(count, np.int64), *(self._columns[p] for p in parents)])[1]
+
+    def score(self) -> float:
+        """The score of the data, on the scale of `Fit.score`, if the observation is the state."""
+        evidence, count = self._evidence, len(self._rows)
+        going = ~evidence.episodes.ended[self._rows]
+        total = sum(
+            observed_score(
+                self._contexts(self.parents[name], count)[going], self._columns[name][going]
+            )
+            for name in self._states
+        )
+        total += self._score(self._columns[self.ending], self.parents[self.ending])
+        paid = [self._contexts(own, count) for own in self._scopes]
+        outcomes = evidence.outcomes[self._rows]
+        sums = sum(
+            table[tuple(self._columns[p] for p in own)] for own, table in self._scopes.items()
+        )
+        predicted = np.unique(np.round(sums + 0.0 * outcomes, 4), return_inverse=True)[1]
+        total += max(observed_score(2 * each + going, outcomes) for each in (predicted, *paid))
+        firsts = evidence.readings[evidence.episodes.firsts] + 1
+        starts = sum(observed_score(0 * column, column) for column in firsts.T)
+        return total * completion(evidence, self._rows) + starts
+
+    def network(self, action_names: Sequence[str], discount: float) -> DecisionNetwork:
+        """The tables are ratios of counts. In a case never seen, a variable keeps its value."""
+        states, step = dict(self._states), {name: self._node(name) for name in self._states}
+        start, ending = self._start(), self._terminal
+        if self._flags_end:
+            states[self.ending], step[self.ending] = ("no", "yes"), self._node(self.ending)
+            start[self.ending], ending = (
+                ([], np.array([1.0, 0.0])),
+                ([self.ending], np.array([False, True])),
+            )
+        return DecisionNetwork(
+            states=states,
+            sensors={},
+            actions=action_names,
+            step=step,
+            start=start,
+            utilities={
+                f"{REWARD} {place + 1}" if len(self._scopes) > 1 else REWARD: (list(own), table)
+                for place, (own, table) in enumerate(self._scopes.items())
+            },
+            ending=ending,
+            discount=discount,
+        )
+
+    def _counts(self, names: Sequence[str], rows: Floats) -> Floats:
+        shape = [self._sizes[name] for name in names]
+        cells = np.ravel_multi_index([self._columns[name] for name in names], shape)
+        return np.bincount(cells, rows, math.prod(shape)).reshape(shape)
+
+    def _node(self, name: str) -> tuple[list[str], Floats]:
+        parents = self.parents[name]
+        counts = self._counts([*parents, name], 1.0 * (self._shown | (name == self.ending)))
+        if (table := self._known.table(name, counts.shape)) is not None:
+            return parents, table
+        unseen = np.broadcast_to(
+            counts.reshape(-1, counts.shape[-1]).sum(axis=0) + 1e-9, counts.shape
+        )
+        if name == self.ending:
+            unseen = np.broadcast_to([1.0, 0.0], counts.shape)
+        elif previous(name) in parents:
+            values = np.indices(counts.shape, sparse=True)
+            unseen = np.broadcast_to(
+                values[parents.index(previous(name))] == values[-1], counts.shape
+            )
+        counts = np.where(counts.any(axis=-1, keepdims=True), counts, unseen)
+        return parents, counts / counts.sum(axis=-1, keepdims=True)
+
+    def _start(self) -> dict[str, tuple[list[str], Floats]]:
+        episodes = self._evidence.episodes
+        data = Dataset(self._states, episodes.readings[episodes.firsts])
+        net = learn_structure(data, method="hill-climb", seed=self._seed)
+        return {name: (list(net.parents[name]), net.tables[name]) for name in self._states}
+
+    def _ending(self) -> tuple[list[str], Floats] | None:
+        """The ending as a function of the state reached, if it is one."""
+        names, weights = list(self._states), np.ones(len(self._rows))
+        used = [name for name in names if {name, previous(name)} & {*self.parents[self.ending]}]
+        if not self._columns[self.ending].any() or not used or not self._shown.all():
+            return None
+        counts = self._counts([*used, self.ending], weights) > 0
+        episodes = self._evidence.episodes
+        firsts = episodes.readings[episodes.firsts][:, [names.index(name) for name in used]]
+        counts[(*firsts.T, 0)] = True
+        return None if counts.all(axis=-1).any() else (used, counts[..., 1])
+
+    def _utilities(self, names: Sequence[str]) -> Mapping[tuple[str, ...], Floats]:
+        given = self._known.parents.get(REWARD)
+        if given is not None:
+            table = self._known.table(REWARD, [self._sizes[name] for name in given])
+            if table is not None:
+                return {tuple(given): table}
+        columns = {name: self._columns[name] for name in given or names}
+        return additive_rewards(columns, self._sizes, self._evidence.episodes.rewards[self._rows])

@@ -1,0 +1,101 @@
+"""A world whose one observation is its state: each row of the model is a ratio of counts."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ..arrays import Ints
+from ..markov.mdp import MDP
+from .columns import Sensor
+from .episodes import MISSING, Episodes, number_rows
+from .evidence import Evidence
+from .families import observed_score
+
+
+def complete_steps(episodes: Episodes) -> Ints:
+    """The steps from one whole observation to another, or to the episode's end."""
+    whole, rows = (episodes.readings != MISSING).all(axis=1), episodes.steps
+    return rows[whole[rows - 1] & (whole[rows] | episodes.ended[rows])]
+
+
+def is_deterministic(evidence: Evidence) -> bool:
+    """Whether an observation and an action, often repeated, have always had the same result."""
+    rows = complete_steps(evidence.episodes)
+    causes = [*evidence.episodes.readings[rows - 1].T, evidence.episodes.actions[rows]]
+    count = len(number_rows(causes)[0])
+    results = len(number_rows([*causes, *evidence.readings[rows].T, evidence.outcomes[rows]])[0])
+    return count == results and 2 * count < len(rows)
+
+
+def flat_score(evidence: Evidence) -> float:
+    """The score of the data, on the scale of `Fit.score`, if the observation is the state."""
+    episodes, kinds = evidence.episodes, evidence.episodes.readings[:, 0]
+    rows, firsts = complete_steps(episodes), episodes.firsts
+    going = rows[~episodes.ended[rows]]
+    context = np.roll(kinds, 1) * evidence.n_actions + episodes.actions
+    reached = np.where(episodes.ended, kinds.max() + 1 + evidence.outcomes, kinds)
+    parents = context, kinds * evidence.n_actions + episodes.actions, np.roll(kinds, 1), kinds
+    steps = observed_score(context[rows], reached[rows])
+    steps += max(
+        observed_score(each[going] + evidence.n_actions, evidence.outcomes[going])
+        for each in parents
+    )
+    return observed_score(0 * firsts, kinds[firsts] + 1) + steps * completion(evidence, rows)
+
+
+def completion(evidence: Evidence, rows: Ints) -> float:
+    """The factor that scales a score on complete steps up to all the readings that there are."""
+    episodes = evidence.episodes
+    shown = (episodes.readings != MISSING).mean(axis=1)
+    return float(np.maximum(shown, episodes.ended)[episodes.steps].sum() / len(rows))
+
+
+def flat_model(
+    episodes: Episodes, sensor: Sensor, action_names: Sequence[str], discount: float
+) -> MDP:
+    """The MDP of the counts. An action never tried in a state stays there and pays the least.
+
+    A state is terminal if episodes always ended there. Other endings lead to one added state.
+    """
+    rows, states = complete_steps(episodes), episodes.readings[:, 0]
+    names, ended = list(sensor.labels), episodes.ended[rows]
+    reached = states[rows]
+    unexplained = ended & ((reached == MISSING) | np.isin(reached, states[~episodes.ended]))
+    if unexplained.any():
+        reached = np.where(unexplained, len(names), reached)
+        names.append(unused_name("ended", names))
+    size, n_actions = len(names), len(action_names)
+    pairs = episodes.actions[rows] * size + states[rows - 1]
+    totals = np.bincount(pairs, minlength=n_actions * size)
+    cells, kinds, counts = np.unique(
+        pairs * size + reached, return_inverse=True, return_counts=True
+    )
+    untried = np.flatnonzero(totals == 0)
+    places = np.divmod(np.append(cells, untried * size + untried % size), size)
+    chances = np.append(counts / totals[cells // size], np.ones(len(untried)))
+    paid = np.bincount(kinds, episodes.rewards[rows]) / counts
+    paid = np.append(paid, np.full(len(untried), episodes.rewards.min()))
+    transitions, rewards = (
+        [table[action * size : (action + 1) * size] for action in range(n_actions)]
+        for table in (
+            csr_array((each, places), (n_actions * size, size)) for each in (chances, paid)
+        )
+    )
+    firsts = states[episodes.firsts]
+    starts = np.bincount(firsts[firsts != MISSING], minlength=size)
+    return MDP(
+        transitions,
+        rewards,
+        discount,
+        starts / starts.sum() if starts.any() else None,
+        np.unique(reached[ended]),
+        state_names=names,
+        action_names=action_names,
+    )
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name

@@ -1,0 +1,203 @@
+"""What the user knows of a world before any data, and the tables of a hidden model that obey it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Floats, Ints
+from ..bayesnet.graph import topological_order
+from ..decision.network import ACTION, previous
+from ..errors import require_choice, require_count
+from .chain import FLOOR
+from .columns import Sensor
+from .evidence import SENSORS, TRANSITIONS
+from .families import best_prior, estimate, row_scores
+from .flat import unused_name
+from .hidden import Fit
+
+OBSERVED, HIDDEN = "observed", "hidden"
+REWARD, FIRST = "reward", "start"
+MOST_GIVEN_STATES = 256
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """
+    Attributes:
+        states: None to find out, `OBSERVED`, `HIDDEN`, or the size of each hidden variable.
+        parents: for some variables or sensors, their parents, named as in a `DecisionNetwork`.
+        tables: for some of those, the whole table, (*parents' sizes, own size). `REWARD` may have
+            parents and a table too, and `FIRST` is the distribution of the first hidden state.
+    """
+
+    states: str | Mapping[str, int] | None
+    parents: Mapping[str, Sequence[str]]
+    tables: Mapping[str, Floats]
+
+    @classmethod
+    def checked(
+        cls,
+        columns: Sequence[str],
+        states: str | int | Mapping[str, int] | None,
+        parents: Mapping[str, Sequence[str]] | None,
+        tables: Mapping[str, ArrayLike] | None,
+    ) -> "Knowledge":
+        if isinstance(states, str):
+            require_choice("kind of states", states, (OBSERVED, HIDDEN))
+        elif states is not None:
+            sizes = (
+                states if isinstance(states, Mapping) else {unused_name("state", columns): states}
+            )
+            states = {name: require_count(f"The size of {name!r}", n) for name, n in sizes.items()}
+            require_count(
+                "The number of states", math.prod(states.values()), most=MOST_GIVEN_STATES
+            )
+            if not states or set(states) & {*columns, ACTION, REWARD, FIRST}:
+                raise ValueError(
+                    f"Each hidden variable needs a name of its own; got {list(states)}."
+                )
+        if not isinstance(parents or {}, Mapping) or not isinstance(tables or {}, Mapping):
+            raise ValueError("`parents` and `tables` are dicts, with variables' names as keys.")
+        known = cls(
+            states,
+            {
+                name: [own] if isinstance(own, str) else list(own)
+                for name, own in (parents or {}).items()
+            },
+            {name: np.array(table, np.float64) for name, table in (tables or {}).items()},
+        )
+        if known.parents or known.tables:
+            known._check_names(columns)
+        return known
+
+    def _check_names(self, columns: Sequence[str]) -> None:
+        if self.states in (None, HIDDEN):
+            raise ValueError(
+                "With `parents` or `tables`, also give `states`: 'observed', the number of hidden "
+                "states, or the size of each hidden variable."
+            )
+        variables = list(self.states if isinstance(self.states, Mapping) else columns)
+        for name, own in self.parents.items():
+            require_choice("variable", name, dict.fromkeys([*variables, *columns, REWARD]))
+            earlier = [*map(previous, variables)] if name in (*variables, REWARD) else []
+            for parent in own:
+                require_choice(f"parent for {name!r}:", parent, [*earlier, ACTION, *variables])
+            if len(set(own)) < len(own):
+                raise ValueError(f"A parent of {name!r} is listed twice.")
+        topological_order(
+            {n: [p for p in self.parents.get(n, ()) if p in variables] for n in variables}
+        )
+        for name, table in self.tables.items():
+            if name not in self.parents and (name != FIRST or self.states == OBSERVED):
+                raise ValueError(f"The table of {name!r} needs its `parents`, which name its axes.")
+            sums = table.sum(axis=None if name == FIRST else -1)
+            is_distribution = (table >= 0).all() and np.allclose(sums, 1, atol=1e-4)
+            if not np.isfinite(table).all() or not (name == REWARD or is_distribution):
+                raise ValueError(f"The table of {name!r} must be finite, with rows that sum to 1.")
+
+    def table(self, name: str, shape: Sequence[int]) -> Floats | None:
+        """The given table, if there is one. It must have this shape."""
+        table = self.tables.get(name)
+        if table is not None and table.shape != tuple(shape):
+            raise ValueError(
+                f"The table of {name!r} needs shape {tuple(shape)}; got {table.shape}."
+            )
+        return table
+
+    def to_content(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+class Factor(NamedTuple):
+    """A small table, whose flat entry `cells[i]` is a factor of entry i of a large one.
+
+    The entry one past its end stands for a factor of 1.
+    """
+
+    cells: Ints
+    shape: tuple[int, ...]
+    prior: Floats
+    known: Floats | None
+
+    def counts(self, counts: Floats) -> Floats:
+        size = math.prod(self.shape)
+        return np.bincount(self.cells, counts.ravel(), size + 1)[:size].reshape(self.shape)
+
+
+class Product(NamedTuple):
+    """A table over joint states as a product of factors. It is a `Table`."""
+
+    factors: tuple[Factor, ...]
+
+    def score(self, counts: Floats) -> float:
+        return sum(
+            float(row_scores(each.counts(counts), each.prior).sum())
+            if each.known is None
+            else float(np.vdot(each.counts(counts), np.log(np.maximum(each.known, FLOOR))))
+            for each in self.factors
+        )
+
+    def probabilities(self, counts: Floats, variational: bool) -> Floats:
+        product = np.ones(counts.size)
+        for each in self.factors:
+            own = each.known
+            if own is None:
+                own = estimate(each.counts(counts) + each.prior, variational)
+            product *= np.append(own, 1.0)[each.cells]
+        return product.reshape(counts.shape)
+
+    def refitted(self, counts: Floats, regroup: bool) -> "Product":
+        return Product(tuple(f._replace(prior=best_prior(f.counts(counts))) for f in self.factors))
+
+
+def constrained(fit: Fit, known: Knowledge, sensors: Sequence[Sensor]) -> Fit:
+    """The fit, with each table of which the user said something replaced by one that obeys."""
+    assert isinstance(known.states, Mapping)
+    variables, families = dict(known.states), list(fit.families)
+    sizes = variables | {previous(name): size for name, size in variables.items()}
+    sizes |= {ACTION: fit.evidence.n_actions} | {each.name: len(each.labels) for each in sensors}
+
+    def factor(name: str, parents: Sequence[str], values: Mapping[str, Ints], used: Any) -> Factor:
+        shape = tuple(sizes[each] for each in (*parents, name))
+        cells = np.ravel_multi_index([values[each] for each in (*parents, name)], shape, "clip")
+        return _factor(np.where(used, cells, math.prod(shape)), shape, known.table(name, shape))
+
+    def decoded(states: Ints, names: Sequence[str]) -> dict[str, Ints]:
+        return dict(
+            zip(names, np.unravel_index(states % fit.size, [*variables.values()]), strict=True)
+        )
+
+    if (start := known.table(FIRST, [*variables.values()])) is not None:
+        families[0] = Product((_factor(np.arange(fit.size), (fit.size,), start.ravel()),))
+    if len(variables) > 1 or variables.keys() & known.parents.keys():
+        action, state, reached = np.indices(fit.tables[TRANSITIONS].shape).reshape(3, -1)
+        before = [*map(previous, variables)]
+        values = {ACTION: action} | decoded(state, before) | decoded(reached, [*variables])
+        factors = [
+            factor(name, known.parents.get(name, [*before, ACTION]), values, reached < fit.size)
+            for name in variables
+        ]
+        shape = (fit.evidence.n_actions, fit.size, fit.evidence.n_endings + 1)
+        endings = np.ravel_multi_index(
+            (action, state, np.maximum(reached - fit.size + 1, 0)), shape
+        )
+        families[TRANSITIONS] = Product((*factors, _factor(endings, shape, None)))
+    for place, sensor in enumerate(sensors, SENSORS):
+        if (parents := known.parents.get(sensor.name)) is not None:
+            shape = fit.tables[place].shape
+            action, state, reading = np.indices(shape).reshape(3, -1)
+            values = {ACTION: action, sensor.name: reading} | decoded(state, [*variables])
+            # A sensor that depends on the action needs a table of its own for the reset.
+            apart = (action == sizes[ACTION]) & (ACTION in parents)
+            first = np.where(apart, state * shape[2] + reading, shape[1] * shape[2])
+            own = factor(sensor.name, parents, values, ~apart)
+            families[place] = Product((own, _factor(first, shape[1:], None)))
+    return replace(fit, families=tuple(families)).refitted()
+
+
+def _factor(cells: Any, shape: tuple[int, ...], known: Floats | None) -> Factor:
+    return Factor(cells, shape, np.ones(shape[-1]), known)

@@ -1,0 +1,127 @@
+"""The search for a hidden-state model, which also chooses the number of states.
+
+EM alone sticks in poor optima. So the search proposes a larger model, lets EM settle it, merges the
+states that do not earn their keep, and keeps the result if its score is higher.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from ..arrays import Floats
+from . import proposals
+from .evidence import Evidence
+from .hidden import Fit
+
+MOST_STATES = 64
+_MOMENTUM = 0.8
+_WORTHWHILE = 1.0
+_KINDS = {
+    "split": 0.45,
+    "double": 0.15,
+    "retime": 0.1,
+    "shake": 0.1,
+    "observations": 0.12,
+    "random": 0.08,
+}
+
+
+class Search:
+    """
+    Args:
+        effort: the work allowed, in units of about a second. It is counted, never timed, so a seed
+            gives the same model on any machine.
+    """
+
+    def __init__(self, evidence: Evidence, rng: Generator, effort: float) -> None:
+        self._evidence, self._rng, self._effort = evidence, rng, effort
+
+    @property
+    def exhausted(self) -> bool:
+        return self._effort <= 0
+
+    def run(self, start: Fit | None, patience: int) -> Fit:
+        """Improve on `start` until the effort is spent, or `patience` proposals in a row fail."""
+        if start is None:
+            start = Fit.of_path(self._evidence, np.zeros_like(self._evidence.outcomes), True)
+        best, failures, kind = self._simplified(self.settled(start)), 0, "split"
+        while failures < patience and not self.exhausted:
+            grown = self.settled(self._proposal(best, kind))
+            fit = self._simplified(grown)
+            failures = 0 if fit.score > best.score + _WORTHWHILE else failures + 1
+            best = max(best, fit, key=lambda each: each.score)
+            kind = self._rng.choice(list(_KINDS), p=list(_KINDS.values())) if failures else "split"
+            if start.size == 1:
+                kind, start = "observations", grown
+        return best
+
+    def resized(self, fit: Fit, size: int) -> Fit:
+        """Split or merge states until there are so many."""
+        while fit.size != size:
+            if fit.size < size:
+                counts = proposals.split(fit, size - fit.size, self._rng)
+            else:
+                counts = proposals.merged(fit.counts, *_best_pair(proposals.merge_gains(fit)))
+            fit = self.settled(fit.with_counts(counts))
+        return fit
+
+    def _proposal(self, fit: Fit, kind: str) -> Fit:
+        rng, evidence, room = self._rng, self._evidence, MOST_STATES - fit.size
+        if kind == "retime":
+            return fit.retimed().with_counts(proposals.blurred(fit.counts, 0.1))
+        if kind == "shake":
+            return fit.with_counts(proposals.blurred(fit.counts, 0.3))
+        if kind == "double" and fit.size <= 24:
+            return fit.with_counts(proposals.doubled(fit, rng))
+        if kind in ("split", "double"):
+            self._effort -= 1e-6 * len(evidence.outcomes)
+            counts = proposals.split(fit, min(int(rng.integers(1, fit.size // 2 + 3)), room), rng)
+            return fit.with_counts(proposals.blurred(counts, 0.02))
+        if kind == "observations":
+            path = proposals.observation_path(evidence, 32, rng)
+            counts = proposals.blurred(evidence.path_counts(path, int(path.max()) + 1), 0.2)
+        else:
+            counts = proposals.random_counts(evidence, min(max(16, fit.size + 4), 32), rng)
+        return Fit.of(evidence, counts, bool(rng.integers(2)))
+
+    def _iterated(self, fit: Fit, iterations: int, variational: bool) -> Fit:
+        cells = fit.size * -(-fit.size // 16) * 16
+        rows, moves = len(self._evidence.outcomes), self._evidence.n_moves
+        self._effort -= 1e-3 + iterations * (
+            2e-4 + rows * (25e-9 + 8e-11 * cells) + 2e-8 * moves * cells
+        )
+        return fit.iterated(iterations, variational, _MOMENTUM)
+
+    def _converged(
+        self, fit: Fit, variational: bool, batch: int, most: int, tolerance: float
+    ) -> Fit:
+        for _ in range(most):
+            before, fit = fit, self._iterated(fit, batch, variational).refitted()
+            if fit.score < before.score + tolerance:
+                break
+        return fit
+
+    def settled(self, fit: Fit) -> Fit:
+        """The optimum near a starting point."""
+        fit = self._converged(fit, False, 12, 5, 3.0).refitted(regroup=True)
+        fit = max(fit, fit.retimed(), key=lambda each: each.score)
+        return self._converged(fit, True, 8, 4, 2.0)
+
+    def _simplified(self, fit: Fit) -> Fit:
+        """Merge states for as long as that pays. Each merger is judged after a little EM."""
+        start, failures = fit, 0
+        gains = proposals.merge_gains(fit)
+        while fit.size > 1 and failures < 4:
+            if failures == 3 or gains.max() == -np.inf:
+                counts = proposals.without(fit.counts, int(fit.visits.argmin()))
+            else:
+                pair = _best_pair(gains)
+                counts, gains[pair] = proposals.merged(fit.counts, *pair), -np.inf
+            trial = self._iterated(fit.with_counts(counts), 4, True)
+            failures += 1
+            if trial.score > fit.score:
+                fit, failures, gains = trial, 0, proposals.merge_gains(trial)
+        return fit if fit is start else self._converged(fit.refitted(regroup=True), True, 8, 3, 1.0)
+
+
+def _best_pair(gains: Floats) -> tuple[int, int]:
+    return divmod(int(gains.argmax()), len(gains))
