@@ -1,5 +1,6 @@
 """Drawing in points on a surface of any size, so that a picture is sharp in any window."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
@@ -58,10 +59,12 @@ class Canvas:
         self.surface.blit(sprite, (round(x * self.scale - reach), round(y * self.scale - reach)))
 
     def line(self, xs: ArrayLike, ys: ArrayLike, colour: Colour, width: float = 1) -> None:
+        """The line breaks at a NaN."""
         points = np.column_stack([xs, ys]) * self.scale
         thickness = self._pixels(width)
-        for start, end in pairwise(points[np.isfinite(points).all(axis=1)].tolist()):
-            pygame.draw.aaline(self.surface, colour, start, end, thickness)
+        for start, end in pairwise(points.tolist()):
+            if math.isfinite(sum(start + end)):
+                pygame.draw.aaline(self.surface, colour, start, end, thickness)
 
     def image(self, box: Box, colours: Array, smooth: bool = False) -> None:
         """Stretch a (rows, columns, 3) array over the box."""

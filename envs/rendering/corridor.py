@@ -59,7 +59,7 @@ class Corridor(WorldPicture):
         count = len(self._utilities)
         for row, word in enumerate(("cell", "utility")):
             canvas.text(word, box.x - 46, box.y + 12 + 17 * row, SMALL, QUIET)
-        every = round_step(34 * count / box.width)
+        every = round_step(44 * count / box.width)
         for cell in range(count // 2 % every, count, every):
             x, room = box.cell(cell, 0, count, 1).centre[0], every * box.width / count
             name = self.name_state(cell).replace("-", "\N{MINUS SIGN}")

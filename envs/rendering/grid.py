@@ -18,7 +18,6 @@ from .figures import draw_robot
 from .picture import Scene, WorldPicture, weighted_states
 from .style import (
     BAD,
-    CHOICE,
     GOOD,
     INK,
     PAPER,
@@ -41,7 +40,9 @@ if TYPE_CHECKING:
     from .canvas import Canvas
 
 _SMALLEST_CELL, _CLOSE_UP, _MAP_SIDE, _FOOTPRINTS = 14, 9, 250, 200
-_MOST_SOLVED_STATES, _MOST_SWEEPS = 10_000, 2000
+_MOST_SOLVED_STATES, _MOST_SWEEPS, _MOST_EXITS = 10_000, 2000, 40
+# Among more cells than this, every probability may be small, so shades follow the largest.
+_MOST_ABSOLUTE = 30
 _EXITS = {"+": ("+1", GOOD), "-": ("\N{MINUS SIGN}1", BAD)}
 _SIDES = ((0, -1), (1, 0), (0, 1), (-1, 0))
 
@@ -94,10 +95,10 @@ class Grid(WorldPicture):
     def legend(self, scene: Scene) -> list[Key]:
         keys = [Key("dot", TRUTH, "walker")] * scene.reveal
         if self._foggy:
-            keys += [Key("dash", INK, "sensed wall")] * scene.reveal + [scene.belief_key()]
+            relative = ", against its peak" * (len(self._rows) > _MOST_ABSOLUTE)
+            keys += [Key("dash", INK, "sensed wall")] * scene.reveal
+            keys += [scene.belief_key(detail=relative)]
             keys += [Key("dot", PARTICLE, "particles")] * (scene.insight.particles is not None)
-        else:
-            keys += [scene.belief_key()]
         return keys + [Key("north", QUIET, "MDP policy")] * (self._policy(scene) is not None)
 
     def draw(self, canvas: "Canvas", box: Box, scene: Scene) -> None:
@@ -114,7 +115,7 @@ class Grid(WorldPicture):
             (close, f"around {self.name_state(focus)}"),
         ):
             canvas.text(words, part.centre[0], box.y + 6, SMALL, QUIET, align=0.5, room=part.width)
-        self._draw_map(canvas, whole.fit(width, height), rows, columns, belief, scene)
+        self._draw_map(canvas, whole.shrunk(6).fit(width, height), rows, columns, belief, scene)
         self._draw_cells(canvas, close, rows, columns, belief, scene)
 
     def _draw_cells(
@@ -122,7 +123,7 @@ class Grid(WorldPicture):
     ) -> None:
         board = box.fit(len(columns), len(rows))
         side, policy = board.width / len(columns), self._policy(scene)
-        top = 1.0 if len(belief) <= 30 else float(belief.max())
+        top = 1.0 if len(belief) <= _MOST_ABSOLUTE else float(belief.max())
 
         def place(row: int, column: int) -> Box:
             return board.cell(column - columns.start, row - rows.start, len(columns), len(rows))
@@ -137,7 +138,8 @@ class Grid(WorldPicture):
                     _draw_exit(canvas, cell, kind)
                 else:
                     arrow = None if policy is None else self.action_names[policy[state]]
-                    _draw_floor(canvas, cell, float(belief[state]), top, arrow)
+                    share = float(belief[state])
+                    _draw_floor(canvas, cell, share / top, share * self._foggy, arrow)
         for state, across, down in zip(*some_particles(scene), strict=True):
             row, column = int(self._rows[state]), int(self._columns[state])
             if row in rows and column in columns:
@@ -173,7 +175,7 @@ class Grid(WorldPicture):
     @cached_property
     def _exits(self) -> Ints:
         exits = np.flatnonzero(self.model.terminal)
-        return exits[:: math.ceil(len(exits) / _FOOTPRINTS) or 1]
+        return exits[:: math.ceil(len(exits) / _MOST_EXITS) or 1]
 
     def _draw_map(
         self, canvas: "Canvas", box: Box, rows: range, columns: range, belief: Floats, scene: Scene
@@ -189,9 +191,8 @@ class Grid(WorldPicture):
 
         for state in self._exits:
             row, column = self._rows[state], self._columns[state]
-            good = self._cells[row, column] == "+"
-            shape, colour = ("diamond", CHOICE) if good else ("cross", PARTICLE)
-            canvas.mark(shape, *place(row + 0.5, column + 0.5), 8, colour, halo=1)
+            x, y = place(row + 0.5, column + 0.5)
+            _draw_exit(canvas, Box(x - 8, y - 8, 16, 16), self._cells[row, column])
         corners = [[rows.start, rows.stop][i] for i in (0, 0, 1, 1, 0)]
         sides = [[columns.start, columns.stop][i] for i in (0, 1, 1, 0, 0)]
         canvas.line(*place(np.array(corners), np.array(sides)), INK)
@@ -231,9 +232,11 @@ def _draw_exit(canvas: "Canvas", cell: Box, kind: str) -> None:
     canvas.text(label, *cell.centre, size, align=0.5, bold=True)
 
 
-def _draw_floor(canvas: "Canvas", cell: Box, share: float, top: float, arrow: str | None) -> None:
-    canvas.fill(cell, shade(share / top), _rounding(cell.width))
-    ink, roomy = ink_on(share / top), cell.width > 42
+def _draw_floor(
+    canvas: "Canvas", cell: Box, strength: float, share: float, arrow: str | None
+) -> None:
+    canvas.fill(cell, shade(strength), _rounding(cell.width))
+    ink, roomy = ink_on(strength), cell.width > 42
     if arrow:
         size = (0.3 if roomy else 0.5) * cell.width
         canvas.mark(arrow, *cell.centre, size, QUIET if ink == INK else ink)

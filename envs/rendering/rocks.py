@@ -58,7 +58,7 @@ class Rocks(WorldPicture):
 
     def draw(self, canvas: "Canvas", box: Box, scene: Scene) -> None:
         size, (x, y, good, belief) = self.model.size, self._latest(scene)
-        area, side = box.cut_right(0.3 * box.width, gap=10)
+        area, side = box.cut_right(0.32 * box.width, gap=10)
         board, door = area.fit(1.12, 1).cut_right(0.11 * area.fit(1.12, 1).height)
         unit = board.width / size
         board = board._replace(height=board.width, y=board.centre[1] - board.width / 2)
@@ -121,7 +121,7 @@ def _draw_list(canvas: "Canvas", box: Box, belief: Floats, good: Array | None) -
     box = box._replace(height=min(box.height, 28 * rows))
     size = min(SMALL, 0.95 * box.height / rows)
     for rock, share in enumerate(belief.tolist()):
-        row = box.cell(rock // rows, rock % rows, columns, rows)
+        row = box.inset(right=-12).cell(rock // rows, rock % rows, columns, rows).inset(right=12)
         y = row.centre[1]
         canvas.text(str(rock), row.x + 1.3 * size, y, size, QUIET, align=1)
         if columns == 1:
