@@ -21,18 +21,22 @@ def heard(count=200):
 def trained(request):
     if request.param == "ppo":
         pytest.importorskip("stable_baselines3")
-    return beliefgym.make_agent(request.param, MIXED, seed=1, ica=True).learn(4000)
+    return beliefgym.make_agent(request.param, MIXED, seed=1, ica=True).learn(2600)
 
 
-def test_the_inner_agent_sees_what_it_was_trained_on(trained):
+def test_the_inner_agent_sees_what_it_was_trained_on(trained, tmp_path):
     observations = heard()
     sources = trained.inner.task.env.observation(observations[0])
     assert np.array_equal(trained.unmix(observations[0]), sources)
     expected = trained.inner.predict(trained.ica.transform(observations))[0]
     assert np.array_equal(trained.predict(observations)[0], expected)
     assert trained.steps == 2000 + trained.inner.steps
+    trained.save(tmp_path / "agent.npz")
+    loaded = beliefgym.load_agent(tmp_path / "agent.npz")
+    assert np.array_equal(loaded.predict(observations)[0], expected)
 
 
+@pytest.mark.parametrize("trained", ["bayes-net"], indirect=True)
 def test_a_new_process_takes_the_same_actions(trained, tmp_path):
     trained.save(tmp_path / "agent.npz")
     np.save(tmp_path / "heard.npy", heard())
