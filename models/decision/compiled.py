@@ -6,7 +6,7 @@ table's row takes a shift and a mask for each parent, and nothing is allocated.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 MAX_BITS = 62
 _BEFORE, _DECISION, _STATE, _SENSORS = range(4)
-_WORD, _SHIFT, _MASK, _STRIDE, _SIZE, _FIRST_LINK, _END_LINK, _OFFSET = range(8)
+_SHIFT, _MASK, _STRIDE, _SIZE, _OFFSET, _NEXT, _PARENTS = range(1, 8)
+_END = -1
 _START_STATE, _START_SENSORS, _STEP_STATE, _STEP_SENSORS, _UTILITIES, _ENDING = range(6)
 
 Words: TypeAlias = tuple[int, int, int, int]
@@ -32,17 +33,17 @@ class NetworkDynamics(NamedTuple):
     """See `Dynamics` for the methods.
 
     Attributes:
-        groups: where each group of `nodes` begins, and where the last one ends.
-        nodes: a row for each table: its variable's word, shift, mask, stride in the code and size;
-            the range of its `links`; and its offset in `values` and `thresholds`.
-        links: a row for each parent: its word, shift and mask, and its stride in the child's table.
+        groups: where on the tape each group of tables begins. `_END` closes a group.
+        tape: for each table, its variable's word, shift, mask, stride in the code, and size; its
+            offset in `values` and `thresholds`; where the next table is; then for each parent its
+            word, shift, mask, and stride in the table; and `_END`. LLVM would spend ten seconds
+            vectorising loops that were counted, though they have a handful of turns.
         values: log probabilities, utilities, and 1 for an ending.
         thresholds: running sums of each row of probabilities.
     """
 
     groups: Ints
-    nodes: Ints
-    links: Ints
+    tape: Ints
     values: Floats
     thresholds: Floats
 
@@ -67,7 +68,7 @@ class NetworkDynamics(NamedTuple):
         return _draw(self, _STEP_STATE, (before, action, 0, 0), key)[0]
 
     def weigh(self, state: int, action: int, observation: int) -> float:
-        if self.groups[_STEP_SENSORS] == self.groups[_UTILITIES]:
+        if _read(self, self.groups[_STEP_SENSORS]) == _END:
             return 0.0 if state == observation else -np.inf
         packed, seen = _pack(self, _STEP_STATE, state), _pack(self, _STEP_SENSORS, observation)
         group = _START_SENSORS if action < 0 else _STEP_SENSORS
@@ -80,57 +81,69 @@ class NetworkDynamics(NamedTuple):
 @lean_kernel
 def _pack(net: NetworkDynamics, group: int, code: int) -> int:
     """The bit fields for the code of a state or of an observation."""
-    packed = 0
-    for node in range(net.groups[group], net.groups[group + 1]):
-        digit = np.uint64(code) // np.uint64(net.nodes[node, _STRIDE])
-        packed |= (
-            int(np.int64(digit % np.uint64(net.nodes[node, _SIZE]))) << net.nodes[node, _SHIFT]
+    packed, at = 0, net.groups[group]
+    while _read(net, at) != _END:
+        digit = np.uint64(code) // np.uint64(_read(net, at + _STRIDE))
+        packed |= int(np.int64(digit % np.uint64(_read(net, at + _SIZE)))) << _read(
+            net, at + _SHIFT
         )
+        at = _read(net, at + _NEXT)
     return packed
 
 
 @lean_kernel
-def _row(net: NetworkDynamics, node: int, words: Words) -> int:
+def _read(net: NetworkDynamics, at: int) -> int:
+    # An unsigned index spares the check for a negative one.
+    number: int = net.tape[np.uint64(at)]
+    return number
+
+
+@lean_kernel
+def _value(net: NetworkDynamics, at: int, words: Words) -> int:
+    return words[_read(net, at) & 3] >> _read(net, at + _SHIFT) & _read(net, at + _MASK)
+
+
+@lean_kernel
+def _row(net: NetworkDynamics, at: int, words: Words) -> int:
     """Where the entries of a table begin for the values that its parents have."""
-    place: int = net.nodes[node, _OFFSET]
-    for link in range(net.nodes[node, _FIRST_LINK], net.nodes[node, _END_LINK]):
-        value = words[net.links[link, _WORD]] >> net.links[link, _SHIFT] & net.links[link, _MASK]
-        place += value * net.links[link, _STRIDE]
+    place, link = _read(net, at + _OFFSET), at + _PARENTS
+    while _read(net, link) != _END:
+        place += _value(net, link, words) * _read(net, link + _STRIDE)
+        link += _STRIDE + 1
     return place
 
 
 @lean_kernel
 def _total(net: NetworkDynamics, group: int, words: Words) -> float:
     """The sum of the entries that the words pick from a group's tables."""
-    total = 0.0
-    for node in range(net.groups[group], net.groups[group + 1]):
-        own = words[net.nodes[node, _WORD]] >> net.nodes[node, _SHIFT] & net.nodes[node, _MASK]
-        total += net.values[_row(net, node, words) + own]
+    total, at = 0.0, net.groups[group]
+    while _read(net, at) != _END:
+        total += net.values[np.uint64(_row(net, at, words) + _value(net, at, words))]
+        at = _read(net, at + _NEXT)
     return total
 
 
 @lean_kernel
 def _draw(net: NetworkDynamics, group: int, given: Words, key: Key) -> tuple[int, int]:
-    """Draw a group's variables, whose word in `given` is 0. Returns their code and their word."""
-    code = packed = 0
-    for node in range(net.groups[group], net.groups[group + 1]):
-        state = packed if net.nodes[node, _WORD] == _STATE else given[_STATE]
-        row = _row(net, node, (given[_BEFORE], given[_DECISION], state, packed))
-        draw, value, left = uniform(derive(key, node)), 0, net.nodes[node, _SIZE]
+    """Draw a group's variables, given the other words. Returns their code and their own word."""
+    code, packed, at = 0, 0, net.groups[group]
+    while _read(net, at) != _END:
+        state = packed if _read(net, at) == _STATE else given[_STATE]
+        row = _row(net, at, (given[_BEFORE], given[_DECISION], state, packed))
+        draw, value, left = uniform(derive(key, at)), 0, _read(net, at + _SIZE)
         while left > 1:
             half = left >> 1
-            value += half * (net.thresholds[row + value + half - 1] <= draw)
+            value += half * (net.thresholds[np.uint64(row + value + half - 1)] <= draw)
             left -= half
-        code += value * net.nodes[node, _STRIDE]
-        packed |= value << net.nodes[node, _SHIFT]
+        code += value * _read(net, at + _STRIDE)
+        packed |= value << _read(net, at + _SHIFT)
+        at = _read(net, at + _NEXT)
     return code, packed
 
 
 @lean_kernel
 def _observe(net: NetworkDynamics, group: int, state: int, words: Words, key: Key) -> int:
-    if net.groups[group] == net.groups[group + 1]:
-        return state
-    return _draw(net, group, words, key)[0]
+    return state if _read(net, net.groups[group]) == _END else _draw(net, group, words, key)[0]
 
 
 def bits_needed(variables: States) -> int:
@@ -146,14 +159,15 @@ def compile_network(model: "DecisionNetwork") -> NetworkDynamics:
         for net in (model.first_slice, model.two_slices)
         for variables in (model.states, model.sensors)
     ] + [model.utilities, {"": model.ending}]
-    nodes, links, values, thresholds = [], list[Sequence[int]](), [], []
-    offset = 0
+    starts, tape, values, thresholds, offset = [], list[int](), [], [], 0
     for group, members in enumerate(groups):
+        starts.append(len(tape))
         for name, (parents, table) in members.items():
-            own = fields[name] if group < _UTILITIES else (0, 0, 0, 0, 1)
-            nodes.append((*own, len(links), len(links) + len(parents), offset))
+            links = list[int]()
             for axis, parent in enumerate(parents):
-                links.append((*fields[parent][:_STRIDE], math.prod(table.shape[axis + 1 :])))
+                links += *fields[parent][:_STRIDE], math.prod(table.shape[axis + 1 :])
+            own = fields[name] if group < _UTILITIES else (0, 0, 0, 0, 1)
+            tape += *own, offset, len(tape) + _PARENTS + len(links) + 1, *links, _END
             offset += table.size
             with np.errstate(divide="ignore"):
                 values.append((np.log(table) if group < _UTILITIES else table).ravel())
@@ -161,10 +175,10 @@ def compile_network(model: "DecisionNetwork") -> NetworkDynamics:
                 # Divided by their last, the sums reach exactly 1, which no draw does.
                 sums = table.cumsum(axis=-1)
                 thresholds.append((sums / sums[..., -1:]).ravel())
+        tape.append(_END)
     return NetworkDynamics(
-        frozen(np.cumsum([0, *map(len, groups)], dtype=np.int64)),
-        frozen(np.array(nodes, np.int64)),
-        frozen(np.array(links, np.int64).reshape(-1, 4)),
+        frozen(np.array(starts, np.int64)),
+        frozen(np.array(tape, np.int64)),
         frozen(np.concatenate(values, dtype=np.float64)),
         frozen(np.concatenate(thresholds)),
     )

@@ -21,6 +21,7 @@ from ..bayesnet.dataset import States, StateSpec, named_states, require_distinct
 from ..bayesnet.graph import Arc
 from ..bayesnet.network import BayesNet
 from ..discrete import DiscreteModel, checked_indices
+from ..dynamics import Dynamics
 from ..errors import require_count
 from ..files import PathLike
 from ..filters.beliefs import Particles
@@ -28,7 +29,7 @@ from ..markov.mdp import MDP
 from ..markov.pomdp import POMDP
 from ..markov.validation import checked_discount, dense
 from . import slices
-from .compiled import MAX_BITS, NetworkDynamics, bits_needed, compile_network
+from .compiled import MAX_BITS, bits_needed, compile_network
 from .flatten import digits, flatten
 from .slices import ACTION, Given, Node, previous
 
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 __all__ = ["ACTION", "DecisionNetwork", "previous"]
+
+_MOST_TABLED = 1_000_000
 
 
 class DecisionNetwork(DiscreteModel):
@@ -118,8 +121,10 @@ class DecisionNetwork(DiscreteModel):
         return tuple(map(len, (self.sensors or self.states).values()))
 
     @cached_property
-    def dynamics(self) -> NetworkDynamics:
-        return compile_network(self)
+    def dynamics(self) -> Dynamics:
+        """Joint tables while they are small: one draw from them replaces one for each variable."""
+        entries = self.n_states * self.n_actions * (self.n_states + self.n_symbols)
+        return self.tabulate().dynamics if entries <= _MOST_TABLED else compile_network(self)
 
     @property
     def arcs(self) -> list[Arc]:

@@ -11,6 +11,11 @@ from beliefgym import evaluate, make_agent
 from beliefgym.models import MDP, POMDP, DecisionNetwork, ExactFilter, ParticleFilter
 
 
+@pytest.fixture(autouse=True)
+def _never_drawn_from_joint_tables(monkeypatch):
+    monkeypatch.setattr("beliefgym.models.decision.network._MOST_TABLED", 0)
+
+
 def random_arguments(seed, sensed=True):
     """A network with zeros in its tables, whose variables are not listed parents first."""
     rng = np.random.default_rng(seed)
