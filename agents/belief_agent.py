@@ -11,42 +11,19 @@ from ..envs.world import Insight
 from ..models.arrays import Array, Bools, Ints
 from ..models.discrete import DiscreteModel, pack_model, unpack_model
 from ..models.draws import Keys, derive
-from ..models.errors import UnsuitableError, option_names, require_choice
-from ..models.filters.beliefs import Filter, ObservedFilter, Particles
-from ..models.filters.exact import ExactFilter
+from ..models.errors import option_names
+from ..models.filters.beliefs import Filter, Particles
+from ..models.filters.choice import FILTER_OPTIONS, make_filter
 from ..models.filters.particle import ParticleFilter
 from ..models.kernels import kernel
-from ..models.markov.mdp import MDP
 from ..models.simulator import START, Simulator
 from .base import Agent, State, Task
-from .planners.planner import Planner, Situation, tables_of
+from .planners.planner import Planner, Situation
 from .registry import PLANNERS, planner_class
 
-FILTER_OPTIONS = ("filter", "particles", "resampling", "threshold")
-_MOST_EXACT_STATES = 100_000
 _BATCH_NUMBERS = 2**20
 _MOST_SHOWN_STATES = 5_000_000
 _OWN_ARRAYS = 5
-
-
-def make_filter(model: Simulator, filter: str | None = None, **particle_options: Any) -> Filter:
-    """By default the exact filter, unless the model is too large for it or particles are set."""
-    if filter is not None:
-        require_choice("filter", filter, ("exact", "particle"))
-    if filter == "exact" and particle_options:
-        raise ValueError(f"The option {next(iter(particle_options))} is for filter=particle.")
-    if filter == "particle" or particle_options:
-        return ParticleFilter(model, seed=0, **particle_options)
-    if isinstance(model, MDP):
-        return ObservedFilter()
-    if filter == "exact":
-        return ExactFilter(tables_of(model))
-    if isinstance(model, DiscreteModel) and model.n_states <= _MOST_EXACT_STATES:
-        try:
-            return ExactFilter(tables_of(model))
-        except UnsuitableError:
-            pass
-    return ParticleFilter(model, seed=0)
 
 
 class BeliefAgent(Agent):
@@ -76,7 +53,7 @@ class BeliefAgent(Agent):
         self._filter_options = {
             name: options.pop(name) for name in FILTER_OPTIONS if name in options
         }
-        self.filter = make_filter(model, **self._filter_options)
+        self.filter: Filter = make_filter(model, **self._filter_options)
         if not isinstance(planner, Planner):
             kind = planner if isinstance(planner, type) else planner_class(planner or task.name)
             planner = kind(model, task.discount, task.horizon, **options)

@@ -94,7 +94,7 @@ def evaluate(
     discount = discount_of(env) if discount is None else checked_discount(discount)
     limit = time_limit_of(env) or DEFAULT_HORIZON
     horizon = limit if horizon is None else require_count("horizon", horizon)
-    _require_fit(agent, env)
+    require_fit(agent, env)
     size = min(episodes, getattr(agent, "batch_limit", Agent.batch_limit))
     arena = open_arena(env, make, size, horizon)
     totals, lengths, seconds = np.zeros((2, episodes)), np.zeros(episodes, np.int64), 0.0
@@ -119,7 +119,7 @@ def evaluate(
     return Evaluation(totals[0], totals[1], lengths, discount, horizon, seconds / lengths.sum())
 
 
-def _require_fit(agent: Any, env: Any) -> None:
+def require_fit(agent: Any, env: Any) -> None:
     if not hasattr(agent, "predict"):
         raise ValueError(f"An agent needs SB3's predict method; a {type(agent).__name__} has none.")
     if isinstance(agent, Agent):

@@ -20,7 +20,7 @@ from ..envs.wrappers.mix import MixObservation
 from ..models.arrays import Array
 from ..models.simulator import START
 from .base import Agent
-from .evaluation import DEFAULT_HORIZON, _require_fit, episode_keys, episode_seed
+from .evaluation import DEFAULT_HORIZON, episode_keys, episode_seed, require_fit
 from .unmixing import UnmixingAgent
 
 
@@ -56,7 +56,7 @@ class Playthrough:
         seed: int = 0,
     ) -> None:
         if agent is not None:
-            _require_fit(agent, env)
+            require_fit(agent, env)
         self.agent, self.label, self._seed = agent, label, seed
         self.env = drawable_copy(env)
         self._horizon = time_limit_of(env) or DEFAULT_HORIZON

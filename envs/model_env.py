@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from ..models.discrete import DiscreteModel
 from ..models.draws import stream
 from ..models.errors import require_choice
 from ..models.simulator import START
 from . import stepping
-from .spaces import decode, observation_space_of
+from .spaces import decoder, observation_space_of
 from .world import Insight, Moment, World, build_world
 
 if TYPE_CHECKING:
@@ -56,8 +55,8 @@ class ModelEnv(gym.Env[Any, Any]):
         self.insight: Insight | None = None
         self._stream: int | None = None
         self._episode = self._key = self._steps = 0
-        self._decodes = isinstance(self.model, DiscreteModel) and bool(self.observation_space.shape)
-        self._is_plain = not (render_mode or reveal_state or self._decodes)
+        self._decode = decoder(self.model)
+        self._is_plain = not (render_mode or reveal_state)
         self._bind()
 
     def _bind(self) -> None:
@@ -83,7 +82,7 @@ class ModelEnv(gym.Env[Any, Any]):
         self._episode += 1
         self._steps = 0
         if self._is_plain:
-            return observation, {}
+            return self._decode(observation) if self._decode else observation, {}
         self.history = []
         return self._present(Moment(START, self.state, observation, 0.0, False))
 
@@ -103,7 +102,8 @@ class ModelEnv(gym.Env[Any, Any]):
             self.state, chosen, self._key, self._steps
         )
         if self._is_plain:
-            return observation, reward, ended, False, {}
+            shown = self._decode(observation) if self._decode else observation
+            return shown, reward, ended, False, {}
         shown, info = self._present(Moment(chosen, self.state, observation, reward, ended))
         return shown, reward, ended, False, info
 
@@ -115,7 +115,7 @@ class ModelEnv(gym.Env[Any, Any]):
                 self.render()
         shown = moment.observation
         info = {"state": moment.state} if self.reveal_state else {}
-        return decode(self.observation_space, shown) if self._decodes else shown, info
+        return self._decode(shown) if self._decode else shown, info
 
     def render(self) -> Any:
         if self.render_mode is None:

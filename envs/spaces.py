@@ -1,6 +1,8 @@
 """Between a model's numbered observations and Gymnasium's spaces."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,11 @@ from gymnasium import Space, spaces
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ..models.arrays import Array, Ints
-from ..models.discrete import checked_indices
+from ..models.discrete import DiscreteModel, checked_indices
+from ..models.simulator import Simulator
 from .world import World
+
+_MOST_LISTED_CODES = 2**16
 
 
 def observation_space_of(world: World) -> Space[Any]:
@@ -30,12 +35,20 @@ def observation_space_of(world: World) -> Space[Any]:
     return spaces.Box(-limit, limit, example.shape or (1,), np.float32)
 
 
-def decode(space: Space[Any], observations: Any) -> Any:
-    """What the env shows for one of the model's observations, or for a batch of them."""
-    if isinstance(space, spaces.MultiDiscrete) and np.ndim(observations) < 2:
-        strides = np.cumprod(space.nvec[::-1])[::-1] // space.nvec
-        return np.asarray(observations)[..., None] // strides % space.nvec
-    return observations
+def decoder(model: Simulator) -> Callable[[Any], Array] | None:
+    """For a model with several sensors, the function from observation codes to their readings."""
+    sizes = model.observation_sizes if isinstance(model, DiscreteModel) else ()
+    if len(sizes) < 2:
+        return None
+    strides = np.cumprod(sizes[::-1])[::-1] // sizes
+    divide = partial(_digits, strides=strides, sizes=np.array(sizes))
+    if math.prod(sizes) > _MOST_LISTED_CODES:
+        return divide
+    return partial(divide(np.arange(math.prod(sizes))).take, axis=0)
+
+
+def _digits(codes: Any, strides: Ints, sizes: Ints) -> Array:
+    return np.asarray(codes)[..., None] // strides % sizes
 
 
 def encode(space: Space[Any], observations: Array) -> Ints:

@@ -15,7 +15,7 @@ from ..models.errors import require_choice, require_count
 from ..models.simulator import START
 from . import stepping
 from .model_env import RENDER_METADATA
-from .spaces import decode, observation_space_of
+from .spaces import decoder, observation_space_of
 from .stepping import OVER, Slots
 from .world import Moment, World, build_world
 
@@ -68,7 +68,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         self._slots = Slots(keys, numbers, keys.copy(), numbers + OVER, states)
         shape = (count, *(space.shape or ()))
         self._observations = numbers.copy() if self._numbered else np.zeros(shape, space.dtype)
-        self._seeded = False
+        self._decode, self._seeded = decoder(self.model), False
         self._histories: list[list[Moment]] = [[] for _ in range(count if render_mode else 0)]
         self._bind()
 
@@ -160,10 +160,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         return self._shown(), rewards, terminated, truncated, self._info() | final
 
     def _shown(self) -> Any:
-        observations = self._observations.copy()
-        return (
-            decode(self.single_observation_space, observations) if self._numbered else observations
-        )
+        return self._decode(self._observations) if self._decode else self._observations.copy()
 
     def _info(self) -> dict[str, Any]:
         if not self.reveal_state:

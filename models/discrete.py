@@ -15,6 +15,7 @@ from numpy.random import Generator
 from .arrays import Array, Bools, Floats, Ints
 from .draws import Key, derive
 from .dynamics import Dynamics
+from .errors import UnsuitableError
 from .files import PathLike, read_archive, write_archive
 from .kernels import kernel
 from .simulator import Simulator, Step
@@ -57,6 +58,11 @@ class DiscreteModel(Simulator):
     @abstractmethod
     def from_content(cls, content: Mapping[str, Any]) -> Self:
         """The inverse of `to_content`."""
+
+    @property
+    def shows_state(self) -> bool:
+        """Whether the observation's code is always the state's."""
+        return False
 
     @property
     def n_actions(self) -> int:
@@ -127,6 +133,18 @@ class DiscreteModel(Simulator):
 
     def __reduce__(self) -> tuple[Callable[..., Self], tuple[dict[str, Any]]]:
         return type(self).from_content, (self.to_content(),)
+
+
+def tables_of(model: Simulator) -> "TabularModel":
+    """The model as tables, for a planner or filter that cannot do without them."""
+    if not isinstance(model, DiscreteModel):
+        raise UnsuitableError(
+            f"A {type(model).__name__} has no tables: use particles, and pomcp to plan."
+        )
+    try:
+        return model.tabulate()
+    except ValueError as error:
+        raise UnsuitableError(str(error)) from None
 
 
 def pack_model(model: Simulator) -> dict[str, Any]:

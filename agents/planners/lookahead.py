@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from ...models.arrays import Floats
+from ...models.discrete import tables_of
 from ...models.errors import require_count
 from ...models.filters.beliefs import expectation
 from ...models.filters.exact import ExactFilter
@@ -19,7 +20,7 @@ from ...models.markov.mdp import MDP
 from ...models.markov.pomdp import POMDP
 from ...models.simulator import Simulator
 from ..mdp.solve import solve_mdp
-from .planner import Planner, Situation, tables_of
+from .planner import Planner, Situation
 
 MAX_TREE_NUMBERS = 10**9
 _LEVEL_NUMBERS = 2**20

@@ -5,11 +5,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.discrete import DiscreteModel
 from ...models.draws import Keys
-from ...models.errors import UnsuitableError
 from ...models.filters.beliefs import Beliefs
-from ...models.markov.tabular import TabularModel
 from ...models.simulator import Simulator
 
 
@@ -62,13 +59,3 @@ class Planner(ABC):
         cls, model: Simulator, discount: float, horizon: int | None, content: Mapping[str, Any]
     ) -> Self:
         return cls(model, discount, horizon, **content)
-
-
-def tables_of(model: Simulator) -> TabularModel:
-    """The model as tables, for a planner or filter that cannot do without them."""
-    if not isinstance(model, DiscreteModel):
-        raise UnsuitableError(f"A {type(model).__name__} has no tables: use pomcp, with particles.")
-    try:
-        return model.tabulate()
-    except ValueError as error:
-        raise UnsuitableError(str(error)) from None

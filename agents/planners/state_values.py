@@ -3,10 +3,11 @@
 import numpy as np
 
 from ...models.arrays import Floats, Ints
+from ...models.discrete import tables_of
 from ...models.filters.beliefs import Particles, expectation
 from ...models.simulator import Simulator
 from ..mdp.solve import require_episodic, solve_mdp
-from .planner import Planner, Situation, tables_of
+from .planner import Planner, Situation
 
 _TIE_BREAK = 1e-10
 

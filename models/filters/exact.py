@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Bools, Floats, Ints, frozen
-from ..discrete import DiscreteModel
+from ..discrete import tables_of
 from ..draws import Keys
-from ..errors import ImpossibleEvidenceError, UnsuitableError
+from ..errors import ImpossibleEvidenceError
 from ..kernels import specialised
 from ..markov.validation import ROW_SUM_TOLERANCE
 from ..simulator import SKIPPED, START, Simulator
@@ -37,11 +37,7 @@ class ExactFilter:
     """
 
     def __init__(self, model: Simulator) -> None:
-        if not isinstance(model, DiscreteModel):
-            raise UnsuitableError(
-                f"A {type(model).__name__} has no tables to filter exactly: use a particle filter."
-            )
-        self.model = model.tabulate()
+        self.model = tables_of(model)
         self.belief_size = self.model.n_states
         self._tables = (self.model.dynamics, self.model.start)
         codes = np.zeros(1, np.int64)

@@ -56,6 +56,10 @@ class MDP(TabularModel):
         )
 
     @property
+    def shows_state(self) -> bool:
+        return True
+
+    @property
     def observation_sizes(self) -> tuple[int, ...]:
         return (self.n_states,)
 
