@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from gymnasium import spaces
+from scipy.special import softmax
 
 from ...envs.inspection import visible_model
+from ...envs.world import Insight
 from ...models.arrays import Array, Bools
-from ...models.discrete import pack_model, unpack_model
+from ...models.discrete import pack_model, tables_of, unpack_model
 from ...models.draws import Keys, derive, derive_each, stream, uniforms
 from ...models.errors import needs_extra, require_count
 from ...models.simulator import Simulator
 from ..base import Agent, State, Task
-from ..planners.planner import tables_of
 from .inputs import Belief, Frames, Inputs
 from .outputs import best_actions, env_actions, noise, sb3_space
 from .settings import DEFAULTS, settings_for
@@ -87,26 +89,36 @@ class BaselineAgent(Agent):
         return trainer
 
     def initial_state(self, keys: Keys) -> State:
-        """Keys, the network's last input, the last actions, and the LSTM's state."""
+        """Keys, the network's last input, the last actions, the LSTM's state, the last output."""
         count, space = len(keys), self.task.action_space
         return (
             keys,
             np.zeros((count, self.inputs.width), self.inputs.dtype),
             env_actions(space, np.zeros((count, *(space.shape or ())))),
             np.zeros((count, 2, self.settings.get("lstm_hidden_size", 0)), np.float32),
+            np.zeros((count, 0), np.float32),
         )
 
     def act(
         self, observations: Any, state: State, starts: Bools, deterministic: bool
     ) -> tuple[Array, State]:
-        keys, rows, actions, memory = state
+        keys, rows, actions, memory, _ = state
         rows = self.inputs.advance(rows, actions, observations, starts)
         outputs, memory = network.forward(self.policy, rows, memory * ~starts[:, None, None])
+        scores = outputs
         if not deterministic:
             keys = derive_each(keys, 0)
-            outputs = self._explored(outputs, derive_each(keys, 1))
-        actions = best_actions(self.task.action_space, outputs)
-        return actions.copy(), (keys, rows, actions, memory)
+            scores = self._explored(outputs, derive_each(keys, 1))
+        actions = best_actions(self.task.action_space, scores)
+        return actions.copy(), (keys, rows, actions, memory, outputs)
+
+    def insight(self, state: State) -> Insight:
+        if not isinstance(self.task.action_space, spaces.Discrete):
+            return Insight()
+        row, outputs = state[1][0], state[4][0].astype(np.float64)
+        if self.task.name == "dqn":
+            return Insight(action_values=outputs)
+        return Insight(belief=None if self._model is None else row, probabilities=softmax(outputs))
 
     def _explored(self, outputs: Array, keys: Keys) -> Array:
         draws = noise(self.task.action_space, keys, outputs.shape[1])

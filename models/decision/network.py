@@ -120,6 +120,10 @@ class DecisionNetwork(DiscreteModel):
     def observation_sizes(self) -> tuple[int, ...]:
         return tuple(map(len, (self.sensors or self.states).values()))
 
+    @property
+    def shows_state(self) -> bool:
+        return not self.sensors
+
     @cached_property
     def dynamics(self) -> Dynamics:
         """Joint tables while they are small: one draw from them replaces one for each variable."""

@@ -283,3 +283,10 @@ def test_without_the_extra_the_message_gives_the_install_command():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert 'pip install -c constraints.txt ".[sb3]"' in run.stderr.splitlines()[-1]
+
+
+def test_it_shows_what_it_thinks():
+    for name, field in [("ppo-belief", "probabilities"), ("dqn", "action_values")]:
+        agent = make_agent(name, FOG)
+        action, state = agent.predict(3)
+        assert getattr(agent.insight(state), field).argmax() == action
