@@ -1,8 +1,9 @@
 """What POMCP earns: mean discounted returns with 95% intervals.
 
 python benchmarks/pomcp_returns.py peer      # beside pomdp_py, at equal simulations: 2 minutes
-python benchmarks/pomcp_returns.py budgets   # by budget and kind of leaves: 3 minutes
-python benchmarks/pomcp_returns.py seconds   # RockSample at 0.1 s a step: 4 minutes
+python benchmarks/pomcp_returns.py budgets   # by budget and kind of leaves: 1 minute
+python benchmarks/pomcp_returns.py large     # RockSample(11,11) and (15,15): 1 minute
+python benchmarks/pomcp_returns.py seconds   # RockSample at 0.1 s a step: 3 minutes
 """
 
 import contextlib
@@ -16,7 +17,19 @@ from bench_mdp import peak_megabytes
 from bench_pomcp import DEPTHS, peer_problem
 
 import beliefgym
-from beliefgym.agents import solve_mdp
+from beliefgym.agents import Planner, solve_mdp
+
+
+class Unaided(Planner):
+    """Plays a model's rollout policy on the exact belief, with no search."""
+
+    def action_values(self, situation):
+        policy, states = self.model.rollout_policy, np.arange(self.model.n_states)
+        actions = [
+            policy.suggest(policy.summarise(states, belief), belief.argmax(), key)
+            for belief, key in zip(situation.beliefs.probabilities, situation.keys, strict=True)
+        ]
+        return np.eye(self.model.n_actions)[actions]
 
 
 def report(label, returns):
@@ -24,13 +37,13 @@ def report(label, returns):
     print(f"{label}: {np.mean(returns):.3f} ± {margin:.3f}, {len(returns)} episodes", flush=True)
 
 
-def play(env, episodes, horizon=None, **options):
+def play(env, episodes, horizon=None, planner="pomcp", **options):
     """Each episode's return, and an estimate of it with the same mean and less noise.
 
     That is the start's value with the state visible, less what each action gives up of such value,
     averaged over the exact belief. It needs the exact filter, and episodes that end by themselves.
     """
-    agent, model = beliefgym.make_agent("pomcp", env, **options), env.unwrapped.model
+    agent, model = beliefgym.make_agent(planner, env, **options), env.unwrapped.model
     if options.get("filter") != "exact":
         return beliefgym.evaluate(agent, env, episodes, horizon=horizon).discounted_returns, None
     solution = solve_mdp(model)
@@ -81,12 +94,19 @@ def budgets():
         for simulations in (100, 1000, 10_000):
             _, steady = play(env, 100, leaves=leaves, simulations=simulations, filter="exact")
             report(f"RockSample(7,8), {leaves} leaves, {simulations:,} simulations", steady)
-    for size, options in ((11, {}), (15, {"simulations": 10_000, "particles": 10_000})):
+    report(
+        "RockSample(7,8), its rollout policy alone",
+        play(env, 100, planner=Unaided, filter="exact")[1],
+    )
+
+
+def large():
+    for size, episodes, options in (
+        (11, 400, {}),
+        (15, 40, {"simulations": 10_000, "particles": 10_000}),
+    ):
         env = gym.make("beliefgym/RockSample-v0", size=size, rocks=size)
-        report(
-            f"RockSample({size},{size}), {options}",
-            play(env, 400 if size < 15 else 40, **options)[0],
-        )
+        report(f"RockSample({size},{size}), {options}", play(env, episodes, **options)[0])
         print(f"peak memory so far: {peak_megabytes():.0f} MB")
 
 
@@ -97,4 +117,4 @@ def seconds():
 
 
 if __name__ == "__main__":
-    {"peer": peer, "budgets": budgets, "seconds": seconds}[sys.argv[1]]()
+    {"peer": peer, "budgets": budgets, "large": large, "seconds": seconds}[sys.argv[1]]()

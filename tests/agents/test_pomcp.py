@@ -9,8 +9,7 @@ import pytest
 from beliefgym import evaluate, load_agent, make_agent
 from beliefgym.agents.planners import pomcp, pomcp_tree
 from beliefgym.envs.inspection import make_env
-from beliefgym.models import POMDP, FunctionModel
-from beliefgym.models.step_model import StepModel
+from beliefgym.models import POMDP, FunctionModel, StepModel
 
 either_leaves = pytest.mark.parametrize("leaves", ["mdp", "rollout"])
 LISTEN, OPEN_LEFT, OPEN_RIGHT = range(3)
@@ -192,7 +191,7 @@ def dictionary_step(state, action, rng):
 def test_it_plans_with_a_users_own_function(make_state, step, compiled):
     model = StepModel(lambda rng: make_state(int(rng.integers(2))), step, 3, 2)
     env = make_env(model)
-    agent = make_agent("pomcp", env, simulations=300, particles=40)
+    agent = make_agent("pomcp", env, simulations=400, particles=200)
     assert (agent.planner.why_interpreted is None) == compiled
     assert evaluate(agent, env, 6).returns.tolist() == [9] * 6
 

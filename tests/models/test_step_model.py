@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from beliefgym.models import ParticleFilter
-from beliefgym.models.step_model import StepModel
+from beliefgym.models import ParticleFilter, StepModel
 
 
 def toss(rng):
