@@ -11,6 +11,7 @@ from beliefgym import compare
 from beliefgym.agents.comparison.folder import StudyFolder
 from beliefgym.scripts.report.page import write_report
 
+STEPS = 50_000
 COMMAND = [sys.executable, "-c", "from beliefgym.scripts.cli import main; main()", "compare"]
 
 
@@ -47,5 +48,4 @@ def default_command():
     )
 
 
-STEPS = 60_000
 BENCHMARKS = [two_cores, overhead, default_command]

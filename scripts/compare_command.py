@@ -115,14 +115,16 @@ def _progress(out: Path | None) -> Iterator["Progress"]:
     """A bar in a terminal, and a line for each run in a log."""
     from rich import progress
     from rich.console import Console
+    from rich.table import Column
 
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    news_column = Column(no_wrap=True, max_width=max(console.width - 42, 10))
     bar = progress.Progress(
         progress.SpinnerColumn(),
-        progress.BarColumn(),
+        progress.BarColumn(20),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.description}", markup=False),
+        progress.TextColumn("{task.description}", markup=False, table_column=news_column),
         console=console,
         transient=True,
         disable=not console.is_terminal,

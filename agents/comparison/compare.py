@@ -142,7 +142,7 @@ class _Plan:
         return [*long, *self._references, *(j for j in runs if not _may_learn(j.agent_recipe))]
 
     def summary(self, jobs: Sequence[object]) -> str:
-        news = f"{len(jobs) - len(self._references)} runs to do"
+        news = f"runs: {len(jobs) - len(self._references)} to do"
         if self.runs:
             news += f", {len(self.runs)} done before"
         if any(run.versions != library_versions() for run in self.runs.values()):

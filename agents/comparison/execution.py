@@ -28,11 +28,15 @@ Job: TypeAlias = Callable[[], Any]
 Parcels: TypeAlias = Iterator[tuple[int, bytes]]
 Finished: TypeAlias = Generator[tuple[int, Any], None, None]
 
-_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")} | {
-    "VECLIB_MAXIMUM_THREADS": "1"
+_WORKER_ENVIRONMENT = {
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
+    "VECLIB_MAXIMUM_THREADS": "1",
+    # Gymnasium's own envs look for a screen and a speaker even to draw into an array.
+    "SDL_VIDEODRIVER": "dummy",
+    "SDL_AUDIODRIVER": "dummy",
+    # Loky would take the import of torch for a leak, and restart the worker with a warning.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
 }
-# Loky would take the import of torch for a leak, and restart the worker with a warning.
-_WORKER_ENVIRONMENT = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _COMPILING = logging.getLogger("beliefgym.compiling")
 # SB3 draws from global generators, so two runs in one process would disturb each other.
 _ONE_AT_A_TIME = threading.Lock()

@@ -1,6 +1,7 @@
 """The two jobs of a study: a world's reference values, and one run of one agent."""
 
 import platform
+import re
 import time
 import traceback
 from collections.abc import Callable
@@ -88,11 +89,13 @@ class RunJob:
     film: bool
 
     def __call__(self) -> tuple[Run, dict[str, bytes]]:
-        try:
-            with TemporaryDirectory() as scratch:
+        with TemporaryDirectory() as scratch:
+            try:
                 return self._play(Path(scratch))
-        except (Exception, SystemExit) as error:
-            return self.stopped_by(error), {}
+            except (Exception, SystemExit) as error:
+                run = self.stopped_by(error)
+        # The user knows a file by its name, not by where its copy was unpacked.
+        return replace(run, note=re.sub(re.escape(scratch) + r".\w+.", "", run.note)), {}
 
     def stopped_by(self, error: BaseException) -> Run:
         status = "skipped" if isinstance(error, UnsuitableError) else "failed"

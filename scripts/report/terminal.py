@@ -37,19 +37,20 @@ def print_results(results: Results) -> None:
 
 
 def _print_table(console: Console, agents: list[str], columns: dict[str, list[str]]) -> None:
-    """In a narrow terminal, the columns that do not fit go in a second table."""
-    room = console.width - min(max(map(len, [*agents, "agent"])), console.width // 3)
+    """Where the terminal is too narrow, half of the columns go in a second table."""
+    listed = list(columns.items())
+    needed = sum(max(map(len, [heading, *texts])) + 2 for heading, texts in listed)
+    needed += min(max(map(len, [*agents, "agent"])), console.width // 3)
+    if needed > console.width and len(listed) > 1:
+        half = (len(listed) + 1) // 2
+        _print_table(console, agents, dict(listed[:half]))
+        console.print()
+        _print_table(console, agents, dict(listed[half:]))
+        return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("agent", overflow="fold")
-    fitted: list[list[str]] = []
-    for heading, texts in columns.items():
-        room -= max(map(len, [heading, *texts])) + 2
-        if room < 0 and fitted:
-            break
+    for heading in columns:
         table.add_column(heading, justify="right", no_wrap=True)
-        fitted.append(texts)
-    for row in zip(agents, *fitted, strict=True):
+    for row in zip(agents, *columns.values(), strict=True):
         table.add_row(*row)
     console.print(table)
-    if rest := dict(list(columns.items())[len(fitted) :]):
-        _print_table(console, agents, rest)

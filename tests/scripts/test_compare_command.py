@@ -120,7 +120,7 @@ def test_a_stopped_study_goes_on_to_the_same_scores(study, how):
     Path("gate").unlink()
     news = []
     run_study(study, "out", workers=0, progress=lambda *report: news.append(report[2]))
-    assert news[0] == "6 runs to do, 2 done before"
+    assert news[0] == "runs: 6 to do, 2 done before"
     kept = pd.read_csv("out/runs.csv")[SCORES]
     pd.testing.assert_frame_equal(kept, expected, rtol=1e-14, atol=1e-14)
 
