@@ -22,7 +22,7 @@ from .jobs import ReferenceJob, RunJob, explained, library_versions
 from .recipes import Recipe, agent_recipe, build_env, world_recipe
 from .records import Run, World
 from .results import Results
-from .specs import STUDY_OPTIONS, Spec
+from .specs import STUDY_OPTIONS, WORLD_STUDY_OPTIONS, Spec
 from .study import DEFAULT_WORLDS, Study, default_agents
 
 Progress: TypeAlias = Callable[[int, int, str], None]
@@ -107,7 +107,8 @@ class _Plan:
         agents = [(spec, agent_recipe(spec).packed()) for spec in study.agents]
         budgets = {spec.label: study.budget(spec) for spec in study.agents}
         settings = {
-            s.label: _settings(s, r.digest(), **asdict(budgets[s.label])) for s, r in agents
+            s.label: _settings(s, STUDY_OPTIONS, r.digest(), **asdict(budgets[s.label]))
+            for s, r in agents
         }
         self._references = [_reference_job(study, spec) for spec in study.worlds]
         self.worlds = {job.world.label: job.world for job in self._references}
@@ -117,7 +118,7 @@ class _Plan:
                 place.world,
                 place.recipe,
                 recipe,
-                budgets[spec.label],
+                budgets[spec.label].times(place.world.settings["step_factor"] or 1),
                 keep=folder is not None,
                 film=folder is not None and seed == study.seed_list[0],
             )
@@ -175,13 +176,18 @@ def _reference_job(study: Study, spec: Spec) -> ReferenceJob:
             content = model.fingerprint[:16]  # A comment added to a file changes no result.
         horizon = study.horizon or time_limit_of(env) or DEFAULT_HORIZON
         discount = discount_of(env) if study.discount is None else study.discount
-    settings = _settings(spec, content, horizon=horizon, discount=discount)
+    terms = {
+        "horizon": horizon,
+        "discount": discount,
+        "step_factor": spec.options.get("step_factor"),
+    }
+    settings = _settings(spec, WORLD_STUDY_OPTIONS, content, **terms)
     return ReferenceJob(World(spec.label, settings), packed)
 
 
-def _settings(spec: Spec, content: str, **more: object) -> dict[str, Any]:
+def _settings(spec: Spec, ours: Sequence[str], content: str, **more: object) -> dict[str, Any]:
     """As they will read back from JSON, so that they can be compared with a folder's."""
-    options = {key: value for key, value in spec.options.items() if key not in STUDY_OPTIONS}
+    options = {key: value for key, value in spec.options.items() if key not in ours}
     settings = {"name": spec.name, "options": options, **more, "content": content}
     return dict(json.loads(json.dumps(settings, default=str)))
 

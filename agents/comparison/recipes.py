@@ -26,7 +26,7 @@ from ..base import Agent
 from ..factory import check_agent, load_agent, make_agent
 from ..planners.planner import Planner
 from .outsiders import call_factory, is_sb3_zip, load_sb3_policy
-from .specs import STUDY_OPTIONS, Spec, parse_spec
+from .specs import STUDY_OPTIONS, WORLD_STUDY_OPTIONS, Spec, parse_spec
 
 
 class _File(NamedTuple):
@@ -117,7 +117,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 
 def world_recipe(spec: Spec) -> Recipe:
-    options = _options(spec, ("label",))
+    options = _options(spec, WORLD_STUDY_OPTIONS)
     if spec.given is not None:
         return Recipe(spec.given, options)
     path = spec.folder / spec.name

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 BUDGET_OPTIONS = ("steps", "checkpoints", "episodes")
+# Options that are meant for the study, and never reach the agent or the env.
 STUDY_OPTIONS = ("label", *BUDGET_OPTIONS)
-"""Options of an agent's spec that are meant for the study, and never reach the agent."""
+WORLD_STUDY_OPTIONS = ("label", "step_factor")
 
 _OPTION = re.compile(r"\s*([A-Za-z_]\w*)\s*=(.*)", re.DOTALL)
 _FIRST_OPTION = re.compile(r":(?=\s*[A-Za-z_]\w*\s*=)")

@@ -34,6 +34,9 @@ class Budget:
     checkpoints: tuple[int, ...]
     episodes: int
 
+    def times(self, factor: int) -> "Budget":
+        return Budget(tuple(mark * factor for mark in self.checkpoints), self.episodes)
+
 
 @dataclass(frozen=True)
 class Study:
@@ -61,6 +64,8 @@ class Study:
             require_count("horizon", self.horizon)
         if self.discount is not None:
             checked_discount(self.discount)
+        for world in self.worlds:
+            require_count("step_factor", world.options.get("step_factor", 1))
         for agent in self.agents:
             self.budget(agent)
 

@@ -62,6 +62,12 @@ def test_learners_get_curves_and_exactly_paired_differences():
     assert sorted(results.differences.interval) == ["episodes", "seeds", "seeds"]
 
 
+def test_a_world_can_multiply_every_learners_budget():
+    worlds = ["CartPole-v1", "CartPole-v1:step_factor=3"]
+    study = Study.of(worlds, Rightward, steps=10, checkpoints=2, seeds=1, episodes=2)
+    assert list(run_study(study, workers=0).curves.steps) == [5, 10, 15, 30]
+
+
 def test_belief_quality_improves_with_particles_and_makes_a_sweep():
     agents = "qmdp,qmdp:particles=5,qmdp:particles=500"
     results = run_study(Study.of("TemperatureTracker", agents, seeds=1, episodes=50), workers=0)
@@ -145,6 +151,7 @@ def test_later_calls_add_agents_and_seeds_without_redoing_runs(tmp_path):
     [
         ({"episodes": 41}, "episodes 40, not 41"),
         ({"steps": 8}, "checkpoints"),
+        ({"worlds": {WORLD: f"{WORLD}:step_factor=2"}}, "step_factor None, not 2"),
         ({"discount": 0.5}, "discount 0.95, not 0.5"),
         ({"horizon": 5, "agents": "random"}, "horizon 100, not 5"),
         ({"agents": {"mine": "qmdp"}}, "name Rightward, not qmdp"),
