@@ -61,16 +61,22 @@ class Playthrough:
         self.env = drawable_copy(env)
         self._horizon = time_limit_of(env) or DEFAULT_HORIZON
         inner = self.env.unwrapped
-        ours = isinstance(inner, ModelEnv) and bool(inner.render_mode)
-        self._follower = Follower(inner.world) if ours and isinstance(inner, ModelEnv) else None
+        self._follower = None
+        # Behind a wrapper that changes the actions, the agent's choices would not fit the picture.
+        if (
+            isinstance(inner, ModelEnv)
+            and inner.render_mode
+            and inner.action_space == env.action_space
+        ):
+            self._follower, self._recorded = Follower(inner.world), inner
         self.picture: Picture = self._follower.picture if self._follower else Footage(self.env)
         space = self.env.action_space
         self._first_action = int(space.start) if isinstance(space, gym.spaces.Discrete) else None
         self._traces = _Traces.if_mixed(agent, self.env)
 
     @property
-    def total(self) -> float:
-        return sum(moment.reward for moment in self.scene.history)
+    def steps(self) -> int:
+        return len(self._history) - 1
 
     def reset(self, episode: int = 0) -> None:
         observation, _ = self.env.reset(seed=episode_seed(self._seed, episode))
@@ -90,29 +96,30 @@ class Playthrough:
 
     def _arrive(self, moment: Moment, truncated: bool) -> None:
         self._history.append(moment)
-        over = bool(moment.terminated or truncated or len(self._history) > self._horizon)
+        over = bool(moment.terminated or truncated or self.steps >= self._horizon)
         action, insight = None, Insight()
         if self.agent is not None and not moment.terminated:
             action, insight = self._decide(moment.observation)
         if self._follower:
-            scene = self._follower.scene(self.env.get_wrapper_attr("history"), insight)
+            scene = self._follower.scene(self._recorded.history, insight)
         else:
             drawn = self.env.render_mode == "rgb_array"
             scene = Scene(
-                self._history, insight, footage=np.array(self.env.render()) if drawn else None
+                self._history, 0.0, insight, footage=np.array(self.env.render()) if drawn else None
             )
-        first = len(self._history) == 1
+
         self.scene: Scene = replace(
             scene,
+            total=sum(each.reward for each in self._history),
             title=self.label,
             action=None if over else action,
             over=over,
             shows_actions=True,
-            signals=self._traces.add(moment.observation, first) if self._traces else {},
+            signals=self._traces.add(moment.observation, not self.steps) if self._traces else {},
         )
 
     def _decide(self, observation: Any) -> tuple[Any, Insight]:
-        space, starts = self.env.observation_space, np.array([len(self._history) == 1])
+        space, starts = self.env.observation_space, np.array([not self.steps])
         batch = stack(space, [observation])
         insight = Insight()
         if isinstance(self.agent, Agent):

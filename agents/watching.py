@@ -88,7 +88,7 @@ def _frames(
         play.reset(episode)
     size = size or natural_size(panels_of(plays, reveal))
     yield frame_of(panels_of(plays, reveal), size)
-    while not all(play.scene.over or play.scene.step == steps for play in plays):
+    while not all(play.scene.over or play.steps == steps for play in plays):
         for play in plays:
             play.step()
         yield frame_of(panels_of(plays, reveal), size)

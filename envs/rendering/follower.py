@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...models.discrete import DiscreteModel
 from ...models.draws import children, stream
 from ...models.errors import require_choice
-from ...models.filters.beliefs import Particles
+from ...models.filters.beliefs import Filter, Particles
+from ...models.filters.choice import make_filter
 from ...models.filters.exact import ExactFilter
 from ...models.filters.particle import ParticleFilter
-from ...models.markov.mdp import MDP
-from ...models.markov.tabular import TabularModel
 from ..world import Insight, Moment, World
 from .picture import Scene, WorldPicture, weighted_states
 
@@ -26,7 +24,6 @@ _PICTURES = {
     "thermostat": "thermostat:Thermostat",
     "tracker": "tracker:Tracker",
 }
-_MOST_TABULATED_STATES = 20_000
 
 
 class Follower:
@@ -58,6 +55,7 @@ class Follower:
         self._trail[step:] = [self._summary(insight)]
         return Scene(
             history,
+            sum(moment.reward for moment in history),
             insight,
             self._trail,
             self._borrowed,
@@ -69,28 +67,28 @@ class Follower:
         return self.picture.summarise(*weighted_states(insight))
 
     def _checked(self, insight: Insight) -> Insight:
-        """A belief over another model's states cannot go on this world's map."""
-        count = getattr(self._model, "n_states", None)
-        if insight.belief is not None and np.shape(insight.belief) != (count,):
-            return insight._replace(
-                belief=None, particles=None, policy=None, learned_belief=insight.belief
+        insight = Insight(*(None if part is None else np.asarray(part) for part in insight))
+        count = len(self._model.action_names)
+        for values in (insight.action_values, insight.probabilities):
+            if values is not None and values.shape != (count,):
+                raise ValueError(
+                    f"An insight needs a number for each of {count} actions; got shape {values.shape}."
+                )
+        if insight.particles is not None and insight.weights is None:
+            insight = insight._replace(
+                weights=np.full(len(insight.particles), 1 / len(insight.particles))
             )
+        states = getattr(self._model, "n_states", None)
+        if insight.belief is not None and insight.belief.shape != (states,):
+            # A belief over another model's states cannot go on this world's map.
+            return Insight(action_values=insight.action_values, learned_belief=insight.belief)
         return insight
 
     @cached_property
-    def _filter(self) -> ExactFilter | ParticleFilter:
-        model = self._model
-        small = isinstance(model, DiscreteModel) and model.n_states <= _MOST_TABULATED_STATES
-        if small or isinstance(model, TabularModel):
-            try:
-                return ExactFilter(model)
-            except ValueError:
-                pass
-        return ParticleFilter(model, seed=0)
+    def _filter(self) -> Filter:
+        return make_filter(self._model)
 
     def _filter_to(self, history: Sequence[Moment], step: int) -> Insight:
-        if isinstance(self._model, MDP):
-            return Insight(particles=np.array([history[step].observation]), weights=np.ones(1))
         if not self._filtered:
             self._beliefs: Any = self._filter.blank(1)
         for index in range(self._filtered, step + 1):
@@ -102,8 +100,9 @@ class Follower:
 
     def _advance(self, moment: Moment, step: int) -> None:
         evidence = self._beliefs, np.array([moment.action]), np.array([moment.observation])
+        # A particle filter takes it that the episode goes on, so it stops one step short.
         keys = children(stream(0, "picture"), step, 1)
         if isinstance(self._filter, ExactFilter):
             self._beliefs = self._filter.advance(*evidence, keys, np.array([moment.terminated]))[0]
-        elif not moment.terminated:
+        elif not (moment.terminated and isinstance(self._filter, ParticleFilter)):
             self._beliefs = self._filter.advance(*evidence, keys)[0]

@@ -135,7 +135,13 @@ class Grid(WorldPicture):
                 if kind == "#":
                     canvas.fill(cell, WALL, _rounding(side))
                 elif kind in _EXITS:
-                    _draw_exit(canvas, cell, kind)
+                    _draw_exit(
+                        canvas,
+                        cell,
+                        kind,
+                        float(belief[state]),
+                        scene.reveal and state == scene.now.state,
+                    )
                 else:
                     arrow = None if policy is None else self.action_names[policy[state]]
                     share = float(belief[state])
@@ -225,9 +231,16 @@ def _rounding(side: float) -> float:
     return 0.06 * side if side > 30 else 0
 
 
-def _draw_exit(canvas: "Canvas", cell: Box, kind: str) -> None:
+def _draw_exit(
+    canvas: "Canvas", cell: Box, kind: str, share: float = 0, taken: bool = False
+) -> None:
+    """The belief shows as a rim. When the walker has taken the exit, the label makes room."""
     label, colour = _EXITS[kind]
-    canvas.fill(cell, colour, _rounding(cell.width))
+    canvas.fill(cell, shade(share) if share else colour, _rounding(cell.width))
+    if share:
+        canvas.fill(cell.shrunk(0.05 * cell.width), colour, 0.4 * _rounding(cell.width))
+    if taken:
+        cell = cell.shrunk(0.02 * cell.width).cell(0, 0, 2.6, 3)
     size = min(0.55 * cell.width, max(0.28 * cell.width, 13))
     canvas.text(label, *cell.centre, size, align=0.5, bold=True)
 

@@ -87,7 +87,7 @@ def _draw_panel(
 
 
 def _draw_heading(canvas: Canvas, box: Box, picture: Picture, scene: Scene) -> None:
-    total = number(sum(moment.reward for moment in scene.history), 4)
+    total = number(scene.total, 4)
     taken = canvas.text(f"return {total}", box.right, box.y + 11, BODY + 1, align=1, bold=True)
     title = picture.title if scene.title is None else scene.title
     canvas.text(title, box.x, box.y + 10, TITLE, bold=True, room=box.width - max(taken, 110) - 12)

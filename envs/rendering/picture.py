@@ -23,6 +23,7 @@ class Scene:
     """An episode up to its latest step, and all that is shown with it.
 
     Attributes:
+        total: the sum of the rewards.
         trail: the picture's summary of the belief at each step.
         borrowed: whether the belief is the filter's, because no agent gave one.
         action: what the agent does next.
@@ -33,6 +34,7 @@ class Scene:
     """
 
     history: Sequence[Moment]
+    total: float
     insight: Insight = field(default_factory=Insight)
     trail: Sequence[Any] = ()
     borrowed: bool = False
@@ -112,8 +114,6 @@ class WorldPicture(Picture):
         sizes = getattr(self.model, "observation_sizes", None)
         if sizes is None:
             return written(observation)
-        if len(sizes) > 1:
-            return written(np.unravel_index(observation, sizes))
         names = getattr(self.model, "observation_names", None)
         if names is None:
             is_state = isinstance(self.model, DiscreteModel) and sizes[0] == self.model.n_states
@@ -127,9 +127,8 @@ def weighted_states(insight: Insight) -> tuple[Array, Floats]:
         states = np.flatnonzero(insight.belief > 0)
         return states, insight.belief[states]
     assert insight.particles is not None
-    count = len(insight.particles)
-    weights = np.full(count, 1 / count) if insight.weights is None else insight.weights
-    return insight.particles, weights
+    assert insight.weights is not None
+    return insight.particles, insight.weights
 
 
 def written(value: Any) -> str:

@@ -11,7 +11,7 @@ _BAR_LENGTH, _LONGEST_NAME = 30, 32
 
 
 def as_text(picture: WorldPicture, scene: Scene) -> str:
-    total = number(sum(moment.reward for moment in scene.history), 4)
+    total = number(scene.total, 4)
     lines = [f"step {scene.step}: {picture.caption(scene)}; return {total}", *picture.text(scene)]
     # A name from a file must not be able to send the terminal an escape code.
     printable = ("".join(c if c.isprintable() else " " for c in line) for line in lines)

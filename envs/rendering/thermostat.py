@@ -39,7 +39,7 @@ class Thermostat(Variables):
 
     def legend(self, scene: Scene) -> list[Key]:
         keys = [Key("dot", TRUTH, "true")] * scene.reveal
-        keys += [Key("ring", INK, "sensor"), Key("diamond", INK, "thermometer"), scene.belief_key()]
+        keys += [Key("ring", INK, "sensor"), Key("diamond", INK, "exact"), scene.belief_key()]
         keys += [Key("dot", PARTICLE, "particles")] * (scene.insight.particles is not None)
         keys += [Key(*_ACTION_MARKS[name], name) for name in ("heat", "cool")]
         return [*keys, Key("dash", CHOICE, "comfort")]

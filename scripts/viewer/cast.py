@@ -24,7 +24,6 @@ from ...envs.inspection import model_of
 from ...envs.model_env import ModelEnv
 from ...models.discrete import DiscreteModel
 from ...models.errors import UnsuitableError, require_choice, require_count
-from ...models.markov.mdp import MDP
 
 HUMAN = "human"
 _MOST_BY_DEFAULT = 6
@@ -62,7 +61,7 @@ def gather(source: str, world: str | None, names: list[str], seed: int, steps: i
 
 def is_state_hidden(env: gym.Env[Any, Any]) -> bool:
     inner = env.unwrapped
-    return isinstance(inner, ModelEnv) and not isinstance(inner.model, MDP)
+    return isinstance(inner, ModelEnv) and not getattr(inner.model, "shows_state", False)
 
 
 def _is_folder(source: str) -> bool:
