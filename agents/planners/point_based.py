@@ -5,12 +5,13 @@ from functools import lru_cache
 from typing import Any, Self
 
 from ...models.arrays import Floats
+from ...models.discrete import tables_of
 from ...models.markov.tabular import TabularModel
 from ...models.simulator import Simulator
 from ..mdp.solve import require_episodic
 from ..pointbased.policy import POMDPPolicy
 from ..pointbased.solve import solve_pomdp
-from .planner import Planner, Situation, tables_of
+from .planner import Planner, Situation
 
 DEFAULT_ITERATIONS = 2000
 
@@ -85,6 +86,12 @@ def _solved(
 ) -> POMDPPolicy:
     """Cached, because a comparison builds the same agent once for each seed."""
     solution = solve_pomdp(
-        model, precision, seconds, iterations=iterations, horizon=horizon, discount=discount
+        model,
+        precision,
+        seconds,
+        iterations=iterations,
+        horizon=horizon,
+        discount=discount,
+        policy_share=0.6,
     )
     return solution.uninterrupted().policy

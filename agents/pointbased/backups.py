@@ -10,13 +10,13 @@ import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.kernels import kernel
+from .inner import inner_kernel
 from .problem import Tables, look_ahead, look_back
 from .shelves import Shelves, best_vector, shelve
 
 # `first` is where the plan's vector, and the belief for which it was made, begin.
 PLAN = np.dtype([(name, "i8") for name in ("block", "action", "first")])
 LONGEST_TRIAL = 500
-_STRAY = 0.1
 
 
 class Pool(NamedTuple):
@@ -40,7 +40,7 @@ class Pool(NamedTuple):
     vector: Floats
 
 
-@kernel
+@inner_kernel
 def choose_sequels(
     tables: Tables, pool: Pool, move: int, belief: Floats, cutoff: float, chosen: Ints
 ) -> tuple[float, float]:
@@ -106,6 +106,7 @@ def simulate(
     pool: Pool,
     ceiling: Floats,
     hopeful: bool,
+    stray: float,
     uniforms: Floats,
     cutoff: float,
     blocks: Ints,
@@ -113,14 +114,14 @@ def simulate(
 ) -> tuple[int, float]:
     """Fill in the blocks and beliefs of one episode. Returns its length, and the work done.
 
-    It follows the best plans, or if `hopeful` the ceiling, and strays now and then. The mass that
-    a step loses is the chance of stopping, so beliefs come up as often as they matter.
+    It follows the best plans, or if `hopeful` the ceiling, but with chance `stray` neither. The
+    mass that a step loses is the chance of stopping, so beliefs come up as often as they matter.
     """
     actions, work = len(ceiling), 0.0
     blocks[0], beliefs[0, 0] = 0, 1.0
     for step in range(len(blocks) - 1):
         block, belief, start = blocks[step], beliefs[step], tables.starts[blocks[step]]
-        action = int(uniforms[step, 0] / _STRAY * actions)
+        action = int(uniforms[step, 0] / stray * actions)
         if action >= actions and hopeful:
             best = -np.inf
             for candidate in range(actions):

@@ -102,7 +102,7 @@ def sweep(
     spread: Floats,
     out: Floats,
 ) -> Sweep:
-    """Update each node, in place if `new` is `old`. Returns the largest fall and rise, and the work.
+    """Update each node, in place if `new` is `old`. Returns the largest fall and rise, and work.
 
     A row of `steps` holds a node's move, and where its vector and its part of `following` begin.
     """

@@ -7,10 +7,14 @@ import numpy as np
 from ...models.arrays import Floats, Ints
 from .backups import LONGEST_TRIAL, PLAN, Pool, back_up, simulate
 from .controller import Controller, shelve_all, winners, wire
-from .problem import PATIENCE, Problem, Tables, ranges
+from .problem import CALL, PATIENCE, Problem, Tables, ranges
 from .shelves import Shelves
-from .tune import P
 
+# The share of a turn that goes to hints, and of the episodes that follow the ceiling.
+_HINTED, _HOPEFUL = 0.2, 0.3
+_STRAYS = (0.03, 0.1, 0.4)
+# The share of the gap that may be lost to skipped backups, or to an unfinished evaluation.
+_SLACK = 0.01
 _MOST_SWEEPS = 2000
 
 
@@ -62,30 +66,34 @@ class LowerBound:
 
     def improve(self, budget: float, gap: float, hints: Iterable[tuple[int, Floats]]) -> None:
         """Spend about `budget` on backups, at the hinted beliefs and along simulated episodes."""
-        problem, pool, tables = self._problem, self.pool, self._tables
-        cutoff, gain = problem.cutoff(gap), P.gain * gap / min(problem.memory, 1000)
-        spent = 0.0
-        for block, belief in hints:
-            spent += 3000 + back_up(tables, pool, problem.ceiling, block, belief, cutoff, gain)
-            if spent > budget * P.hint:
-                break
-        blocks, beliefs = self._trial
-        while spent < budget:
-            hopeful, uniforms = self._rng.random() < P.hopeful, self._rng.random((len(blocks), 2))
-            length, work = simulate(
-                tables, pool, problem.ceiling, hopeful, uniforms, cutoff, blocks, beliefs
-            )
-            spent += 10_000 + work
-            for step in reversed(range(length)):
-                belief = beliefs[step]
-                spent += 3000 + back_up(
-                    tables, pool, problem.ceiling, blocks[step], belief, cutoff, gain
+        problem, began = self._problem, self.work
+        cutoff, gain = problem.cutoff(gap), _SLACK * gap / problem.working_memory
+
+        def back_up_until(share: float, beliefs: Iterable[tuple[int, Floats]]) -> None:
+            for block, belief in beliefs:
+                work = back_up(
+                    self._tables, self.pool, problem.ceiling, block, belief, cutoff, gain
                 )
-                if spent > 2 * budget:
+                self.work += CALL + work
+                if self.work > began + share * budget:
                     break
-        self.work += spent
+
+        back_up_until(_HINTED, hints)
+        while self.work < began + budget:
+            back_up_until(2, self._episode(cutoff))
         self._prune(cutoff)
         self._certify(gap, cutoff)
+
+    def _episode(self, cutoff: float) -> Iterable[tuple[int, Floats]]:
+        """The blocks and beliefs of a simulated episode, from its end back."""
+        (blocks, beliefs), rng = self._trial, self._rng
+        style = rng.random() < _HOPEFUL, _STRAYS[rng.integers(len(_STRAYS))]
+        arrays = self._tables, self.pool, self._problem.ceiling
+        length, work = simulate(
+            *arrays, *style, rng.random((len(blocks), 2)), cutoff, blocks, beliefs
+        )
+        self.work += 4 * CALL + work
+        return zip(blocks[:length][::-1].tolist(), beliefs[:length][::-1], strict=True)
 
     def _stock(self, blocks: Ints, actions: Ints, vectors: Floats, witnesses: Floats) -> None:
         pool, widths = self.pool, self._widths[blocks]
@@ -118,38 +126,27 @@ class LowerBound:
         self.work += work
 
     def _certify(self, gap: float, cutoff: float) -> None:
-        """Close the pool into a controller, evaluate it, and keep whatever is better."""
-        problem, pool, controller = self._problem, self.pool, self._close(cutoff)
-        vectors, offsets, widths = (
-            controller.vectors,
-            controller.offsets,
-            self._widths[controller.blocks],
-        )
-        places = ranges(self._tables.starts[controller.blocks], widths)
-        witnesses, old = pool.witnesses[: len(vectors)], pool.vectors[: len(vectors)]
-
-        def at_witnesses(values: Floats) -> Floats:
-            return np.add.reduceat(values * witnesses, offsets)
-
+        """Close the pool into a controller, and replace the plans' vectors by its values."""
+        problem, controller = self._problem, self._close(cutoff)
+        vectors, offsets, blocks = controller.vectors, controller.offsets, controller.blocks
+        places = ranges(self._tables.starts[blocks], self._widths[blocks])
+        witnesses = self.pool.witnesses[: len(vectors)]
         if problem.episodic:
             # No residual bounds the error here. But sweeps that start from the value of a plain
             # policy give, at any time, the value of the controller followed by that policy.
-            plain = np.argmax([at_witnesses(values[places]) for values in problem.plain], axis=0)
-            vectors[:] = earned = problem.plain[np.repeat(plain, widths), places]
+            plain = np.add.reduceat(problem.plain[:, places] * witnesses, offsets, axis=1)
+            earned = problem.plain[np.repeat(plain.argmax(axis=0), self._widths[blocks]), places]
+            vectors[:] = earned
             self._evaluate(controller, self._tables, vectors, gap * 1e-4)
             self._evaluate(controller, problem.tables, earned, gap * 1e-4)
         else:
-            fall = self._evaluate(
-                controller, self._tables, vectors, P.evaltol * gap / problem.memory
-            )
+            change = _SLACK * gap / problem.memory
+            fall = self._evaluate(controller, self._tables, vectors, change)
+            # Lowered by all that further sweeps could take off.
             earned = np.maximum(vectors - fall * problem.memory, self._floor[places], out=vectors)
-        self.last = (earned[offsets[controller.root]], old[offsets[controller.root]])
         if earned[offsets[controller.root]] >= self.value:
             self.best, self.value = controller, float(earned[offsets[controller.root]])
-        better = np.repeat(at_witnesses(vectors - old) > 0, widths)
-        self._stock(
-            controller.blocks, controller.actions, np.where(better, vectors, old), witnesses
-        )
+        self._stock(blocks, controller.actions, vectors, witnesses)
 
     def _close(self, cutoff: float) -> Controller:
         """The controller with a node for each plan. Its vectors are still the plans'."""
@@ -171,7 +168,7 @@ class LowerBound:
         sweep = controller.sweeper(self._problem, tables)
         for _ in range(_MOST_SWEEPS):
             fall, rise, work = sweep(vectors, vectors)
-            self.work += 3000 + work
+            self.work += CALL + work
             if max(fall, rise) <= change:
                 break
         return fall

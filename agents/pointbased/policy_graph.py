@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...models.kernels import kernel
 from .controller import Controller
 from .problem import Problem, look_ahead
 
+_look_ahead = kernel(look_ahead)
 _Edges = dict[int, dict[int, int]]
 
 
@@ -60,7 +62,7 @@ def _possible_edges(problem: Problem, controller: Controller) -> _Edges:
     while queue:
         node = queue.popleft()
         move = int(controller.blocks[node] * len(problem.ceiling) + controller.actions[node])
-        look_ahead(tables, move, 1.0 * possible[node], spread, children, masses)
+        _look_ahead(tables, move, 1.0 * possible[node], spread, children, masses)
         out = edges.setdefault(node, {})
         links = tables.links[tables.moves[move] : tables.moves[move + 1]]
         for k in np.flatnonzero(masses[: len(links)]):

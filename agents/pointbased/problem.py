@@ -18,16 +18,17 @@ import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.errors import require_count
-from ...models.kernels import kernel
 from ...models.markov.pomdp import POMDP
 from ..mdp.evaluation import chain_values
 from ..mdp.process import Process
 from ..mdp.solve import solve_mdp
 from .blocks import Blocks, Moves, find_blocks
-from .tune import P
+from .inner import inner_kernel
 
 MAX_PLACES = 20_000_000
 """The limit on states times actions, times the horizon if there is one."""
+CALL = 3000
+"""The work of calling a kernel. Work is counted in estimated nanoseconds."""
 PATIENCE = 1 - 1e-6
 """Stands in for discount 1 while searching, so that of two equal plans the quicker one wins."""
 
@@ -82,13 +83,18 @@ class Problem:
         return _by_place(self.tables, self.stages, self.floor, self.floor.min())
 
     @property
+    def working_memory(self) -> float:
+        """The memory by which tolerances are set. They affect the speed, never the validity."""
+        return min(self.memory, 1000.0)
+
+    @property
     def round_off(self) -> float:
         """A gap that is too small for the search to work on."""
-        return float(1e-12 * np.abs(self.ceiling[:, 0]).max() * min(self.memory, 1000) + 1e-15)
+        return float(1e-12 * np.abs(self.ceiling[:, 0]).max() * self.working_memory + 1e-15)
 
     def cutoff(self, gap: float) -> float:
         """The weight below which a state may be overlooked in choosing among vectors."""
-        return float(min(P.cut * gap / max(self.ceiling.max() - self.floor.min(), gap), 1e-3))
+        return float(min(0.02 * gap / max(self.ceiling.max() - self.floor.min(), gap), 1e-3))
 
     def buffers(self) -> tuple[Floats, Floats, Floats]:
         """Room for a number a state (all zero), for one move's next beliefs, and their masses."""
@@ -219,7 +225,7 @@ def ranges(firsts: Ints, lengths: Ints) -> Ints:
     return np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
 
 
-@kernel
+@inner_kernel
 def look_ahead(
     tables: Tables, move: int, belief: Floats, spread: Floats, children: Floats, masses: Floats
 ) -> tuple[float, float]:
@@ -256,7 +262,7 @@ def look_ahead(
     return reward, work + 50
 
 
-@kernel
+@inner_kernel
 def look_back(
     tables: Tables, move: int, vectors: Floats, following: Ints, spread: Floats, out: Floats
 ) -> float:

@@ -2,22 +2,24 @@
 
 from typing import NamedTuple
 
-from ...models.arrays import Floats, Ints
+import numpy as np
+
+from ...models.arrays import Array, Floats, Ints
 from ...models.kernels import kernel
-from .graph import BELIEFS, BRANCHES, EXPANDED, NODES, SHARES, Graph
+from .graph import BELIEFS, BRANCHES, EXPANDED, NODES, SHARES, Graph, top_edge, update
+from .inner import inner_kernel
 from .problem import Tables, look_ahead
 from .shelves import Shelves, best_vector, number_at, shelve
 from .simplex import Tableau, mix
 
 
 class Bench(NamedTuple):
-    """What refining needs beside the graph.
+    """What refining needs beside the graph. All but the first three are working space.
 
     Attributes:
         points: the beliefs of the nodes that are not corners, with a shelf for each move.
         plans: the lower bound's vectors.
         floor: (P,) the floor at each place.
-        lines: (3, widest block) working space.
     """
 
     points: Shelves
@@ -31,37 +33,101 @@ class Bench(NamedTuple):
 
 
 @kernel
-def belief_of(graph: Graph, number: int, width: int, out: Floats) -> None:
-    first = graph.nodes[number]["belief"]
-    for i in range(width):
-        out[i] = graph.beliefs[first + i] if first >= 0 else 1.0 * (i == ~first)
-
-
-@kernel
 def rate_nodes(graph: Graph, bench: Bench, nodes: Ints, cutoff: float) -> float:
     """Bring the nodes' lower bounds up to date. Returns the work done."""
     work, belief = 0.0, bench.lines[0]
     for number in nodes:
         block = graph.nodes[number]["move"] // graph.actions
-        belief_of(graph, number, bench.plans.spans[block]["width"], belief)
+        _copy_belief(graph, number, bench.plans.spans[block]["width"], belief)
         _, graph.nodes[number]["lower"], effort = best_vector(bench.plans, block, belief, cutoff)
         work += effort
     return work
 
 
 @kernel
-def unfold(tables: Tables, graph: Graph, bench: Bench, number: int) -> tuple[float, float]:
-    """Put a node's next beliefs in `bench.children`. Returns its reward, and the work done."""
-    move, belief = graph.nodes[number]["move"], bench.lines[0]
-    belief_of(graph, number, bench.points.spans[move]["width"], belief)
-    return look_ahead(tables, move, belief, bench.spread, bench.children, bench.masses)
+def expand(
+    tables: Tables, graph: Graph, bench: Bench, task: int, cutoff: float, least: float
+) -> tuple[Ints, float]:
+    """Expand the corner `~task`, or a new node for the edge `task`, if there is room.
+
+    Returns the new branches' top edges whose mass times gap exceeds `least`, and the work done.
+    """
+    edges, count, work, number = np.empty(len(bench.masses), np.int64), 0, 0.0, ~task
+    branches_fit = graph.used[BRANCHES] + len(edges) <= len(graph.branches)
+    if not branches_fit or graph.used[EXPANDED] == len(graph.expanded):
+        return edges[:0], work
+    if task >= 0:
+        work += _unfold(
+            tables, graph, bench, np.int64(graph.branches[task // graph.actions]["node"])
+        )
+        number = _add_node(tables, graph, bench, task)
+    if number < 0 or graph.nodes[number]["expanded"]:
+        return edges[:0], work
+    work += _unfold(tables, graph, bench, number) + _branch_out(
+        tables, graph, bench, number, cutoff
+    )
+    for branch in range(graph.nodes[number]["first"], graph.nodes[number]["last"]):
+        edges[count] = top_edge(graph, branch)
+        count += graph.branches[branch]["mass"] * graph.edges[edges[count]]["leak"] > least
+    return edges[:count], work + update(graph, number)[1]
 
 
 @kernel
-def expand(tables: Tables, graph: Graph, bench: Bench, number: int, cutoff: float) -> float:
-    """Give a node its branches, with each edge valued by the corners. Returns the work done."""
-    node, places = graph.nodes[number], len(bench.floor)
-    node["reward"], work = unfold(tables, graph, bench, number)
+def mend(
+    tables: Tables,
+    graph: Graph,
+    bench: Bench,
+    tableau: Tableau,
+    edges: Ints,
+    now: float,
+    tolerance: float,
+    cutoff: float,
+) -> float:
+    """Mix each edge anew, and any unmixed edge that then tops its branch. Returns the work."""
+    work, unfolded = 0.0, -1
+    for i in range(len(edges)):
+        edge, branch = edges[i], edges[i] // graph.actions
+        node = np.int64(graph.branches[branch]["node"])
+        if node != unfolded:
+            work += _unfold(tables, graph, bench, node)
+        link = tables.links[graph.branches[branch]["link"]]
+        child, unfolded = bench.children[link["child"] :], node
+        _, lower, effort = best_vector(bench.plans, link["target"], child, cutoff)
+        graph.branches[branch]["lower"] = lower
+        while True:
+            move = link["target"] * graph.actions + edge % graph.actions
+            work += _remix(tables, graph, bench, tableau, edge, move, child, tolerance)
+            graph.edges[edge]["mixed"], graph.edges[edge]["leak"] = now, _leak(graph, edge, lower)
+            edge = top_edge(graph, branch)
+            if graph.edges[edge]["mixed"]:
+                break
+        if i + 1 == len(edges) or graph.branches[edges[i + 1] // graph.actions]["node"] != node:
+            work += update(graph, node)[1]
+        work += effort
+    return work
+
+
+@inner_kernel
+def _copy_belief(graph: Graph, number: int, width: int, out: Floats) -> None:
+    first = graph.nodes[number]["belief"]
+    for i in range(width):
+        out[i] = graph.beliefs[first + i] if first >= 0 else 1.0 * (i == ~first)
+
+
+@inner_kernel
+def _unfold(tables: Tables, graph: Graph, bench: Bench, number: int) -> float:
+    """Put a node's next beliefs in `bench.children`, and note its reward. Returns the work done."""
+    move, belief = np.int64(graph.nodes[number]["move"]), bench.lines[0]
+    _copy_belief(graph, number, bench.points.spans[move]["width"], belief)
+    reward, work = look_ahead(tables, move, belief, bench.spread, bench.children, bench.masses)
+    graph.nodes[number]["reward"] = reward
+    return work
+
+
+@inner_kernel
+def _branch_out(tables: Tables, graph: Graph, bench: Bench, number: int, cutoff: float) -> float:
+    """Give an unfolded node its branches, each edge valued by the corners. Returns the work."""
+    node, places, work = graph.nodes[number], len(bench.floor), 0.0
     node["expanded"], node["first"] = 1, graph.used[BRANCHES]
     for index in range(tables.moves[node["move"]], tables.moves[node["move"] + 1]):
         link, mass = tables.links[index], bench.masses[index - tables.moves[node["move"]]]
@@ -77,7 +143,7 @@ def expand(tables: Tables, graph: Graph, bench: Bench, number: int, cutoff: floa
                 value += child[i] * corners[i]
             edge = graph.edges[graph.used[BRANCHES] * graph.actions + action]
             edge["value"] = edge["constant"] = value
-            edge["leak"], edge["solved"] = value - branch["lower"], 0.0
+            edge["leak"], edge["mixed"] = value - branch["lower"], 0.0
             edge["first"] = edge["count"] = edge["room"] = 0
         graph.used[BRANCHES] += 1
         work += effort + graph.actions * (20 + width)
@@ -87,14 +153,16 @@ def expand(tables: Tables, graph: Graph, bench: Bench, number: int, cutoff: floa
     return work
 
 
-@kernel
-def add_node(tables: Tables, graph: Graph, bench: Bench, index: int) -> int:
-    """Make the belief of an unfolded edge a node, and its only share. Returns it, or -1."""
+@inner_kernel
+def _add_node(tables: Tables, graph: Graph, bench: Bench, index: int) -> int:
+    """Make the belief of an unfolded edge a node, and its only share. -1 if there is no room."""
     edge, branch = graph.edges[index], graph.branches[index // graph.actions]
     link, number = tables.links[branch["link"]], graph.used[NODES]
     move = link["target"] * graph.actions + index % graph.actions
     child, span = bench.children[link["child"] :], bench.points.spans[move]
-    if not shelve(bench.points, move, child, number):
+    fits = graph.used[BELIEFS] + span["width"] <= len(graph.beliefs)
+    fits = fits and number < len(graph.nodes) and graph.used[SHARES] < len(graph.shares)
+    if not (fits and shelve(bench.points, move, child, number)):
         return -1
     node, floor = graph.nodes[number], bench.floor[tables.starts[link["target"]] :]
     node["move"], node["belief"], node["column"] = move, graph.used[BELIEFS], span["count"] - 1
@@ -104,56 +172,52 @@ def add_node(tables: Tables, graph: Graph, bench: Bench, index: int) -> int:
         node["floor"] += child[i] * floor[i]
     graph.used[NODES] += 1
     graph.used[BELIEFS] += span["width"]
-    _make_room(graph, index, 1)
+    _make_room(graph, edge, 1)
     edge["constant"] = edge["leak"] = 0.0
     graph.shares[edge["first"]]["node"], graph.shares[edge["first"]]["weight"] = number, 1.0
     return int(number)
 
 
-@kernel
-def _make_room(graph: Graph, index: int, count: int) -> None:
-    edge = graph.edges[index]
+@inner_kernel
+def _make_room(graph: Graph, edge: Array, count: int) -> None:
     if count > edge["room"]:
         edge["first"], edge["room"] = graph.used[SHARES], count + count // 4
         graph.used[SHARES] += edge["room"]
     edge["count"] = count
 
 
-@kernel
-def remix(
-    tables: Tables, graph: Graph, bench: Bench, tableau: Tableau, index: int, tolerance: float
+@inner_kernel
+def _remix(
+    tables: Tables,
+    graph: Graph,
+    bench: Bench,
+    tableau: Tableau,
+    index: int,
+    move: int,
+    belief: Floats,
+    tolerance: float,
 ) -> float:
-    """Find the best mixture for an unfolded edge. Returns the work done."""
-    edge, link = graph.edges[index], tables.links[graph.branches[index // graph.actions]["link"]]
-    action, start = index % graph.actions, tables.starts[link["target"]]
-    move, first_corner = link["target"] * graph.actions + action, action * len(bench.floor) + start
-    span, child = bench.points.spans[move], bench.children[link["child"] :]
+    """Find the best mixture for an edge's belief, and keep it if it is better. Returns the work."""
+    edge, span, start = (
+        graph.edges[index],
+        bench.points.spans[move],
+        tables.starts[move // graph.actions],
+    )
+    if graph.used[SHARES] + 3 * span["width"] > len(graph.shares):
+        return 100.0
+    first_corner = move % graph.actions * len(bench.floor) + start
     corners, floor = graph.values[first_corner:], bench.floor[start:]
     penalties, rest = bench.lines[1], bench.lines[2]
     for i in range(span["width"]):
-        penalties[i], rest[i] = corners[i] - floor[i], child[i]
-    for column in range(span["count"]):
-        number = number_at(bench.points, move, column)
-        bench.costs[column] = graph.values[number] - graph.nodes[number]["floor"]
-    hints = 0
-    for i in range(edge["first"], edge["first"] + edge["count"]):
-        node = graph.nodes[graph.shares[i]["node"]]
-        if node["belief"] >= 0 and hints < len(tableau.candidates):
-            tableau.candidates[hints] = node["column"]
-            hints += 1
-    height, work = mix(tableau, bench.points, move, child, bench.costs, penalties, hints, tolerance)
+        penalties[i], rest[i] = corners[i] - floor[i], belief[i]
+    hints = _pose(graph, bench, tableau, edge, move)
+    height, work = mix(
+        tableau, bench.points, move, belief, bench.costs, penalties, hints, tolerance
+    )
 
-    # The new shares go to the unused end of the array, until they have proved better.
-    shares, count, constant = graph.shares[graph.used[SHARES] :], 0, 0.0
-    for r in range(height):
-        row = tableau.rows[r]
-        if row["variable"] >= 0 and row["level"] > 0:
-            number = number_at(bench.points, move, row["variable"])
-            shares[count]["node"], shares[count]["weight"] = number, row["level"]
-            count += 1
-            belief, weight = graph.beliefs[graph.nodes[number]["belief"] :], row["level"]
-            for i in range(span["width"]):
-                rest[i] -= weight * belief[i]
+    # The new shares wait at the unused end of the array, until they have proved better.
+    shares, constant = graph.shares[graph.used[SHARES] :], 0.0
+    count = _take_weights(graph, bench.points, tableau, height, move, shares, rest)
     for i in range(span["width"]):
         if rest[i] * penalties[i] > tolerance / 8:
             shares[count]["node"], shares[count]["weight"] = first_corner + i, rest[i]
@@ -164,22 +228,57 @@ def remix(
     for i in range(count):
         value += shares[i]["weight"] * graph.values[shares[i]["node"]]
     if value <= edge["value"] or edge["count"] == 0:
-        _make_room(graph, index, count)
+        _make_room(graph, edge, count)
         edge["value"], edge["constant"] = min(value, edge["value"]), constant
         for i in range(count):
             graph.shares[edge["first"] + i] = shares[i]
-    return work + 200 + 3 * span["count"] + span["width"] * (4 + 0.2 * count)
+    return float(work + 200 + 3 * span["count"] + span["width"] * (4 + 0.2 * count) + 5 * count)
 
 
-@kernel
-def measure_leak(tables: Tables, graph: Graph, bench: Bench, index: int, cutoff: float) -> float:
-    """How much of an unfolded edge's gap its nodes do not account for. Returns the work done."""
-    edge, branch = graph.edges[index], graph.branches[index // graph.actions]
-    link = tables.links[branch["link"]]
-    child = bench.children[link["child"] :]
-    _, branch["lower"], work = best_vector(bench.plans, link["target"], child, cutoff)
-    leak = edge["constant"] - branch["lower"]
+@inner_kernel
+def _pose(graph: Graph, bench: Bench, tableau: Tableau, edge: Array, move: int) -> int:
+    """Fill in the costs, and propose the edge's present nodes. Returns how many those are."""
+    for column in range(bench.points.spans[move]["count"]):
+        number = number_at(bench.points, move, column)
+        bench.costs[column] = graph.values[number] - graph.nodes[number]["floor"]
+    hints = 0
+    for i in range(edge["first"], edge["first"] + edge["count"]):
+        node = graph.nodes[graph.shares[i]["node"]]
+        if node["belief"] >= 0 and hints < len(tableau.candidates):
+            tableau.candidates[hints] = node["column"]
+            hints += 1
+    return hints
+
+
+@inner_kernel
+def _take_weights(
+    graph: Graph,
+    points: Shelves,
+    tableau: Tableau,
+    height: int,
+    move: int,
+    shares: Array,
+    rest: Floats,
+) -> int:
+    """Copy the solution's weights to `shares`, and take their beliefs from `rest`."""
+    count = 0
+    for r in range(height):
+        column, weight = tableau.rows[r]["variable"], tableau.rows[r]["level"]
+        if column >= 0 and weight > 0:
+            number = number_at(points, move, column)
+            shares[count]["node"], shares[count]["weight"] = number, weight
+            count += 1
+            belief = graph.beliefs[graph.nodes[number]["belief"] :]
+            for i in range(points.spans[move]["width"]):
+                rest[i] -= weight * belief[i]
+    return count
+
+
+@inner_kernel
+def _leak(graph: Graph, index: int, lower: float) -> float:
+    """The part of an edge's gap that the gaps of its nodes do not account for."""
+    edge = graph.edges[index]
+    leak: float = edge["constant"] - lower
     for i in range(edge["first"], edge["first"] + edge["count"]):
         leak += graph.shares[i]["weight"] * graph.nodes[graph.shares[i]["node"]]["lower"]
-    edge["leak"] = leak
-    return work + 5 * edge["count"]
+    return leak

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import kernel, lean_kernel
+from .inner import inner_kernel
 
 SPAN = np.dtype([(name, "i8") for name in ("first", "room", "count", "width")])
 
@@ -34,7 +34,7 @@ class Shelves(NamedTuple):
         self.spans["room"] = self.spans["count"] = self.used[0] = 0
 
 
-@kernel
+@inner_kernel
 def shelve(shelves: Shelves, shelf: int, vector: Floats, number: int) -> bool:
     """Add a vector, unless there is no room."""
     span, data = shelves.spans[shelf], shelves.data
@@ -57,13 +57,13 @@ def shelve(shelves: Shelves, shelf: int, vector: Floats, number: int) -> bool:
     return True
 
 
-@lean_kernel
+@inner_kernel
 def number_at(shelves: Shelves, shelf: int, column: int) -> int:
     span = shelves.spans[shelf]
     return int(shelves.data[span["first"] + span["width"] * span["room"] + column])
 
 
-@kernel
+@inner_kernel
 def scan(shelves: Shelves, shelf: int, weights: Floats, cutoff: float) -> float:
     """Score every vector by the weights that exceed `cutoff`. Returns the work done."""
     span, data, scores = shelves.spans[shelf], shelves.data, shelves.scores
@@ -89,7 +89,7 @@ def scan(shelves: Shelves, shelf: int, weights: Floats, cutoff: float) -> float:
     return float(40 + span["width"] + (rows + 8) * (2 + 0.1 * span["count"]))
 
 
-@kernel
+@inner_kernel
 def best_vector(
     shelves: Shelves, shelf: int, belief: Floats, cutoff: float
 ) -> tuple[int, float, float]:

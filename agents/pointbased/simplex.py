@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import kernel
+from .inner import inner_kernel
 from .shelves import Shelves, scan
 
 CANDIDATES = 24
@@ -59,7 +59,7 @@ class Tableau(NamedTuple):
         )
 
 
-@kernel
+@inner_kernel
 def mix(
     tableau: Tableau,
     shelves: Shelves,
@@ -105,7 +105,7 @@ def mix(
     return height, work
 
 
-@kernel
+@inner_kernel
 def _choose(scores: Floats, costs: Floats, count: int, tolerance: float, chosen: Ints) -> int:
     """The most promising column from each stretch of the shelf."""
     found = 0
@@ -120,7 +120,7 @@ def _choose(scores: Floats, costs: Floats, count: int, tolerance: float, chosen:
     return found
 
 
-@kernel
+@inner_kernel
 def _keep_slacks(tableau: Tableau, height: int, width: int) -> int:
     """Drop the beliefs that are outside the basis. The slacks' columns are its inverse."""
     kept, columns = 0, tableau.columns
@@ -135,7 +135,7 @@ def _keep_slacks(tableau: Tableau, height: int, width: int) -> int:
     return kept
 
 
-@kernel
+@inner_kernel
 def _add_column(
     tableau: Tableau, height: int, column: int, shelves: Shelves, shelf: int, variable: int
 ) -> None:
@@ -157,7 +157,7 @@ def _add_column(
     tableau.columns[column]["variable"], tableau.columns[column]["price"] = variable, price
 
 
-@kernel
+@inner_kernel
 def _pivot(tableau: Tableau, height: int, width: int, costs: Floats, tolerance: float) -> bool:
     """Bring the most promising column into the basis. False if there is none."""
     rows, columns, entries = tableau.rows, tableau.columns, tableau.entries
@@ -199,7 +199,7 @@ def _pivot(tableau: Tableau, height: int, width: int, costs: Floats, tolerance: 
     return True
 
 
-@kernel
+@inner_kernel
 def _ratio_test(
     tableau: Tableau, height: int, width: int, entering: int, sign: float, slope: float
 ) -> tuple[int, float]:

@@ -29,12 +29,12 @@ from .lower import LowerBound
 from .policy import POMDPPolicy
 from .policy_graph import PolicyGraph, policy_graph
 from .problem import Problem, lay_out, ranges
-from .tune import P
 from .upper import UpperBound
 
 DEFAULT_TIME_LIMIT = 60.0
 _ITERATION = 1e6
 _SHORTEST_TURN, _LONGEST_TURN = 3e5, 3e8
+_GROWTH = 0.1
 
 
 class Bounds(NamedTuple):
@@ -126,6 +126,7 @@ def solve_pomdp(
     iterations: int | None = None,
     horizon: int | None = None,
     discount: float | None = None,
+    policy_share: float = 0.3,
     megabytes: int = 1024,
     seed: int = 0,
     progress: Callable[[Bounds], object] | None = None,
@@ -141,6 +142,7 @@ def solve_pomdp(
             amount of work, about a millisecond's worth.
         horizon: the number of steps; by default, no limit.
         discount: by default, the model's. At 1 with no horizon, the problem must be episodic.
+        policy_share: the share of the work that goes to the policy, not the upper bound.
         megabytes: the most that the search may add to the memory that the model takes.
         progress: called with the bounds after each turn of the search.
     """
@@ -152,6 +154,8 @@ def solve_pomdp(
     work = (
         math.inf if iterations is None else require_count("iterations", iterations, 0) * _ITERATION
     )
+    if not (isinstance(policy_share, Real) and 0 < policy_share < 1):
+        raise ValueError(f"policy_share must lie between 0 and 1; got {policy_share!r}.")
     memory = require_count("megabytes", megabytes, least=16, most=32_768) * 2**20
     seed = require_count("The seed", seed, least=0)
     if not isinstance(model, DiscreteModel):
@@ -162,7 +166,7 @@ def solve_pomdp(
     if time_limit < math.inf:
         _compile()
     started = time.perf_counter()
-    search = _Search(lay_out(pomdp, discount, horizon), memory, seed, started)
+    search = _Search(lay_out(pomdp, discount, horizon), policy_share, memory, seed, started)
     return search.run(precision, time_limit, work, progress or (lambda _: None))
 
 
@@ -175,8 +179,10 @@ def _compile() -> None:
 
 
 class _Search:
-    def __init__(self, problem: Problem, memory: int, seed: int, started: float) -> None:
-        self._problem, self._started = problem, started
+    def __init__(
+        self, problem: Problem, share: float, memory: int, seed: int, started: float
+    ) -> None:
+        self._problem, self._share, self._started = problem, share, started
         self._lower = LowerBound(problem, memory // 3, seed)
         self._upper = UpperBound(problem, self._lower.pool.shelves, memory * 2 // 3)
 
@@ -198,17 +204,17 @@ class _Search:
                 if any(reasons.values()):
                     break
                 affordable = min(work - done, done * (time_limit / now.seconds - 1) / 2)
-                turn = max(min(P.step * done, _LONGEST_TURN, affordable), _SHORTEST_TURN)
+                turn = max(min(_GROWTH * done, _LONGEST_TURN, affordable), _SHORTEST_TURN)
                 self._take_turn(turn, now.upper - now.lower)
         reason = max(reasons, key=reasons.__getitem__)
         return POMDPSolution(now.lower, now.upper, reason, history, self._problem, self._lower.best)
 
     def _take_turn(self, budget: float, gap: float) -> None:
         lower, upper = self._lower, self._upper
-        if lower.work <= P.share * (lower.work + upper.work):
-            lower.improve(budget * P.share, gap, upper.hints())
+        if lower.work <= self._share * (lower.work + upper.work):
+            lower.improve(budget * self._share, gap, upper.hints())
         else:
-            upper.improve(budget * (1 - P.share), gap)
+            upper.improve(budget * (1 - self._share), gap)
 
     def _bounds(self) -> Bounds:
         iterations = int((self._lower.work + self._upper.work) / _ITERATION)

@@ -10,49 +10,44 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...models.arrays import Floats
-from . import graph as layout
-from .graph import Graph, follow, settle, top_edge, update
-from .problem import Problem
-from .refine import Bench, add_node, belief_of, expand, measure_leak, rate_nodes, remix, unfold
+from ...models.arrays import Floats, Ints
+from .graph import EXPANDED, Graph, follow, leads, settle
+from .problem import CALL, Problem
+from .refine import Bench, expand, mend, rate_nodes
 from .shelves import Shelves
 from .simplex import Tableau
-from .tune import P
 
-_CALL = 3000
+# The share of a turn that goes to mixtures, not new nodes; and the most that sweeps may add.
+_MENDING, _SETTLING = 0.5, 0.2
+# The share of the gap that inexact mixtures may cost.
+_SLACK = 0.05
+# A mixture is fresh enough to judge an edge by until this much more work has been done.
+_FRESH = 1.2
+# A first mixture is worth finding for an edge that matters this much less than a stale one.
+_FIRST_MIX = 0.1
+# A turn stops adding nodes that matter this much less than its first.
+_SLIGHT = 1e-3
 
 
 class UpperBound:
+    """A graph that grows, starting from the corners. `plans` are the lower bound's shelves."""
+
     def __init__(self, problem: Problem, plans: Shelves, memory: int) -> None:
         self._problem, self._tables = problem, problem.tables
         self._widths = np.diff(problem.tables.starts)
-        actions, widest = len(problem.ceiling), self._widths.max()
-        spread, children, masses = problem.buffers()
-        self._graph = _corners(problem, memory)
+        self._graph = Graph.of_corners(problem, memory)
         self._bench = Bench(
-            Shelves.empty(np.repeat(self._widths, actions), memory // 32),
+            Shelves.empty(np.repeat(self._widths, len(problem.ceiling)), memory // 64),
             plans,
             problem.place_floor,
-            spread,
-            children,
-            masses,
-            np.empty((3, widest)),
+            *problem.buffers(),
+            np.empty((3, self._widths.max())),
             np.empty(len(self._graph.nodes)),
         )
-        self._tableau = Tableau.empty(widest)
-        graph = self._graph
-        self._limits = np.array(
-            [
-                len(graph.nodes) - 1,
-                len(graph.beliefs) - widest,
-                len(graph.branches) - len(masses),
-                len(graph.shares) - 3 * widest,
-                len(graph.expanded),
-            ]
-        )
+        self._tableau = Tableau.empty(self._widths.max())
         self._visits, self._flows = np.ones(1), np.empty(0)
-        self.work = self._cutoff = self._tolerance = self._least_mix = 0.0
-        self.lps = 0
+        self.work = self._cutoff = self._tolerance = self._worth_mixing = 0.0
+        self._mix_cost = 1e5
 
     @property
     def value(self) -> float:
@@ -60,129 +55,94 @@ class UpperBound:
 
     def hints(self) -> Iterator[tuple[int, Floats]]:
         """The blocks and beliefs at which a backup should narrow the gap most."""
-        graph = self._graph
-        nodes = np.flatnonzero(self._visits)
+        graph, nodes, size = self._graph, np.flatnonzero(self._visits), 32
         worth = self._visits[nodes] * (graph.values[nodes] - graph.nodes["lower"][nodes])
-        belief = np.empty(self._widths.max())
-        order = nodes[np.argsort(-worth, kind="stable")[: np.sum(worth > 0)]]
-        size = 32
-        while len(order):
-            for number in np.sort(order[:size])[::-1].tolist():
-                block = int(graph.nodes["move"][number]) // graph.actions
-                belief_of(graph, number, self._widths[block], belief)
-                yield block, belief
-            order, size = order[size:], size * 2
+        nodes = nodes[_largest(worth, 10_000)]
+        while len(nodes):
+            # Newer nodes tend to come later in an episode, and backups work best from the end.
+            for node in graph.nodes[np.sort(nodes[:size])[::-1]]:
+                block, first = int(node["move"]) // graph.actions, int(node["belief"])
+                width = self._widths[block]
+                corner = first < 0
+                yield (
+                    block,
+                    np.eye(1, width, ~first)[0] if corner else graph.beliefs[first:][:width],
+                )
+            nodes, size = nodes[size:], size * 2
 
     def improve(self, budget: float, gap: float) -> None:
         """Spend about `budget` on mixtures and new nodes, then bring the values up to date."""
-        graph, memory = self._graph, min(self._problem.memory, 1000)
-        self._cutoff, self._tolerance = self._problem.cutoff(gap), P.lptol * gap / memory
+        graph, memory = self._graph, self._problem.working_memory
+        self._cutoff, self._tolerance = self._problem.cutoff(gap), _SLACK * gap / memory
         self.work += rate_nodes(graph, self._bench, np.flatnonzero(self._visits), self._cutoff)
-        self._remix_stale(self.work + budget * P.remix)
-        self._grow(self.work + budget * (1 - P.remix))
-        active = graph.expanded[: graph.used[layout.EXPANDED]][::-1].copy()
-        self.work += settle(graph, active, self._tolerance, budget * P.settle)
-        self._visits, self._flows, work = follow(graph, P.soft, P.least, int(3 * memory))
-        self.work += work + 100_000 + 5 * len(self._flows) + 5 * len(self._visits)
+        self._mend_stale(budget * _MENDING)
+        self._grow(self.work + budget * (1 - _MENDING))
+        expanded = graph.expanded[: graph.used[EXPANDED]]
+        expanded[:] = expanded[np.argsort(self._stages(expanded), kind="stable")]
+        self.work += settle(graph, expanded[::-1].copy(), self._tolerance, budget * _SETTLING)
+        self._visits, self._flows, work = follow(graph, int(3 * memory))
+        self.work += work + 40 * CALL + 5 * (len(self._flows) + len(self._visits))
 
-    def _remix_stale(self, until: float) -> None:
-        graph = self._graph
-        edges = np.flatnonzero(self._flows)
+    def _mend_stale(self, budget: float) -> None:
+        graph, edges = self._graph, np.flatnonzero(self._flows)
         gaps = graph.edges["value"][edges] - graph.branches["lower"][edges // graph.actions]
-        worth = self._flows[edges] * gaps * (1 - graph.edges["solved"][edges] / self.work)
-        for i in np.argsort(-worth, kind="stable")[: np.sum(worth > 0)]:
-            if self.work > until or self._full():
-                break
-            self._unfold(int(edges[i]))
-            self._remix(int(edges[i]))
-            self._least_mix = worth[i]
-        else:
-            self._least_mix = 0.0
+        worth = self._flows[edges] * gaps * (1 - graph.edges["mixed"][edges] / self.work)
+        count = int(budget / self._mix_cost) + 1
+        chosen = _largest(worth, count)
+        self._worth_mixing = _FIRST_MIX * worth[chosen[-1]] if len(chosen) == count else 0.0
+        edges = edges[chosen]
+        # From the end of the episode back, so that each sees the gains of those after it.
+        stages = self._stages(graph.branches["node"][edges // graph.actions])
+        work = self._mend(edges[np.lexsort((-edges, -stages))])
+        self._mix_cost = work / max(len(edges), 1)
 
     def _grow(self, until: float) -> None:
         """Best first: expand corners (queued as ~node), and give edges nodes of their own."""
-        graph = self._graph
-        edges, corners = np.flatnonzero(self._flows), np.flatnonzero(self._visits)
+        graph, queue = self._graph, self._tasks()
+        slight = queue[0][0] * _SLIGHT if queue else 0.0
+        while queue and queue[0][0] < slight and self.work < until:
+            _, task, flow = heapq.heappop(queue)
+            if task >= 0 and graph.edges["mixed"][task] * _FRESH < self.work:
+                self._mend(np.array([task]))
+                heapq.heappush(queue, (-flow * float(graph.edges["leak"][task]), task, flow))
+                continue
+            edges, work = expand(
+                self._tables, graph, self._bench, task, self._cutoff, self._worth_mixing / flow
+            )
+            self.work += 2 * CALL + work
+            self._mend(edges)
+            for urgency, lead, share in leads(graph, edges, flow, -slight).tolist():
+                heapq.heappush(queue, (-urgency, int(lead), share))
+                self.work += 500
+
+    def _tasks(self) -> list[tuple[float, int, float]]:
+        """A heap of (-urgency, task, flow)."""
+        graph, edges, corners = (
+            self._graph,
+            np.flatnonzero(self._flows),
+            np.flatnonzero(self._visits),
+        )
         corners = corners[graph.nodes["expanded"][corners] == 0]
-        tasks = np.append(edges, ~corners)
         flows = np.append(self._flows[edges], self._visits[corners])
         gaps = graph.values[corners] - graph.nodes["lower"][corners]
         worth = flows * np.append(graph.edges["leak"][edges], gaps)
-        best = np.argsort(-worth, kind="stable")[: min(np.sum(worth > 0), 5000)]
-        queue = list(
-            zip((-worth[best]).tolist(), tasks[best].tolist(), flows[best].tolist(), strict=True)
-        )
-        least = worth.max(initial=0) * P.dive
-        while queue and self.work < until and not self._full():
-            urgency, task, flow = heapq.heappop(queue)
-            if -urgency < least:
-                break
-            node = ~task
-            if task >= 0:
-                self._unfold(task)
-                if graph.edges["solved"][task] < self.work * P.fresh:
-                    self._remix(task)
-                    urgency = -flow * graph.edges["leak"][task]
-                    if urgency < 0:
-                        heapq.heappush(queue, (urgency, task, flow))
-                    continue
-                node = add_node(self._tables, graph, self._bench, task)
-            if node >= 0:
-                for edge, share in self._expand(node, flow):
-                    heapq.heappush(queue, (-share * graph.edges["leak"][edge], edge, share))
+        best = _largest(worth, 5000)
+        self.work += 200 * len(best)
+        columns = -worth[best], np.append(edges, ~corners)[best], flows[best]
+        return list(zip(*(column.tolist() for column in columns), strict=True))
 
-    def _expand(self, node: int, flow: float) -> Iterator[tuple[int, float]]:
-        """Expand a node, and mix the top edge of each branch. Yields those edges and their flow."""
-        graph = self._graph
-        first = int(graph.used[layout.BRANCHES])
-        self.work += 3 * _CALL + expand(self._tables, graph, self._bench, node, self._cutoff)
-        for branch in range(first, graph.used[layout.BRANCHES]):
-            share, lower = flow * graph.branches["mass"][branch], graph.branches["lower"][branch]
-            edge = top_edge(graph, branch)
-            while share * (graph.edges["value"][edge] - lower) > self._least_mix * P.child:
-                if graph.edges["solved"][edge] or self._full():
-                    yield edge, share
-                    break
-                self._remix(edge)
-                edge = top_edge(graph, branch)
-            self.work += _CALL
-        self.work += update(graph, node)[1]
+    def _mend(self, edges: Ints) -> float:
+        arrays = self._tables, self._graph, self._bench, self._tableau
+        work = 3 * CALL + mend(*arrays, edges, self.work, self._tolerance, self._cutoff)
+        self.work += work
+        return work
 
-    def _unfold(self, edge: int) -> None:
-        node = int(self._graph.branches["node"][edge // self._graph.actions])
-        self.work += _CALL + unfold(self._tables, self._graph, self._bench, node)[1]
-
-    def _remix(self, edge: int) -> None:
-        tables, graph, bench = self._tables, self._graph, self._bench
-        self.work += remix(tables, graph, bench, self._tableau, edge, self._tolerance)
-        self.work += measure_leak(tables, graph, bench, edge, self._cutoff) + 3 * _CALL
-        graph.edges["solved"][edge] = self.work
-        self.lps += 1
-
-    def _full(self) -> bool:
-        return bool((self._graph.used >= self._limits).any())
+    def _stages(self, nodes: Ints) -> Ints:
+        return self._problem.stages[self._graph.nodes["move"][nodes] // self._graph.actions]
 
 
-def _corners(problem: Problem, memory: int) -> Graph:
-    """A graph with the corners alone, and room to grow to about `memory` bytes."""
-    (actions, places), starts = problem.ceiling.shape, problem.tables.starts
-    corners, room = actions * places, memory // 1000
-    branches = memory // 4 // (actions * layout.EDGE.itemsize + layout.BRANCH.itemsize)
-    graph = Graph(
-        np.zeros(corners + room, layout.NODE),
-        np.empty(corners + room),
-        np.empty(memory // 64),
-        np.empty(branches, layout.BRANCH),
-        np.empty(branches * actions, layout.EDGE),
-        np.empty(memory // 3 // layout.SHARE.itemsize, layout.SHARE),
-        np.empty(2 * room, np.int64),
-        np.array([corners, 0, 0, 0, 0]),
-        actions,
-    )
-    blocks = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    nodes = graph.nodes[:corners].reshape(actions, places)
-    nodes["move"] = blocks * actions + np.arange(actions)[:, None]
-    nodes["belief"] = ~(np.arange(places) - starts[blocks])
-    nodes["lower"] = problem.plain.max(axis=0)
-    graph.values[:corners] = problem.ceiling.ravel()
-    return graph
+def _largest(worth: Floats, count: int) -> Ints:
+    """Where the largest positive values are, in falling order: at most `count` of them."""
+    least = np.partition(worth, -count)[-count] if len(worth) > count else 0.0
+    chosen = np.flatnonzero((worth >= least) & (worth > 0))
+    return chosen[np.argsort(-worth[chosen], kind="stable")[:count]]
