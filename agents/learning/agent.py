@@ -1,7 +1,6 @@
 """The `bayes-net` agent: it learns a model of its world from experience, and plans in it."""
 
 from collections.abc import Mapping, Sequence
-from random import Random
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
@@ -12,8 +11,8 @@ from ...envs.world import Insight
 from ...models.arrays import Array, Bools
 from ...models.discrete import DiscreteModel, pack_model, unpack_model
 from ...models.draws import Keys, stream
-from ...models.errors import UnsuitableError, option_names, require_count, require_options
-from ...models.sequences.columns import Column, Sensor, codes_of
+from ...models.errors import UnsuitableError, option_names, require_count
+from ...models.sequences.columns import Column, Sensor
 from ...models.sequences.episodes import Episodes
 from ...models.sequences.knowledge import Knowledge
 from ...models.sequences.learn import Learned, ModelLearner, Trail
@@ -23,9 +22,8 @@ from ..belief_agent import FILTER_OPTIONS, BeliefAgent
 from ..planners.planner import Planner
 from ..random_agent import RandomAgent
 from ..registry import PLANNERS, planner_class
-from .exploration import Explorer
 from .observations import Ranges, columns_of, rows_of
-from .policy import Symbols, make_policy, planning_task, practice_policy
+from .policy import Symbols, check_options, make_policy, planning_task
 from .practice import Player, Practice
 
 MOST_ACTIONS = 1000
@@ -84,10 +82,7 @@ class BayesNetAgent(Agent):
             or not 0 < effort <= 1000
         ):
             raise ValueError(f"effort must be a number above 0, up to 1,000; got {effort!r}.")
-        kind = planner if isinstance(planner, type) or planner is None else planner_class(planner)
-        own = option_names(kind.__init__) if kind else []
-        user = f"bayes-net with {f'planner={planner}' if planner else 'no planner named'}"
-        require_options(user, options, [*FILTER_OPTIONS, *own])
+        check_options(task, planner, options)
         self._planner, self._effort, self._options = planner, effort, options
         self._first_action = int(actions.start)
         self._learned: Learned | None = None
@@ -96,7 +91,8 @@ class BayesNetAgent(Agent):
         self.episodes: Episodes | None = None
         self.columns, labels = names or Names(columns_of(task.observation_space), None)
         labels = labels or [str(actions.start + place) for place in range(actions.n)]
-        known = Knowledge.checked([each.name for each in self.columns], states, parents, tables)
+        sizes = {column.name: column.size for column in self.columns}
+        known = Knowledge.checked(sizes, len(labels), states, parents, tables)
         self._ranges = Ranges(self.columns)
         self._learner = ModelLearner(self.columns, labels, task.discount, known)
 
@@ -134,8 +130,9 @@ class BayesNetAgent(Agent):
         while self.steps < last:
             stop = max(_FIRST_ROUND, round(self.steps * _GROWTH))
             stop = last if stop * _GROWTH**0.4 > last else stop
+            player = Player(self.task, self.episodes, self._learned, int(rng.integers(2**31)))
             try:
-                practice.play(stop - self.steps, self._player(Random(int(rng.integers(2**31)))))
+                practice.play(stop - self.steps, player)
             finally:  # Steps may be costly, so an interruption loses none.
                 self._remember(practice.collect())
             self._fit(_LAST_EFFORT if stop == last else 1.0, rng)
@@ -171,25 +168,8 @@ class BayesNetAgent(Agent):
         effort = share * self._effort * (len(episodes.actions) / 10_000) ** 0.6
         self._learned = self._learner.fit(episodes, self._learned, effort, rng)
 
-    def _has_gaps(self) -> bool:
-        """Whether a reading was ever missing when an action had to be chosen."""
-        assert self.episodes is not None
-        used = [sensor.column for sensor in self.learned.sensors]
-        return bool(np.isnan(self.episodes.readings[self.episodes.steps - 1][:, used]).any())
-
-    def _player(self, random: Random) -> Player:
-        count, learned = len(self._learner.action_names), self._learned
-        if learned is None or self.episodes is None:
-            return Player(Explorer(None, count, False, random), [], None, None)
-        coded = self.episodes._replace(readings=codes_of(learned.sensors, self.episodes.readings))
-        explorer = Explorer(coded, count, learned.observed, random)
-        policy = practice_policy(self.task, learned, self._has_gaps())
-        return Player(explorer, learned.sensors, Symbols(learned), policy)
-
     def _planned(self) -> Self:
-        self._adopt(
-            make_policy(self.task, self.learned, self._has_gaps(), self._planner, self._options)
-        )
+        self._adopt(make_policy(self.task, self.learned, self._planner, self._options))
         return self
 
     def _adopt(self, policy: BeliefAgent) -> None:
@@ -249,13 +229,9 @@ class BayesNetAgent(Agent):
         agent = cls(task, names, **content["options"])
         agent.episodes = content["episodes"] and Episodes(*content["episodes"])
         if "learned" in content:
-            model, sensors, observed, trail = content["learned"]
-            agent._learned = Learned(
-                unpack_model(model),
-                [Sensor(*each) for each in sensors],
-                observed,
-                trail and Trail(*trail),
-            )
+            model, sensors, observed, has_gaps, trail = content["learned"]
+            sensors, trail = [Sensor(*each) for each in sensors], trail and Trail(*trail)
+            agent._learned = Learned(unpack_model(model), sensors, observed, has_gaps, trail)
         if "policy" in content:
             agent._adopt(BeliefAgent.from_content(planning_task(task), content["policy"]))
         return agent

@@ -8,6 +8,8 @@ import numpy as np
 
 from ...models.arrays import Floats, Ints
 from ...models.discrete import DiscreteModel
+from ...models.errors import option_names, require_options
+from ...models.markov.pomdp import POMDP
 from ...models.sequences.columns import codes_of
 from ...models.sequences.episodes import MISSING
 from ...models.sequences.learn import Learned
@@ -16,6 +18,7 @@ from ..base import Task
 from ..belief_agent import FILTER_OPTIONS, BeliefAgent
 from ..evaluation import DEFAULT_HORIZON
 from ..planners.planner import Planner
+from ..registry import planner_class
 
 PRACTICE_ITERATIONS, FINAL_ITERATIONS = 100, 600
 
@@ -61,24 +64,37 @@ def natural_planner(learned: Learned) -> str:
     return "qmdp" if learned.observed else "point-based"
 
 
+def check_options(
+    task: Task, planner: str | type[Planner] | None, options: Mapping[str, Any]
+) -> None:
+    """Try the options on a toy, so that a bad one is refused before any step is spent."""
+    kind = planner if planner is None or isinstance(planner, type) else planner_class(planner)
+    user = f"bayes-net with {f'planner={planner}' if planner else 'no planner named'}"
+    require_options(
+        user, options, [*FILTER_OPTIONS, *(option_names(kind.__init__) if kind else ())]
+    )
+    if options:
+        toy = POMDP([[[1.0]]], [[1.0]], [[0.0]])
+        BeliefAgent(planning_task(task), kind or "qmdp", model=toy, **options)
+
+
 def make_policy(
     task: Task,
     learned: Learned,
-    has_gaps: bool,
     planner: str | type[Planner] | None,
     options: Mapping[str, Any],
 ) -> BeliefAgent:
-    """`has_gaps` says that readings go missing, so that even a visible state needs a belief."""
+    """Where readings go missing, even a state that is observed needs a filter."""
     planner, model = planner or natural_planner(learned), learned.model
     if planner == "point-based" and "seconds" not in options:
         options = {"iterations": FINAL_ITERATIONS, **options}
-    if learned.observed and has_gaps and not options.keys() & {*FILTER_OPTIONS}:
+    if learned.observed and learned.has_gaps and not options.keys() & {*FILTER_OPTIONS}:
         options = {"filter": "exact" if has_tables(model) else "particle", **options}
     return BeliefAgent(planning_task(task), planner, model=model, **options)
 
 
-def practice_policy(task: Task, learned: Learned, has_gaps: bool) -> BeliefAgent | None:
+def practice_policy(task: Task, learned: Learned) -> BeliefAgent | None:
     """A quick plan, whichever planner the user chose. A model too large for tables gets none."""
     planner = natural_planner(learned)
     options = {} if learned.observed else {"iterations": PRACTICE_ITERATIONS}
-    return None if planner == "pomcp" else make_policy(task, learned, has_gaps, planner, options)
+    return None if planner == "pomcp" else make_policy(task, learned, planner, options)

@@ -1,7 +1,6 @@
 """Playing to gather experience."""
 
 import math
-from collections.abc import Hashable
 from random import Random
 from typing import Any
 
@@ -9,16 +8,15 @@ import gymnasium as gym
 import numpy as np
 
 from ...models.arrays import Floats, Ints
-from ...models.draws import children
-from ...models.sequences.columns import Sensor, codes_of
+from ...models.sequences.columns import codes_of
 from ...models.sequences.episodes import MISSING, Episodes
+from ...models.sequences.learn import Learned
 from ...models.simulator import START
-from ..base import State, Task
-from ..belief_agent import BeliefAgent
+from ..base import Task
 from ..evaluation import DEFAULT_HORIZON
-from .exploration import Explorer
+from .exploration import Explorer, Situation
 from .observations import rows_of
-from .policy import Symbols
+from .policy import Symbols, practice_policy
 
 CURIOSITIES = (1.0, 0.1, 0.5, 0.25)
 """The share of exploring actions, which each episode takes from this list in turn."""
@@ -77,49 +75,50 @@ class Practice:
 
 
 class Player:
-    """An explorer and a policy that watch the same episodes. Neither is shown a reward."""
+    """An explorer and a policy that watch the same episodes. Neither is shown a reward.
 
-    def __init__(
-        self,
-        explorer: Explorer,
-        sensors: list[Sensor],
-        symbols: Symbols | None,
-        policy: BeliefAgent | None,
-    ) -> None:
-        self._explorer, self._sensors, self._symbols, self._policy = (
-            explorer,
-            sensors,
-            symbols,
-            policy,
-        )
-        self._state: State = policy.initial_state(children(np.uint64(0), 0, 1)) if policy else ()
-        self._seen: Hashable = None
-        self._ending: tuple[Hashable, int] | None = None
-        self._unread: list[tuple[int, Ints]] = []
+    Args:
+        learned: the model of `past`. Before there is one, the player only explores.
+    """
+
+    def __init__(self, task: Task, past: Episodes | None, learned: Learned | None, seed: int):
+        self._sensors = learned.sensors if learned else []
+        self._policy, self._hidden = None, bool(learned and not learned.observed)
+        if learned and past:
+            self._policy, self._symbols = practice_policy(task, learned), Symbols(learned)
+            situations = codes_of(learned.sensors, past.readings)
+            if self._policy and self._hidden and learned.trail:
+                # Steps that were played and never fitted have no state yet.
+                past = past.take(np.s_[: len(learned.trail.path)])
+                situations = np.column_stack([situations[: len(past.actions)], learned.trail.path])
+            past = past._replace(readings=situations)
+        count, travels = int(task.discrete_actions().n), bool(learned and learned.observed)
+        self._explorer = Explorer(past if learned else None, count, travels, Random(seed))
+        self._state = self._policy.initial_state(np.zeros(1, np.uint64)) if self._policy else ()
+        self._seen: Situation = ()
+        self._ending: tuple[Situation, int] | None = None
 
     def observe(self, action: int, row: Floats, ended: bool = False, learns: bool = True) -> None:
-        codes = codes_of(self._sensors, row)
-        seen = tuple(codes[0].tolist())
         if ended:
             self._ending = self._seen, action
-        elif action != START and learns:
-            self._explorer.update(self._seen, action, seen)
-        elif action == START:
-            self._unread = []
-            if self._ending:
-                self._explorer.update(*self._ending, seen)
-            self._ending = None
-        self._seen = seen
-        self._unread.append((action, codes))
+            return
+        seen = self._situation(action, codes_of(self._sensors, row))
+        step = self._ending if action == START else (self._seen, action)
+        if step and learns:
+            self._explorer.update(*step, seen)
+        self._seen, self._ending = seen, None
+
+    def _situation(self, action: int, codes: Ints) -> Situation:
+        policy, seen = self._policy, codes[0].tolist()
+        if policy:
+            state = policy.with_actions(self._state, np.array([action]))
+            symbols, starts = self._symbols.of_codes(codes), np.array([action == START])
+            self._best, self._state = policy.act_on_codes(symbols, state, starts)
+            if self._hidden:
+                seen.append(int(policy.beliefs(self._state)[0].argmax()))
+        return tuple(seen)
 
     def action(self, explores: bool) -> int:
-        """The policy catches up on the episode only when it is asked."""
-        if explores or self._policy is None or self._symbols is None:
+        if explores or not self._policy or self._explorer.insists(self._seen):
             return self._explorer.action(self._seen)
-        for action, codes in self._unread:
-            state = self._policy.with_actions(self._state, np.array([action]))
-            actions, self._state = self._policy.act_on_codes(
-                self._symbols.of_codes(codes), state, np.array([action == START])
-            )
-        self._unread = []
-        return int(actions[0])
+        return int(self._best[0])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,9 @@ from .validation import (
     stacked,
     state_mask,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class TabularModel(DiscreteModel):
@@ -227,6 +230,17 @@ class TabularModel(DiscreteModel):
         from .cassandra_writer import write_pomdp
 
         write_pomdp(self, Path(path))
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Draw one step as a decision network, and given a path save it as PNG, SVG or PDF."""
+        from ..bayesnet.drawing import draw_graph
+
+        before, sensed = "previous state", hasattr(self, "observations")
+        arcs = [(cause, effect) for cause in (before, "action") for effect in ("state", "reward")]
+        arcs += [("state", "reward")] + [("state", "sensor"), ("action", "sensor")] * sensed
+        names = list(dict.fromkeys(name for arc in arcs for name in arc))
+        shapes = {"action": "box", "reward": "diamond"}
+        return draw_graph(names, arcs, path, shapes=shapes, hidden=[before, "state"] * sensed)
 
     def _arguments(self) -> dict[str, Any]:
         """Constructor arguments that give this model."""

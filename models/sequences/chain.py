@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Floats, Ints
+from ..bayesnet.elimination import in_threads
 from ..kernels import kernel, lean_kernel
 from .lanes import WIDTH, add, load, multiply, multiply_add, splat, store, total
 
@@ -20,6 +21,7 @@ FLOOR = 1e-9
 """The least weight of a move: products of a few of these stay within float32's normal range."""
 STRETCH = 4096
 """The most rows whose counts are added up in float32."""
+_SHARE = 10
 
 
 class Chain(NamedTuple):
@@ -44,25 +46,25 @@ def expected_counts(chain: Chain, weights: Weights) -> tuple[Weights, float]:
     """How often each entry of the weights was used, and the log weight of all paths together."""
     size = weights.symbols.shape[1]
     moves, symbols = _padded(weights.moves), _padded(weights.symbols)
-    counts = Weights(np.zeros(weights.moves.shape), np.zeros(weights.symbols.shape))
-    log_total = _count(
-        *chain,
-        moves,
-        _padded(weights.moves.transpose(0, 2, 1)),
-        symbols,
-        *_workspace(chain, size),
-        _aligned(moves.shape),
-        _aligned(symbols.shape),
-        *counts,
-    )
-    return Weights(counts.moves * weights.moves, counts.symbols), log_total
+    tables = moves, _padded(weights.moves.transpose(0, 2, 1)), symbols
+
+    def count(bounds: Ints) -> tuple[Floats, Floats, float]:
+        counts = np.zeros(weights.moves.shape), np.zeros(weights.symbols.shape)
+        room = *_workspace(bounds, size), _aligned(moves.shape), _aligned(symbols.shape)
+        return *counts, _count(chain.moves, chain.symbols, bounds, *tables, *room, *counts)
+
+    # The shares do not depend on the number of threads, so neither do the sums.
+    firsts = range(0, len(chain.bounds) - 1, _SHARE)
+    shares = in_threads(count, [chain.bounds[first : first + _SHARE + 1] for first in firsts])
+    move_sums, symbol_counts, log_total = map(sum, zip(*shares, strict=True))
+    return Weights(move_sums * weights.moves, symbol_counts), log_total
 
 
 def sample_path(chain: Chain, weights: Weights, rng: np.random.Generator) -> Ints:
     """One path of states, drawn in proportion to its weight."""
     path, size = np.empty(len(chain.moves), np.int64), weights.symbols.shape[1]
     padded = _padded(weights.moves), _padded(weights.symbols)
-    _sample(*chain, *padded, *_workspace(chain, size), rng.random(len(path)), path)
+    _sample(*chain, *padded, *_workspace(chain.bounds, size), rng.random(len(path)), path)
     return path
 
 
@@ -80,9 +82,9 @@ def _padded(table: Floats) -> Array:
     return padded
 
 
-def _workspace(chain: Chain, size: int) -> tuple[Array, Array]:
+def _workspace(bounds: Ints, size: int) -> tuple[Array, Array]:
     """Room for a stretch's beliefs, with two spare rows at the end, and for their scales."""
-    longest = int(np.diff(chain.bounds).max())
+    longest = int(np.diff(bounds).max())
     return _aligned((longest + 3, size)), np.empty(longest, np.float32)
 
 

@@ -48,6 +48,11 @@ class Episodes(NamedTuple):
         """The rows that an action led to. The row before each is where the action was taken."""
         return np.flatnonzero(self.actions != START)
 
+    def untried_costs(self, n_actions: int) -> Floats:
+        """(A,): a charge on each action that was never taken, so that no plan relies on one."""
+        tried = np.isin(np.arange(n_actions), self.actions)
+        return np.where(tried, 0.0, np.ptp(self.rewards) or 1.0)
+
 
 class RewardClasses(NamedTuple):
     """Rewards as a few symbols, so that they can be evidence like any reading.

@@ -97,7 +97,7 @@ def _mean_rewards(fit: Fit, classes: Floats) -> Floats:
     table = np.empty(fit.tables[TRANSITIONS].shape)
     table[..., : fit.size] = np.expand_dims(means, 1 if fit.pays_on_arrival else 2)
     table[..., fit.size :] = evidence.ending_values[:, None]
-    return table
+    return table - evidence.episodes.untried_costs(evidence.n_actions)[:, None, None]
 
 
 def _sensor_table(fit: Fit, place: int, learned: Floats, count: int) -> Floats:

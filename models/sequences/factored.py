@@ -5,11 +5,11 @@ Finding those few is what lets the model predict a combination of values that it
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..bayesnet.dataset import Dataset
 from ..bayesnet.scores import MAX_LEARNED_TABLE
 from ..bayesnet.structure import learn_structure
@@ -18,7 +18,7 @@ from .columns import Sensor
 from .episodes import MISSING, number_rows
 from .evidence import Evidence
 from .families import observed_score
-from .flat import complete_steps, completion, unused_name
+from .flat import complete_steps, completion, unused_name, whole_starts
 from .knowledge import REWARD, Knowledge
 from .rewards import additive_rewards
 
@@ -47,6 +47,7 @@ class Factored:
         sizes = [evidence.n_actions, *evidence.sizes, *evidence.sizes, 2]
         self._columns = dict(zip([*self._causes, *names, self.ending], columns, strict=True))
         self._sizes = dict(zip(self._columns, sizes, strict=True))
+        self._firsts = whole_starts(episodes)
         self.parents = self._find_parents()
         self._terminal = self._ending()
         self._flags_end = self._terminal is None and bool(episodes.ended.any())
@@ -123,28 +124,22 @@ class Factored:
                 ([], np.array([1.0, 0.0])),
                 ([self.ending], np.array([False, True])),
             )
-        return DecisionNetwork(
-            states=states,
-            sensors={},
-            actions=action_names,
-            step=step,
-            start=start,
-            utilities={
-                f"{REWARD} {place + 1}" if len(self._scopes) > 1 else REWARD: (list(own), table)
-                for place, (own, table) in enumerate(self._scopes.items())
-            },
-            ending=ending,
-            discount=discount,
-        )
+        utilities = {
+            f"{REWARD} {place}" if len(self._scopes) > 1 else REWARD: (list(own), table)
+            for place, (own, table) in enumerate(self._scopes.items(), 1)
+        }
+        if (costs := self._evidence.episodes.untried_costs(len(action_names))).any():
+            utilities[f"{REWARD} if untried"] = [ACTION], -costs
+        return DecisionNetwork(states, {}, action_names, step, start, utilities, ending, discount)
 
-    def _counts(self, names: Sequence[str], rows: Floats) -> Floats:
+    def _counts(self, names: Sequence[str], rows: Bools) -> Floats:
         shape = [self._sizes[name] for name in names]
         cells = np.ravel_multi_index([self._columns[name] for name in names], shape)
         return np.bincount(cells, rows, math.prod(shape)).reshape(shape)
 
     def _node(self, name: str) -> tuple[list[str], Floats]:
         parents = self.parents[name]
-        counts = self._counts([*parents, name], 1.0 * (self._shown | (name == self.ending)))
+        counts = self._counts([*parents, name], self._shown | (name == self.ending))
         if (table := self._known.table(name, counts.shape)) is not None:
             return parents, table
         unseen = np.broadcast_to(
@@ -161,22 +156,26 @@ class Factored:
         return parents, counts / counts.sum(axis=-1, keepdims=True)
 
     def _start(self) -> dict[str, tuple[list[str], Floats]]:
-        episodes = self._evidence.episodes
-        data = Dataset(self._states, episodes.readings[episodes.firsts])
-        net = learn_structure(data, method="hill-climb", seed=self._seed)
+        """The variables of the ending keep their joint frequencies, so that no start is an end."""
+        joint = self._terminal[0] if self._terminal else []
+        net = learn_structure(
+            Dataset(self._states, self._firsts),
+            method="hill-climb",
+            required=combinations(joint, 2),
+            tiers=[joint, [name for name in self._states if name not in joint]],
+            seed=self._seed,
+        )
         return {name: (list(net.parents[name]), net.tables[name]) for name in self._states}
 
-    def _ending(self) -> tuple[list[str], Floats] | None:
+    def _ending(self) -> tuple[list[str], Bools] | None:
         """The ending as a function of the state reached, if it is one."""
-        names, weights = list(self._states), np.ones(len(self._rows))
+        names = list(self._states)
         used = [name for name in names if {name, previous(name)} & {*self.parents[self.ending]}]
-        if not self._columns[self.ending].any() or not used or not self._shown.all():
+        if not used or not self._shown.all():
             return None
-        counts = self._counts([*used, self.ending], weights) > 0
-        episodes = self._evidence.episodes
-        firsts = episodes.readings[episodes.firsts][:, [names.index(name) for name in used]]
-        counts[(*firsts.T, 0)] = True
-        return None if counts.all(axis=-1).any() else (used, counts[..., 1])
+        seen = self._counts([*used, self.ending], self._shown) > 0
+        seen[(*self._firsts.T[[names.index(name) for name in used]], 0)] = True
+        return None if seen.all(axis=-1).any() else (used, seen[..., 1])
 
     def _utilities(self, names: Sequence[str]) -> Mapping[tuple[str, ...], Floats]:
         given = self._known.parents.get(REWARD)

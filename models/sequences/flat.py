@@ -19,6 +19,13 @@ def complete_steps(episodes: Episodes) -> Ints:
     return rows[whole[rows - 1] & (whole[rows] | episodes.ended[rows])]
 
 
+def whole_starts(episodes: Episodes) -> Ints:
+    """The first observations that have no gap or, failing any, the first from which a step is."""
+    firsts = episodes.readings[episodes.firsts]
+    firsts = firsts[(firsts != MISSING).all(axis=1)]
+    return firsts if len(firsts) else episodes.readings[complete_steps(episodes)[:1] - 1]
+
+
 def is_deterministic(evidence: Evidence) -> bool:
     """Whether an observation and an action, often repeated, have always had the same result."""
     rows = complete_steps(evidence.episodes)
@@ -75,20 +82,21 @@ def flat_model(
     places = np.divmod(np.append(cells, untried * size + untried % size), size)
     chances = np.append(counts / totals[cells // size], np.ones(len(untried)))
     paid = np.bincount(kinds, episodes.rewards[rows]) / counts
-    paid = np.append(paid, np.full(len(untried), episodes.rewards.min()))
+    paid = np.append(
+        paid, episodes.rewards.min() - episodes.untried_costs(n_actions)[untried // size]
+    )
     transitions, rewards = (
         [table[action * size : (action + 1) * size] for action in range(n_actions)]
         for table in (
             csr_array((each, places), (n_actions * size, size)) for each in (chances, paid)
         )
     )
-    firsts = states[episodes.firsts]
-    starts = np.bincount(firsts[firsts != MISSING], minlength=size)
+    starts = np.bincount(whole_starts(episodes)[:, 0], minlength=size)
     return MDP(
         transitions,
         rewards,
         discount,
-        starts / starts.sum() if starts.any() else None,
+        starts / starts.sum(),
         np.unique(reached[ended]),
         state_names=names,
         action_names=action_names,

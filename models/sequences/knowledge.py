@@ -41,7 +41,8 @@ class Knowledge:
     @classmethod
     def checked(
         cls,
-        columns: Sequence[str],
+        columns: Mapping[str, int | None],
+        n_actions: int,
         states: str | int | Mapping[str, int] | None,
         parents: Mapping[str, Sequence[str]] | None,
         tables: Mapping[str, ArrayLike] | None,
@@ -71,7 +72,8 @@ class Knowledge:
             {name: np.array(table, np.float64) for name, table in (tables or {}).items()},
         )
         if known.parents or known.tables:
-            known._check_names(columns)
+            known._check_names(list(columns))
+            known._check_shapes({ACTION: n_actions, **columns})
         return known
 
     def _check_names(self, columns: Sequence[str]) -> None:
@@ -98,6 +100,17 @@ class Knowledge:
             is_distribution = (table >= 0).all() and np.allclose(sums, 1, atol=1e-4)
             if not np.isfinite(table).all() or not (name == REWARD or is_distribution):
                 raise ValueError(f"The table of {name!r} must be finite, with rows that sum to 1.")
+
+    def _check_shapes(self, sizes: dict[str, int | None]) -> None:
+        """As far as is possible before a continuous column is binned."""
+        hidden = self.states if isinstance(self.states, Mapping) else {}
+        sizes |= hidden
+        sizes |= {previous(name): size for name, size in sizes.items()}
+        for name in self.tables:
+            axes = hidden if name == FIRST else [*self.parents[name], *[name] * (name != REWARD)]
+            shape = [size for axis in axes if (size := sizes[axis])]
+            if len(shape) == len(axes):
+                self.table(name, shape)
 
     def table(self, name: str, shape: Sequence[int]) -> Floats | None:
         """The given table, if there is one. It must have this shape."""

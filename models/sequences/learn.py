@@ -41,9 +41,16 @@ class Trail(NamedTuple):
 
 
 class Learned(NamedTuple):
+    """
+    Attributes:
+        observed: whether the model's state is the observation.
+        has_gaps: whether a reading was ever missing when an action had to be chosen.
+    """
+
     model: DiscreteModel
     sensors: list[Sensor]
     observed: bool
+    has_gaps: bool
     trail: Trail | None
 
 
@@ -64,23 +71,24 @@ class ModelLearner:
         coded = episodes._replace(readings=codes_of(sensors, episodes.readings))
         evidence = Evidence(coded, [len(each.labels) for each in sensors], len(self.action_names))
         states, model, score = self.known.states, None, -np.inf
+        gaps = bool(coded.readings[coded.steps - 1].min() == MISSING)
         undecided = states is None and episodes.states.max() == MISSING
         if states == OBSERVED and not len(complete_steps(coded)):
             raise ValueError("With states='observed', some step must have no missing reading.")
         if (states == OBSERVED or undecided) and len(complete_steps(coded)):
             model, score = self._observed(evidence, sensors, rng)
             if not undecided or sum(evidence.sizes) > MOST_READINGS or is_deterministic(evidence):
-                return Learned(model, sensors, True, None)
+                return Learned(model, sensors, True, gaps, None)
             if last and last.observed:
                 effort /= 2
         fit, variables = self._hidden(evidence, sensors, last and last.trail, effort, rng)
         trail = Trail(fit.sample_path(rng), fit.pays_on_arrival)
         if model and (fit.score < score + _CONVINCING or _shows_all(evidence, trail.path)):
-            return Learned(model, sensors, True, trail)
+            return Learned(model, sensors, True, gaps, trail)
         network = hidden_network(
             fit, variables, sensors, self.action_names, self.discount, self.known
         )
-        return Learned(network, sensors, False, trail)
+        return Learned(network, sensors, False, gaps, trail)
 
     def _sensors(self, episodes: Episodes) -> list[Sensor]:
         named = {*self.known.parents, *(p for own in self.known.parents.values() for p in own)}

@@ -49,11 +49,14 @@ def _with(scopes: list[Scope], new: Scope) -> list[Scope]:
 
 
 def _cuts(scopes: list[Scope]) -> list[list[Scope]]:
+    """Each way to drop a table, to drop one of its variables, or to give that one a table apart."""
     options = []
     for scope in scopes:
         others = [other for other in scopes if other != scope]
-        smaller = [tuple(name for name in scope if name != cut) for cut in scope]
-        options += [others] + [[*others, each] for each in smaller if each and each not in others]
+        options.append(others)
+        for cut in scope if len(scope) > 1 else ():
+            rest = tuple(name for name in scope if name != cut)
+            options += [list(dict.fromkeys([*others, *new])) for new in ([rest], [rest, (cut,)])]
     return options
 
 
