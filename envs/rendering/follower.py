@@ -72,7 +72,7 @@ class Follower:
         for values in (insight.action_values, insight.probabilities):
             if values is not None and values.shape != (count,):
                 raise ValueError(
-                    f"An insight needs a number for each of {count} actions; got shape {values.shape}."
+                    f"An insight needs {count} numbers, one for each action; got {values.shape}."
                 )
         if insight.particles is not None and insight.weights is None:
             insight = insight._replace(

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.spatial import KDTree
 
 from ...models.arrays import Array
 from ...models.errors import needs_extra, require_choice
 from ...models.files import PathLike, atomic_path
 
-_PALETTE_FRAMES, _LAST_FRAME_SECONDS = 6, 1.5
+_PALETTE_FRAMES, _EXACT_COLOURS, _LAST_FRAME_SECONDS = 6, 96, 1.5
 # Browsers slow a GIF down if its frames last under 20 ms.
 _FRAME_RATES = (0.1, 50)
 
@@ -63,11 +64,9 @@ class Recording:
 
     def gif(self) -> bytes:
         """A looping GIF that lingers on its last frame."""
-        palette = self._palette()
-        first, *rest = (
-            Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
-            for frame in self
-        )
+        chosen = np.unique(np.linspace(0, len(self) - 1, _PALETTE_FRAMES).astype(int))
+        palette = _Palette(np.concatenate([self[index][::2, ::2] for index in chosen]))
+        first, *rest = map(palette.applied_to, self)
         seconds = [1 / self.fps] * len(rest) + [max(1 / self.fps, _LAST_FRAME_SECONDS)]
         durations = [round(100 * each) * 10 for each in seconds]
         file = io.BytesIO()
@@ -81,12 +80,6 @@ class Recording:
             optimize=False,
         )
         return file.getvalue()
-
-    def _palette(self) -> Image.Image:
-        """One palette for all frames, so that nothing flickers and only changes are stored."""
-        chosen = np.unique(np.linspace(0, len(self) - 1, _PALETTE_FRAMES).astype(int))
-        sample = np.concatenate([self[index][::2, ::2] for index in chosen])
-        return Image.fromarray(sample).quantize(256, Image.Quantize.MEDIANCUT)
 
     def save(self, path: PathLike) -> None:
         """Write a .gif or an .mp4, or the last frame as a .png."""
@@ -112,3 +105,38 @@ class Recording:
             for frame in self:
                 margins = (0, height - frame.shape[0]), (0, width - frame.shape[1]), (0, 0)
                 writer.send(np.pad(frame, margins, mode="edge"))
+
+
+class _Palette:
+    """One for all frames, so that nothing flickers and a GIF stores only what changes.
+
+    The commonest colours are kept exactly. Pillow's own look-up is coarse, and turns white grey.
+    """
+
+    def __init__(self, sample: Array) -> None:
+        codes, counts = np.unique(_codes(sample), return_counts=True)
+        colours = _colours(codes[np.argsort(-counts, kind="stable")])
+        cut = Image.fromarray(colours[None]).quantize(255 - _EXACT_COLOURS)
+        blends = np.unique(np.asarray(cut.convert("RGB"))[0], axis=0)
+        self._colours = np.concatenate([colours[:_EXACT_COLOURS], blends])
+        self._tree = KDTree(self._colours)
+        # For each colour, one more than its entry; zero until it has been looked up.
+        self._entries = np.zeros(2**24, np.uint8)
+
+    def applied_to(self, frame: Array) -> Image.Image:
+        codes = _codes(frame)
+        new = np.unique(codes[self._entries[codes] == 0])
+        self._entries[new] = np.add(self._tree.query(_colours(new))[1], 1)
+        image = Image.fromarray(self._entries[codes] - 1)
+        image.putpalette(self._colours.tobytes())
+        return image
+
+
+def _codes(frame: Array) -> Array:
+    """Each pixel's colour as one number."""
+    padded = Image.fromarray(frame).tobytes("raw", "RGBX")
+    return np.frombuffer(padded, "<u4").reshape(frame.shape[:2]) & 0xFFFFFF
+
+
+def _colours(codes: Array) -> Array:
+    return (codes[:, None] >> np.array([0, 8, 16]) & 255).astype(np.uint8)

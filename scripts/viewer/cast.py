@@ -46,7 +46,7 @@ def gather(source: str, world: str | None, names: list[str], seed: int, steps: i
     if study:
         title, env, names = study.world, study.make_env(), names or study.first_agents()
     elif world is not None:
-        raise ValueError(f"--world picks one of a study's worlds, but {source} is not a folder.")
+        raise ValueError(f"--world picks one of a study's worlds, but {source} is not a study.")
     else:
         title, env = parse_spec(source).label, build_env(world_recipe(parse_spec(source)))
     # Every name is checked before any agent is trained.
@@ -119,8 +119,12 @@ class _Study:
     def make_env(self) -> gym.Env[Any, Any]:
         settings = self._settings
         recipe = world_recipe(Spec(settings["name"], settings["options"]))
+        if isinstance(recipe.target, Path) and not recipe.target.is_file():
+            raise FileNotFoundError(
+                f"The study read {settings['name']}. Run this from the folder where that is found."
+            )
         env = build_env(recipe, max_episode_steps=settings["horizon"])
-        model = model_of(env)
+        model = model_of(env) if isinstance(recipe.target, Path) else None
         if isinstance(model, DiscreteModel) and not model.fingerprint.startswith(
             settings["content"]
         ):

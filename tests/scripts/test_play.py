@@ -1,0 +1,268 @@
+import numpy as np
+import pygame
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import beliefgym
+from beliefgym.agents.watching import side_by_side
+from beliefgym.envs.inspection import make_env
+from beliefgym.envs.rendering.window import has_display
+from beliefgym.scripts.cli import build_app
+from beliefgym.scripts.viewer import screen
+from beliefgym.scripts.viewer.cast import gather
+from beliefgym.scripts.viewer.controls import Controls
+
+QUICK = ("--length", "2", "--size", "420x380")
+
+
+def controls_for(world, *names, **options):
+    cast = gather(world, None, list(names), seed=0, steps=0)
+    return Controls(side_by_side(cast.agents, cast.env, 0), **options)
+
+
+def steps(controls):
+    return [play.steps for play in controls.plays]
+
+
+def press(controls, *keys):
+    for key in keys:
+        controls.press(key)
+
+
+def run(*arguments):
+    return CliRunner().invoke(build_app(), ["play", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SDL_AUDIODRIVER", "dummy")
+
+
+@pytest.fixture
+def controls():
+    return controls_for("TemperatureTracker:max_episode_steps=50", "qmdp", "random")
+
+
+def wait(controls, seconds):
+    for _ in range(round(seconds * 64)):
+        controls.tick(1 / 64)
+
+
+def test_space_pauses_and_resumes(controls):
+    wait(controls, 1)
+    controls.press("space")
+    wait(controls, 1)
+    assert steps(controls) == [4, 4]
+    controls.press("space")
+    wait(controls, 1)
+    assert steps(controls) == [8, 8]
+
+
+def test_a_step_key_moves_once_and_pauses(controls):
+    press(controls, ".", "right")
+    wait(controls, 1)
+    assert steps(controls) == [2, 2]
+
+
+@pytest.mark.parametrize(("keys", "expected"), [("+", 16), ("-", 4), ("+-", 8), ("-" * 9, 1)])
+def test_speed_keys(controls, keys, expected):
+    press(controls, *keys)
+    wait(controls, 2)
+    assert steps(controls)[0] == expected
+
+
+def test_a_long_stall_is_not_made_up_for(controls):
+    controls.tick(60)
+    controls.tick(0)
+    assert steps(controls) == [1, 1]
+
+
+def test_replay_repeats_the_episode_and_next_draws_another(controls):
+    def after(key):
+        press(controls, key, *"." * 20)
+        return [list(play.scene.history) for play in controls.plays]
+
+    assert after("r") == after("r") != after("n")
+    assert controls.episode == 1
+
+
+def test_hide_and_quit(controls):
+    controls.press("h")
+    assert [scene.reveal for _, scene in controls.panels()] == [False, False]
+    press(controls, "h", "x", "f5")
+    assert controls.reveal
+    assert not controls.quit
+    controls.press("escape")
+    assert controls.quit
+
+
+def test_the_end_waits_for_a_key(controls):
+    wait(controls, 20)
+    assert (controls.episode, steps(controls)) == (0, [50, 50])
+    controls.press("space")
+    assert (controls.episode, steps(controls)) == (1, [0, 0])
+
+
+def test_a_count_of_episodes_ends_by_itself():
+    controls = controls_for("Tiger:max_episode_steps=2", "random", episodes=2)
+    wait(controls, 3)
+    assert (controls.episode, controls.quit) == (1, False)
+    wait(controls, 2)
+    assert controls.quit
+
+
+@pytest.mark.parametrize(
+    ("world", "keys", "actions"),
+    [
+        ("SlipperyGrid", ["up", "left", "down", "2"], [0, 3, 2, 1]),
+        ("Tiger", ["1", "left", "right", "9"], [0, 1, 2]),
+        (
+            "TemperatureTracker",
+            ["0", "right", "return", "tab", "shift tab", "left", "enter"],
+            [9, 10, 9],
+        ),
+        ("FrozenLake-v1:is_slippery=false", ["right", "left", "down"], [2, 0, 1]),
+    ],
+)
+def test_a_person_plays_and_the_others_keep_pace(world, keys, actions):
+    controls = controls_for(world, "mdp", "human")
+    wait(controls, 1)
+    press(controls, ".", *keys)
+    assert [moment.action for moment in controls.person.scene.history[1:]] == actions
+    assert steps(controls) == [len(actions)] * 2
+
+
+def test_the_others_finish_after_the_person_has():
+    controls = controls_for("RockSample:size=3,rocks=1", "human", "qmdp")
+    controls.press("left")
+    assert controls.person.scene.over
+    wait(controls, 30)
+    assert controls.over
+
+
+def test_the_window_takes_real_events_and_any_size(controls, monkeypatch):
+    def key(code, typed="", mod=0):
+        return pygame.Event(pygame.KEYDOWN, key=code, unicode=typed, mod=mod)
+
+    # A French keyboard types the full stop with its semicolon key.
+    script = [key(pygame.K_SEMICOLON, "."), key(pygame.K_RIGHT), key(pygame.K_h, "H")]
+    script.append(pygame.Event(pygame.QUIT))
+    draw, sizes = screen.draw, []
+
+    def draw_then_type(surface, controls):
+        draw(surface, controls)
+        sizes.append(surface.get_size())
+        pygame.event.post(script.pop(0))
+
+    assert has_display()
+    pygame.event.clear()
+    controls.press("space")
+    monkeypatch.setattr(screen, "draw", draw_then_type)
+    screen.show(controls, "A title", (700, 300))
+    assert (steps(controls), controls.reveal, set(sizes)) == ([2, 2], False, {(700, 300)})
+    assert screen.key_name(key(pygame.K_TAB, "\t", pygame.KMOD_LSHIFT)) == "shift tab"
+    for size in ((320, 240), (320, 1500), (2500, 240)):
+        draw(surface := pygame.Surface(size, depth=32), controls)
+        assert len(np.unique(pygame.surfarray.array2d(surface))) > 100
+
+
+def test_the_command_opens_a_window_and_closes_it():
+    assert run("Tiger:max_episode_steps=2", "--episodes", 1, "--fps", 50).exit_code == 0
+
+
+def test_the_command_records_what_python_records():
+    run("Tiger", "--agent", "qmdp", "--agent", "random", "--seed", 3, "--record", "a.png", *QUICK)
+    agents = [beliefgym.make_agent(name, "Tiger", seed=3) for name in ("qmdp", "random")]
+    expected = beliefgym.record_episode(agents, "Tiger", 3, steps=2, size=(420, 380))[-1]
+    with Image.open("a.png") as image:
+        assert np.array_equal(image, expected)
+
+
+@pytest.mark.parametrize(("world", "name"), [("Tiger", "qmdp"), ("CartPole-v1", "random")])
+def test_the_default_agent_suits_the_env(world, name):
+    assert [label for label, _ in gather(world, None, [], 0, 0).agents] == [name]
+
+
+LEARNER = """
+import numpy as np
+
+class Learner:
+    steps = 0
+
+    def learn(self, steps):
+        self.steps += steps
+
+    def predict(self, observation, state=None, episode_start=None, deterministic=True):
+        return np.zeros(len(observation), int), None
+"""
+
+
+def test_learners_are_trained_first(tmp_path):
+    (tmp_path / "play_learner.py").write_text(LEARNER)
+    names = ["play_learner:Learner", "play_learner:Learner:steps=7,label=brief"]
+    agents = gather("Tiger", None, names, 0, steps=300).agents
+    assert [(label, agent.steps) for label, agent in agents] == [(names[0], 300), ("brief", 7)]
+
+
+def test_a_study_gives_its_agents_and_its_episodes(tmp_path):
+    make_env("Tiger").unwrapped.model.write("doors.pomdp")
+    agents = {"coin": "random", "sums": "qmdp:particles=5"}
+    settings = {"seeds": [2], "episodes": 1, "horizon": 9, "workers": 0}
+    table = beliefgym.compare(["doors.pomdp"], agents, out="study", **settings)
+    cast = gather("study", None, [], seed=2, steps=0)
+    controls = Controls(side_by_side(cast.agents, cast.env, 2))
+    wait(controls, 5)
+    totals = {play.label: play.scene.total for play in controls.plays}
+    assert totals == dict(zip(table.agent, table["return"], strict=True))
+    with pytest.raises(ValueError, match=r"with seed 0\. The seeds of that world: 2"):
+        gather("study", None, ["sums"], seed=0, steps=0)
+    with pytest.raises(ValueError, match="Choose from: doors"):
+        gather("study", "Tiger", [], seed=2, steps=0)
+    make_env("Tiger", accuracy=0.6).unwrapped.model.write("doors.pomdp")
+    with pytest.raises(ValueError, match="has changed since"):
+        gather("study", None, [], seed=2, steps=0)
+
+
+def test_a_studys_learner_comes_back_trained():
+    beliefgym.compare(
+        ["FrozenLake-v1"],
+        ["bayes-net"],
+        steps=300,
+        seeds=1,
+        episodes=2,
+        checkpoints=1,
+        workers=0,
+        out="study",
+    )
+    ((_, agent),) = gather("study", None, ["bayes-net"], seed=0, steps=10**9).agents
+    assert 300 <= agent.steps < 1000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("Tiger --agent qmpd", "Did you mean 'qmdp'"),
+        ("Tiger --agent human,human", "one keyboard"),
+        ("Pendulum-v1 --agent human", "Discrete actions"),
+        ("Tiger --agent human --record a.gif", "without --agent human"),
+        ("Tiger --agent ppo --steps 1000000000 --record a.avi", "recording format"),
+        ("Tiger --size big", "WIDTHxHEIGHT"),
+        ("Tiger --size 99999x500", "over the limit"),
+        ("Tiger --fps nan", "fps"),
+        ("Tiger --length 3", "is for --record"),
+        ("Tiger --world Tiger", "not a study"),
+        ("./", "holds no study"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        run(*arguments.split())
+
+
+def test_no_display_is_reported_before_any_training(monkeypatch):
+    assert has_display()
+    monkeypatch.delenv("SDL_VIDEODRIVER")
+    with pytest.raises(OSError, match="--record"):
+        run("Tiger", "--agent", "ppo", "--steps", 10**9)
