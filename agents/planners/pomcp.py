@@ -12,14 +12,14 @@ import numba
 import numpy as np
 
 from ...models.arrays import Array, Floats
-from ...models.discrete import DiscreteModel
+from ...models.discrete import DiscreteModel, tables_of
 from ...models.draws import Key, derive, uniform
 from ...models.errors import require_choice, require_count
 from ...models.filters.beliefs import Beliefs, Particles
 from ...models.simulator import Simulator
 from ...models.step_model import StepModel
 from ..mdp.solve import solve_mdp
-from .planner import Planner, Situation, tables_of
+from .planner import Planner, Situation
 from .pomcp_playouts import (
     AtRandom,
     BatchEngine,
