@@ -10,19 +10,22 @@ description gets shorter, counting the bits that name the new node's arcs.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from itertools import count
 from typing import NamedTuple
 
 from .constraints import Constraints
 from .dataset import Dataset
 from .elimination import members
+from .hill_climb import ancestors
 from .network import BayesNet
+from .order_search import markov_blanket
 from .parameters import FitSettings, with_hidden
 from .structural_em import Search, graph_of
 
 _LARGEST_KNOT = 12
 _MOST_STATES = 8
-_FINALISTS = 3
+_FINALISTS = 4
 _SCREENING_FIT = FitSettings(restarts=2, max_iterations=20, tolerance=1e-5)
 _CAREFUL_FIT = FitSettings(restarts=4, max_iterations=100, tolerance=1e-7)
 
@@ -37,47 +40,64 @@ def invent_hidden(search: Search, data: Dataset, net: BayesNet) -> tuple[Dataset
     """Add hidden variables while they shorten the description. The data gains their columns."""
     while True:
         attempts = [_attempt(search, data, net, own) for own in _finalists(search, data, net)]
-        best = min(attempts, key=lambda attempt: attempt.bits, default=None)
+        best = min((a for a in attempts if a.real), key=lambda a: a.bits, default=None)
         if best is None or best.bits >= net.description_length(data):
             return data, net
-        _, search, data, net = best
+        search, data, net = best.search, best.data, best.net
 
 
 def _finalists(search: Search, data: Dataset, net: BayesNet) -> list[_Proposal]:
     """The proposals that save the most bits on a quick trial, each with its best size."""
-    saved: dict[_Proposal, float] = {}
-    for proposal in dict.fromkeys(_proposals(search.constraints, net)):
-        best, most = proposal, -math.inf
-        for states in range(2, _MOST_STATES + 1):
-            bits = _screen(search, data, net, sized := proposal._replace(states=states))
-            if bits <= most:
-                break
-            best, most = sized, bits
-        if most > -math.inf:
-            saved[best] = most
-    return sorted(saved, key=saved.__getitem__, reverse=True)[:_FINALISTS]
+    graph = graph_of(net)
+
+    @cache
+    def trial(causes: int, effects: int) -> tuple[float, _Proposal]:
+        best = -math.inf, _Proposal(causes, effects, 2)
+        if _permitted(search.constraints, graph, best[1]):
+            for states in range(2, _MOST_STATES + 1):
+                saved = _screen(search, data, net, sized := _Proposal(causes, effects, states))
+                if saved <= best[0]:
+                    break
+                best = saved, sized
+        return best
+
+    def climb(best: tuple[float, _Proposal]) -> tuple[float, _Proposal]:
+        """The arcs of a knot often point the wrong way, so let its members change sides."""
+        causes, effects, _ = best[1]
+        swapped = max(trial(causes ^ 1 << v, effects ^ 1 << v) for v in members(causes | effects))
+        return climb(swapped) if swapped[0] > best[0] else best
+
+    leaders = sorted({trial(*sides) for sides in _divisions(net)}, reverse=True)[:_FINALISTS]
+    climbed = {climb(leader) for leader in leaders if leader[0] > -math.inf}
+    return [proposal for _, proposal in sorted(climbed, reverse=True)]
 
 
-def _proposals(constraints: Constraints, net: BayesNet) -> Iterator[_Proposal]:
+def _divisions(net: BayesNet) -> Iterator[tuple[int, int]]:
+    """The ways to cut a variable's surroundings into earlier causes and later effects."""
     graph, order = graph_of(net), [net.index[name] for name in net.order]
     for centre, parents in enumerate(graph):
-        family = near = blanket = parents | 1 << centre
-        for child in (child for child, own in enumerate(graph) if own >> centre & 1):
-            near, blanket = near | 1 << child, blanket | 1 << child | graph[child]
-        for knot in (family, near, blanket):
+        family = parents | 1 << centre
+        children = sum(1 << child for child, own in enumerate(graph) if own >> centre & 1)
+        blanket = wider = markov_blanket(graph, centre)
+        for member in members(blanket):
+            wider |= graph[member]
+        for knot in (family, family | children, blanket, wider):
             if not 3 <= knot.bit_count() <= _LARGEST_KNOT:
                 continue
             causes = 0
             for member in [variable for variable in order if knot >> variable & 1][:-1]:
-                effects = knot & ~causes
-                if causes.bit_count() <= constraints.max_parents and all(
-                    _may_mediate(constraints, causes, effect)
-                    and (graph[effect] & ~knot | constraints.required[effect]).bit_count()
-                    < constraints.max_parents
-                    for effect in members(effects)
-                ):
-                    yield _Proposal(causes, effects, 2)
+                yield causes, knot & ~causes
                 causes |= 1 << member
+
+
+def _permitted(constraints: Constraints, graph: list[int], proposal: _Proposal) -> bool:
+    rewired, effects = _rewired(graph, constraints.required, proposal), proposal.effects
+    return (
+        effects.bit_count() >= 2
+        and not ancestors(proposal.causes, rewired) & effects
+        and max(parents.bit_count() for parents in rewired) <= constraints.max_parents
+        and all(_may_mediate(constraints, proposal.causes, effect) for effect in members(effects))
+    )
 
 
 def _may_mediate(constraints: Constraints, causes: int, effect: int) -> bool:
@@ -90,6 +110,8 @@ def _rewired(graph: list[int], required: list[int], proposal: _Proposal) -> list
     rewired, knot = [*graph, proposal.causes], proposal.causes | proposal.effects
     for effect in members(proposal.effects):
         rewired[effect] = graph[effect] & ~knot | required[effect] | 1 << len(graph)
+    for cause in members(proposal.causes):
+        rewired[cause] = graph[cause] & ~proposal.effects | required[cause]
     return rewired
 
 
@@ -97,7 +119,10 @@ def _screen(search: Search, data: Dataset, net: BayesNet, proposal: _Proposal) -
     """The bits that a proposal saves on the families that it changes, or -inf if it is hopeless."""
     old = [*graph_of(net), 0]
     new = _rewired(old[:-1], search.constraints.required, proposal)
-    sizes, changed = [*net.sizes, proposal.states], list(members(proposal.effects))
+    sizes, changed = (
+        [*net.sizes, proposal.states],
+        list(members(proposal.causes | proposal.effects)),
+    )
 
     def parameters(graph: list[int], variables: list[int]) -> int:
         return sum(
@@ -105,14 +130,14 @@ def _screen(search: Search, data: Dataset, net: BayesNet, proposal: _Proposal) -
         )
 
     # The data has not paid for more parameters here, so a much larger model will not win.
-    if parameters(new, [*changed, len(net.names)]) > 1.25 * parameters(old, changed):
+    if parameters(new, [*changed, len(net.names)]) > 1.25 * parameters(old, changed) + 12:
         return -math.inf
     involved = proposal.causes | proposal.effects
-    for effect in changed:
-        involved |= old[effect]
+    for variable in changed:
+        involved |= old[variable]
     kept = list(members(involved))
     local = data.aligned({net.names[v]: net.states[net.names[v]] for v in kept}).merged()
-    extended = with_hidden(local, _new_variable(data, proposal))
+    extended = with_hidden(local, _new_variable(data, proposal.states))
 
     def bits(graph: list[int], variables: list[int], rows: Dataset) -> float:
         parents = [graph[v] if v in changed or v == len(net.names) else 0 for v in variables]
@@ -122,13 +147,14 @@ def _screen(search: Search, data: Dataset, net: BayesNet, proposal: _Proposal) -
     return bits(old, kept, local) - bits(new, [*kept, len(net.names)], extended)
 
 
-def _new_variable(data: Dataset, proposal: _Proposal) -> dict[str, tuple[str, ...]]:
+def _new_variable(data: Dataset, states: int) -> dict[str, tuple[str, ...]]:
     name = next(name for n in count(1) if (name := f"hidden_{n}") not in data.names)
-    return {name: tuple(f"h{state}" for state in range(proposal.states))}
+    return {name: tuple(f"h{state}" for state in range(states))}
 
 
 class _Attempt(NamedTuple):
     bits: float
+    real: bool
     search: Search
     data: Dataset
     net: BayesNet
@@ -143,20 +169,25 @@ def _attempt(search: Search, data: Dataset, net: BayesNet, proposal: _Proposal) 
     allowed = [own | _may_mediate(old, sources, v) << node for v, own in enumerate(old.allowed)]
     constraints = Constraints([*allowed, sources], [*old.required, 0], old.max_parents)
     search = replace(search, constraints=constraints, patience=search.patience and 10)
-    extended = with_hidden(data, _new_variable(data, proposal))
+    fit_without = net.log_likelihood(data)
 
-    first = search.fit(extended, _rewired(graph_of(net), old.required, proposal), _CAREFUL_FIT)
-    graph, completed = search.on_incomplete(extended, first)
-    refined = search.fit(extended, graph, _CAREFUL_FIT, completed)
+    def fitted(graph: list[int], states: int, guess: Dataset | None = None) -> _Attempt:
+        extended = with_hidden(data, _new_variable(data, states))
+        candidate = search.fit(extended, graph, _CAREFUL_FIT, guess)
+        arcs = graph[node].bit_count() + (children := sum(own >> node & 1 for own in graph))
+        bits = candidate.description_length(extended) + arcs * math.log2(node)
+        fit_lost = fit_without - candidate.log_likelihood(extended)
+        # A node can also shorten a description just by compressing tables. One that is really
+        # there joins several effects, and loses no more fit than its fewer parameters explain.
+        real = children >= 2 and arcs >= 3 and fit_lost <= net.n_parameters - candidate.n_parameters
+        return _Attempt(bits, real, search, extended, candidate)
 
-    def bits(candidate: BayesNet) -> float:
-        own = graph_of(candidate)
-        children = sum(parents >> node & 1 for parents in own)
-        arcs = children + own[node].bit_count()
-        # With one child, or only two neighbours, the node is just a way to shrink one table.
-        if children < 2 or arcs < 3:
-            return math.inf
-        return candidate.description_length(extended) + arcs * math.log2(node)
-
-    best = min(first, refined, key=bits)
-    return _Attempt(bits(best), search, extended, best)
+    best = fitted(_rewired(graph_of(net), old.required, proposal), proposal.states)
+    while True:
+        states = best.net.sizes[node]
+        graph, completed = search.on_incomplete(best.data, best.net)
+        others = [size for size in (states - 1, states + 1) if 2 <= size <= _MOST_STATES]
+        trials = [fitted(graph, states, completed), *(fitted(graph, size) for size in others)]
+        if (shortest := min(trials, key=lambda trial: trial.bits)).bits > best.bits - 1:
+            return best
+        best = shortest

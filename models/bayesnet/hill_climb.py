@@ -40,25 +40,26 @@ def _toggle_gains(scorer: Scorer, constraints: Constraints, child: int, parents:
 def _best_move(gains: Floats, parents: list[int]) -> list[tuple[int, int]]:
     """The (child, parent) pairs to toggle in the best move that leaves no cycle, if any helps."""
     best, best_gain = list[tuple[int, int]](), TOLERANCE
-    remaining = gains.copy()
-    while remaining.flat[place := int(remaining.argmax())] > TOLERANCE:
-        child, parent = divmod(place, len(parents))
-        if parents[child] >> parent & 1 or not _ancestors(parents[parent], parents) >> child & 1:
-            best, best_gain = [(child, parent)], remaining.flat[place]
+    for child in np.argsort(-(tops := gains.max(axis=1)), kind="stable").tolist():
+        if tops[child] <= best_gain:
             break
-        remaining.flat[place] = -np.inf
+        better = np.flatnonzero(gains[child] > best_gain)
+        for parent in better[np.argsort(-gains[child, better], kind="stable")].tolist():
+            if parents[child] >> parent & 1 or not ancestors(parents[parent], parents) >> child & 1:
+                best, best_gain = [(child, parent)], gains[child, parent]
+                break
     reversals = [
         (gains.item(child, parent) + gains.item(parent, child), child, parent)
         for child, own in enumerate(parents)
         for parent in members(own)
     ]
     for _, child, parent in sorted((r for r in reversals if r[0] > best_gain), reverse=True):
-        if not _ancestors(parents[child] ^ 1 << parent, parents) >> parent & 1:
+        if not ancestors(parents[child] ^ 1 << parent, parents) >> parent & 1:
             return [(child, parent), (parent, child)]
     return best
 
 
-def _ancestors(variables: int, parents: list[int]) -> int:
+def ancestors(variables: int, parents: list[int]) -> int:
     """The given variables and all that lead to them."""
     found = waiting = variables
     while waiting:

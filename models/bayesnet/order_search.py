@@ -16,7 +16,9 @@ from .elimination import members
 from .hill_climb import TOLERANCE, hill_climb
 from .scores import Scorer
 
-_SHORTLIST = 24
+_SHORTLIST = 32
+_SPARE = 4
+_SMALL_TABLE = 64
 _LARGEST_PATCH = 10
 
 
@@ -29,36 +31,49 @@ class Choice(NamedTuple):
 
 
 class ParentChooser:
-    """Picks one variable's parents: adds the best while any helps, then drops those that hurt."""
+    """Picks one variable's parents: adds the best while any helps, then drops those that hurt.
 
-    def __init__(self, scorer: Scorer, constraints: Constraints, child: int, candidates: int):
-        self._scorer, self._child = scorer, child
+    The first parent may be any variable. Larger families are slower to count, so each tries only
+    the variables that did best one parent ago, and the `regulars`. A table with more than
+    `largest` cells grows no further.
+    """
+
+    def __init__(
+        self, scorer: Scorer, constraints: Constraints, child: int, regulars: int, largest: int
+    ):
+        self._scorer, self._child, self._largest = scorer, child, largest
         self._required, self._most = constraints.required[child], constraints.max_parents
-        self._candidates = np.fromiter(members(candidates & ~self._required), np.int64)
+        self._regulars = regulars & constraints.allowed[child]
         self._additions: dict[int, list[int]] = {}
+        self._promising = {-1: constraints.allowed[child]}
         self._pruned: dict[int, tuple[float, int]] = {}
 
     def choose(self, available: int) -> Choice:
-        parents, depends_on = self._required, 0
+        parents, previous, depends_on = self._required, -1, 0
         while True:
-            additions = self._additions.get(parents)
-            for addition in self._rank_additions(parents) if additions is None else additions:
+            if parents not in self._additions:
+                self._rank_additions(parents, self._promising[previous] & ~parents)
+            for addition in self._additions[parents]:
                 depends_on |= addition
                 if addition & available:
-                    parents |= addition
+                    parents, previous = parents | addition, parents
                     break
             else:
                 return Choice(*(self._pruned.get(parents) or self._prune(parents)), depends_on)
 
-    def _rank_additions(self, parents: int) -> list[int]:
-        """The parents that would help, best first."""
-        ranked = []
-        if parents.bit_count() < self._most:
-            scores = self._scorer.extensions(self._child, parents, self._candidates)
-            helpful = np.flatnonzero(scores > self._scorer.family(self._child, parents) + TOLERANCE)
-            ranked = self._candidates[helpful[np.argsort(-scores[helpful], kind="stable")]].tolist()
-        self._additions[parents] = [1 << v for v in ranked if not parents >> v & 1]
-        return self._additions[parents]
+    def _rank_additions(self, parents: int, candidates: int) -> None:
+        """List the parents that would help, best first, and those worth trying after them."""
+        full = (
+            parents.bit_count() >= self._most
+            or self._scorer.cells(self._child, parents) > self._largest
+        )
+        others = list(members(0 if full else candidates))
+        scores = self._scorer.extensions(self._child, parents, np.array(others, np.int64)).tolist()
+        ranked = [1 << other for _, other in sorted(zip(scores, others, strict=True), reverse=True)]
+        to_beat = self._scorer.family(self._child, parents) + TOLERANCE
+        helpful = sum(score > to_beat for score in scores)
+        self._additions[parents] = ranked[:helpful]
+        self._promising[parents] = sum(ranked[: min(helpful + _SPARE, _SHORTLIST)]) | self._regulars
 
     def _prune(self, parents: int) -> tuple[float, int]:
         kept = self._scorer.family(self._child, parents), parents
@@ -136,8 +151,10 @@ def search_orders(
 ) -> list[int]:
     """Improve on the graph `start`, until `patience` shakes in a row have gained nothing."""
     graph = hill_climb(scorer, constraints, start)
+    # Poor orders call for huge families, which take most of the time and are never kept.
+    largest = max(_SMALL_TABLE, *(scorer.cells(child, own) for child, own in enumerate(graph)))
     choosers = [
-        ParentChooser(scorer, constraints, child, _candidates(scorer, constraints, graph, child))
+        ParentChooser(scorer, constraints, child, markov_blanket(graph, child), largest)
         for child in range(len(graph))
     ]
     order = _parents_first(generator.permutation(len(graph)).tolist(), graph)
@@ -159,18 +176,13 @@ def search_orders(
     return polished if scorer.graph(polished) > scorer.graph(graph) + TOLERANCE else graph
 
 
-def _candidates(scorer: Scorer, constraints: Constraints, graph: list[int], child: int) -> int:
-    """The parents worth trying: in a wide table, the variable's neighbours and its best guides."""
-    allowed = constraints.allowed[child]
-    if allowed.bit_count() <= 2 * _SHORTLIST:
-        return allowed
-    chosen, others = 0, np.fromiter(members(allowed), np.int64)
-    for other, parents in enumerate(graph):
-        chosen |= parents | 1 << other if other == child or parents >> child & 1 else 0
-    for given, count in ((0, _SHORTLIST), (graph[child], _SHORTLIST // 4)):
-        ranking = np.argsort(-scorer.extensions(child, given, others), kind="stable")
-        chosen |= sum(1 << other for other in others[ranking[:count]].tolist())
-    return chosen & allowed
+def markov_blanket(graph: Sequence[int], variable: int) -> int:
+    """A variable, its parents, its children and their other parents."""
+    blanket = 0
+    for child, parents in enumerate(graph):
+        if (family := parents | 1 << child) >> variable & 1:
+            blanket |= family
+    return blanket
 
 
 def _shake(parents: list[int], generator: np.random.Generator) -> tuple[list[int], int]:

@@ -51,7 +51,7 @@ def learn_structure(
             climbing, and otherwise 0.5, so that a new row is never impossible.
         weights: how many times each row counts, or the name of the column that says so.
         patience: the order search stops after this many fruitless shakes in a row. The default is
-            the number of variables, and at least 30.
+            the number of variables, kept between 60 and 150.
         seed: fixes the result.
     """
     require_choice("method", method, METHODS)
@@ -67,7 +67,9 @@ def learn_structure(
     coded = as_dataset(data, weights=weights)
     require_rows(coded)
     count = require_count("The number of variables", len(coded.names), most=MAX_VARIABLES)
-    patience = max(count, 30) if patience is None else require_count("patience", patience, 0)
+    patience = (
+        min(max(count, 60), 150) if patience is None else require_count("patience", patience, 0)
+    )
     constraints = make_constraints(coded, required, forbidden, tiers, max_parents)
     generator = np.random.default_rng(seed)
     search = Search(score, trees, None if textbook else patience, constraints, generator)

@@ -1,0 +1,186 @@
+"""Bayes nets beside pyAgrum and PyBNesian, each on one thread.
+
+Peers get their data already loaded, and their answers are checked against ours.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import DATA, Row, best_time, once
+
+from beliefgym.models import BayesNet, compare_graphs, learn_parameters, learn_structure, read_table
+
+
+def network(name):
+    return BayesNet.read(DATA / "bif" / f"{name}.bif")
+
+
+def shuffled_sample(net, rows, seed, missing=0.0):
+    """Rows with their columns in a random order, and a share of the cells blanked at random."""
+    generator = np.random.default_rng(seed)
+    table = net.sample(rows, generator)[generator.permutation(net.names)]
+    return table.mask(generator.random(table.shape) < missing) if missing else table
+
+
+def agrum():
+    import pyagrum
+
+    pyagrum.setNumberOfThreads(1)
+    return pyagrum
+
+
+def agrum_network(name):
+    return agrum().loadBN(str(DATA / "bif" / f"{name}.bif"))
+
+
+def agrum_learner(table, *template):
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder) / "rows.csv", index=False, na_rep="?")
+        learner = agrum().BNLearner(str(path), *template, ["?"])
+    learner.setNumberOfThreads(1)
+    return learner
+
+
+def agrum_search(table, method):
+    """A call that runs one of pyAgrum's searches and returns the arcs."""
+    learner = agrum_learner(table)
+    if method == "miic":
+        learner.useMIIC()
+    else:
+        learner.useGreedyHillClimbing()
+        learner.useScoreBIC()
+    return lambda: [tuple(map(learner.nameFromId, arc)) for arc in learner.learnDAG().arcs()]
+
+
+def pybnesian_search(table):
+    import pyarrow
+    import pybnesian
+
+    columns = {
+        name: pyarrow.DictionaryArray.from_arrays(column.cat.codes, list(column.cat.categories))
+        for name, column in table.items()
+    }
+    batch, kind = pyarrow.RecordBatch.from_pydict(columns), pybnesian.DiscreteBNType()
+    return lambda: pybnesian.hc(batch, bn_type=kind, score="bic", operators=["arcs"]).arcs()
+
+
+def _hill_climbing(peer, search):
+    true, seeds = network("alarm"), 5
+    ours, theirs, our_bits, their_bits = 0, 0, 0, 0
+    for table in (shuffled_sample(true, 10_000, seed) for seed in range(seeds)):
+        seconds, arcs = once(search(table))
+        theirs += seconds / seeds
+        ours += best_time(lambda t=table: learn_structure(t, method="hill-climb"), 1) / seeds
+        our_bits += learn_structure(table, method="hill-climb").description_length(table) / seeds
+        their_bits += learn_parameters(arcs, table).description_length(table) / seeds
+    note = f"mean description length {our_bits:,.0f} bits, peer {their_bits:,.0f}"
+    return Row("hill climbing, ALARM, 10,000 rows", ours, "search", peer, theirs, 3, note)
+
+
+def hill_climbing():
+    yield _hill_climbing("pyAgrum", lambda table: agrum_search(table, "hill-climb"))
+    yield _hill_climbing("PyBNesian", pybnesian_search)
+
+
+def default_search():
+    for name, seeds, target in (("alarm", 5, 2), ("insurance", 3, None), ("child", 3, None)):
+        true, results = network(name), []
+        learn_structure(true.sample(10_000, 0))
+        for table in (shuffled_sample(true, 10_000, seed) for seed in range(seeds)):
+            ours, net = once(lambda t=table: learn_structure(t))
+            theirs, arcs = once(agrum_search(table, "miic"))
+            distances = [compare_graphs(found, true.arcs).distance for found in (net.arcs, arcs)]
+            results.append([ours, theirs, *distances])
+        ours, theirs, our_distance, their_distance = np.median(results, axis=0)
+        note = f"median CPDAG distance {our_distance:g}, peer {their_distance:g}"
+        job = f"default search, {name}, 10,000 rows"
+        yield Row(job, ours, "search", "pyAgrum MIIC", theirs, target, note)
+
+
+def em():
+    true, peer_net = network("alarm"), agrum_network("alarm")
+    table = shuffled_sample(true, 1000, 0, missing=0.2)
+
+    def fit():
+        return learn_parameters(true, table, prior=1, max_iterations=2)
+
+    learner = agrum_learner(table, peer_net)
+    learner.useSmoothingPrior(1)
+    learner.useEM(1e-12)
+    learner.EMsetMaxIter(2)
+    theirs, fitted = once(lambda: learner.learnParameters(peer_net.dag()))
+    with tempfile.TemporaryDirectory() as folder:
+        agrum().saveBN(fitted, path := f"{folder}/net.bif")
+        their_fit = BayesNet.read(path).log_likelihood(table)
+    yield Row(
+        "EM, ALARM, 1,000 rows, 20% missing",
+        best_time(fit) / fit().report.iterations,
+        "step",
+        "pyAgrum",
+        theirs / learner.EMnbrIterations(),
+        100,
+        f"set-up included; log-likelihood {fit().log_likelihood(table):,.0f}, peer {their_fit:,.0f}",
+    )
+
+
+def inference():
+    for name, rows, targets in (("alarm", 10_000, (10, 100)), ("pigs", 20, (None, None))):
+        net, engine = network(name), agrum().LazyPropagation(peer_net := agrum_network(name))
+        shown = np.random.default_rng(0).random((rows, len(net.names))).argsort(axis=1) < 8
+        table = net.sample(rows, 0).where(shown)
+        cases = [row.dropna().to_dict() for _, row in table[: rows // 500 + 5].iterrows()]
+
+        def peer(engine=engine, cases=cases, nodes=tuple(peer_net.nodes())):
+            for case in cases:
+                engine.setEvidence(case)
+                engine.makeInference()
+                answers = [engine.posterior(node) for node in nodes]
+            return answers
+
+        theirs, batch = best_time(peer) / len(cases), net.posteriors(table)
+        for variable, marginal in net.marginals(cases[-1]).items():
+            for answer in (list(marginal.values()), batch[variable][len(cases) - 1]):
+                np.testing.assert_allclose(answer, engine.posterior(variable).toarray(), atol=1e-6)
+        singly = best_time(lambda n=net, c=cases: list(map(n.marginals, c))) / len(cases)
+        together = best_time(lambda n=net, t=table: n.posteriors(t)) / rows
+        job = f"all marginals of {name} given 8 findings"
+        yield Row(job, singly, "query", "pyAgrum", theirs, targets[0])
+        yield Row(
+            f"{job}, in a batch of {rows:,}", together, "query", "pyAgrum", theirs, targets[1]
+        )
+
+
+def sampling():
+    net, peer_net = network("alarm"), agrum_network("alarm")
+    generator = agrum().BNDatabaseGenerator(peer_net)
+    theirs = best_time(lambda: generator.drawSamples(100_000), 1)
+    ours = best_time(lambda: net.sample(100_000, 0))
+    yield Row("100,000 samples of ALARM", ours, "call", "pyAgrum", theirs, 10)
+
+
+def files():
+    for name in ("asia", "pigs"):
+        ours = best_time(lambda n=name: network(n))
+        theirs = best_time(lambda n=name: agrum_network(n))
+        yield Row(f"read {name}.bif", ours, "file", "pyAgrum", theirs)
+    with tempfile.TemporaryDirectory() as folder:
+        for rows in (500, 100_000):
+            network("alarm").sample(rows, 0).to_csv(path := f"{folder}/rows.csv", index=False)
+            ours = best_time(lambda p=path: read_table(p), 1)
+            theirs = best_time(lambda p=path: pd.read_csv(p, dtype="category"), 1)
+            yield Row(f"read_table, {rows:,} rows of ALARM", ours, "file", "pandas", theirs)
+
+
+def large():
+    for name, rows, missing in (("alarm", 10_000, 0.2), ("alarm", 10**6, 0), ("pigs", 10_000, 0)):
+        true = network(name)
+        table = shuffled_sample(true, rows, 0, missing)
+        seconds, net = once(lambda t=table: learn_structure(t))
+        job = f"default search, {name}, {rows:,} rows, {missing:.0%} missing"
+        distance = compare_graphs(net.arcs, true.arcs).distance
+        yield Row(job, seconds, "search", note=f"CPDAG distance {distance}; the target is 60 s")
+
+
+BENCHMARKS = [hill_climbing, default_search, em, inference, sampling, files, large]

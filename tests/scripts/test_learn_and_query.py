@@ -1,0 +1,68 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from beliefgym.models.bayesnet.network import BayesNet
+from beliefgym.scripts.cli import build_app
+
+NET = BayesNet(
+    {"rain": ["yes", "no"], "depth": ["<=5", ">5"]},
+    {"depth": ["rain"]},
+    {"rain": [0.2, 0.8], "depth": [[0.1, 0.9], [0.8, 0.2]]},
+)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    NET.write("true.bif")
+    rows = NET.sample(2000, seed=0)
+    rows.loc[::10, "depth"] = None
+    rows.assign(id=range(2000), noise=rows.index / 7).to_csv("rows.csv", index=False)
+    return lambda line: CliRunner().invoke(build_app(), line.split(), catch_exceptions=False).stdout
+
+
+def test_learn_then_query(run, tmp_path):
+    shown = run("learn rows.csv --drop id --bins noise=3 --tier rain --tier depth --out net.bif")
+    assert "200 cells missing" in shown
+    assert "depth <- rain" in shown
+    assert "EM converged" in shown
+    answer = json.loads(run("query net.bif rain --given depth=>5 --json"))
+    assert answer["rain"]["yes"] == pytest.approx(0.18 / 0.34, abs=0.05)
+    run("learn rows.csv --drop id --drop noise --structure true.bif --out net.xml --plot net.svg")
+    assert BayesNet.read("net.xml").states == NET.states
+    assert "<svg" in (tmp_path / "net.svg").read_text()
+
+
+def test_the_kinds_of_query(run):
+    assert run("query true.bif --given depth=<=5").splitlines() == [
+        "P(rain | depth=<=5)",
+        "  yes  0.030303",
+        "  no   0.969697",
+        "P(evidence) = 0.660000",
+    ]
+    assert "yes, >5   0.180000" in run("query true.bif rain depth --joint")
+    assert run("query true.bif --explain --given depth=>5") == "rain = yes\n"
+    estimate = json.loads(run("query true.bif rain --given depth=>5 --samples 20000 --json"))
+    assert estimate["rain"]["yes"] == pytest.approx(0.18 / 0.34, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("learn rows.csv", "--drop id"),
+        ("learn rows.csv --bins noise", "COLUMN=N"),
+        ("learn rows.csv --out rows.csv", "is the data"),
+        ("learn rows.csv --out net.txt", "suffix"),
+        ("learn rows.csv --plot net.gif", "suffix"),
+        ("learn rows.csv --require rain", "PARENT:CHILD"),
+        ("learn rows.csv --structure true.bif --max-parents 0", "fixes the graph"),
+        ("query true.bif rian", "Did you mean 'rain'"),
+        ("query true.bif --given rain", "NAME=STATE"),
+        ("query true.bif --given rain=yes --given rain=no", "both yes and no"),
+    ],
+)
+def test_mistakes_get_a_message(run, line, message):
+    with pytest.raises(ValueError, match=message):
+        run(line)
