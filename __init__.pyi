@@ -2,7 +2,6 @@ from . import agents as agents
 from . import envs as envs
 from . import models as models
 from .agents.comparison.compare import compare as compare
-from .agents.comparison.compare import run_study as run_study
 from .agents.evaluation import evaluate as evaluate
 from .agents.factory import load_agent as load_agent
 from .agents.factory import make_agent as make_agent

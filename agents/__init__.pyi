@@ -1,5 +1,6 @@
 from .base import Agent as Agent
 from .belief_agent import BeliefAgent as BeliefAgent
+from .comparison.compare import run_study as run_study
 from .evaluation import Evaluation as Evaluation
 from .learning.logs import learn_from_log as learn_from_log
 from .learning.recorder import EpisodeRecorder as EpisodeRecorder
