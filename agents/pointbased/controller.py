@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...models.arrays import Floats, Ints
+from ...models.arrays import Bools, Floats, Ints
 from ...models.kernels import kernel
 from .backups import Pool, choose_sequels
 from .problem import Problem, Tables, look_back
@@ -42,7 +42,7 @@ class Controller:
         moves = self.blocks * len(problem.ceiling) + self.actions
         # Later blocks first: with a horizon, one sweep in place is then exact.
         order = np.argsort(-self.blocks, kind="stable")
-        steps = np.column_stack([moves, self.offsets, self.firsts[:-1]])[order]
+        steps = np.column_stack([moves, self.offsets, self.firsts])[order]
         following, spread = self.offsets[self.sequels], np.zeros(len(tables.rewards))
         out = np.empty(np.diff(tables.starts).max())
         return lambda old, new: sweep(tables, steps, following, old, new, spread, out)
@@ -59,18 +59,6 @@ class Controller:
 
 
 @kernel
-def winners(pool: Pool, cutoff: float) -> tuple[Ints, float]:
-    """The plan that is best at each plan's witness, and the work done."""
-    best, work = np.empty(pool.used[0], np.int64), 0.0
-    for number in range(len(best)):
-        plan = pool.plans[number]
-        witness = pool.witnesses[plan["first"] :]
-        best[number], _, effort = best_vector(pool.shelves, plan["block"], witness, cutoff)
-        work += effort
-    return best, work
-
-
-@kernel
 def shelve_all(pool: Pool, flat: Floats) -> None:
     """Fill the empty shelves. A block's default is its best plan at the `flat` belief."""
     for number in range(pool.used[0]):
@@ -81,15 +69,38 @@ def shelve_all(pool: Pool, flat: Floats) -> None:
 
 
 @kernel
-def wire(
-    tables: Tables, pool: Pool, moves: Ints, firsts: Ints, cutoff: float, sequels: Ints
-) -> float:
-    """Fill in each node's successors, from `sequels[firsts[node]]` on. Returns the work done."""
-    work = 0.0
-    for node in range(len(moves)):
-        witness, chosen = pool.witnesses[pool.plans[node]["first"] :], sequels[firsts[node] :]
-        work += choose_sequels(tables, pool, moves[node], witness, cutoff, chosen)[1]
-    return work
+def close(
+    tables: Tables, pool: Pool, firsts: Ints, cutoff: float, sequels: Ints
+) -> tuple[Bools, Ints, float]:
+    """Keep the plans that are best at some witness, and all that they lead to.
+
+    Fills in each kept plan's successors, from `sequels[firsts[plan]]` on. Returns which are kept,
+    the plan whose witness each now has, and the work done.
+    """
+    count, height, work = pool.used[0], 0, 0.0
+    kept, sources = np.zeros(count, np.bool_), np.empty(count, np.int64)
+    stack = np.empty(count, np.int64)
+    for number in range(count):
+        plan = pool.plans[number]
+        witness = pool.witnesses[plan["first"] :]
+        best, _, effort = best_vector(pool.shelves, plan["block"], witness, cutoff)
+        if best == number or not kept[best]:
+            sources[best] = number
+        if not kept[best]:
+            kept[best], stack[height], height = True, best, height + 1
+        work += effort
+    while height:
+        height -= 1
+        number = stack[height]
+        move = pool.plans[number]["block"] * tables.rewards.shape[1] + pool.plans[number]["action"]
+        witness = pool.witnesses[pool.plans[sources[number]]["first"] :]
+        chosen = sequels[firsts[number] :]
+        work += choose_sequels(tables, pool, move, witness, cutoff, chosen)[1]
+        for sequel in chosen[: tables.moves[move + 1] - tables.moves[move]]:
+            if not kept[sequel]:
+                kept[sequel], sources[sequel] = True, sequel
+                stack[height], height = sequel, height + 1
+    return kept, sources, work
 
 
 @kernel

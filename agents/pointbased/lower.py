@@ -6,7 +6,7 @@ import numpy as np
 
 from ...models.arrays import Floats, Ints
 from .backups import LONGEST_TRIAL, PLAN, Pool, back_up, simulate
-from .controller import Controller, shelve_all, winners, wire
+from .controller import Controller, close, shelve_all
 from .problem import CALL, PATIENCE, Problem, Tables, ranges
 from .shelves import Shelves
 
@@ -60,7 +60,7 @@ class LowerBound:
         targets = tables.links["target"][ranges(tables.moves[moves], lengths)]
         sequels = np.repeat(actions, lengths) * count + targets
         action = int(self._problem.plain[: len(self._problem.ceiling), 0].argmax())
-        firsts = np.append(0, np.cumsum(lengths))
+        firsts = np.cumsum(lengths) - lengths
         offsets = np.cumsum(widths) - widths
         return Controller(action * count, blocks, actions, vectors, offsets, sequels, firsts)
 
@@ -81,8 +81,7 @@ class LowerBound:
         back_up_until(_HINTED, hints)
         while self.work < began + budget:
             back_up_until(2, self._episode(cutoff))
-        self._prune(cutoff)
-        self._certify(gap, cutoff)
+        self._certify(*self._close(cutoff), gap)
 
     def _episode(self, cutoff: float) -> Iterable[tuple[int, Floats]]:
         """The blocks and beliefs of a simulated episode, from its end back."""
@@ -109,28 +108,11 @@ class LowerBound:
         shelve_all(pool, self._flat)
         self.work += 50_000 + 20 * len(vectors)
 
-    def _prune(self, cutoff: float) -> None:
-        """Keep the plans that are best at some witness: their own if possible."""
-        pool = self.pool
-        best, work = winners(pool, cutoff)
-        kept, witnesses = np.unique(best, return_index=True)
-        witnesses = np.where(best[kept] == kept, kept, witnesses)
-        plans = pool.plans[kept]
-        widths = self._widths[plans["block"]]
-        self._stock(
-            plans["block"],
-            plans["action"],
-            pool.vectors[ranges(plans["first"], widths)],
-            pool.witnesses[ranges(pool.plans["first"][witnesses], widths)],
-        )
-        self.work += work
-
-    def _certify(self, gap: float, cutoff: float) -> None:
-        """Close the pool into a controller, and replace the plans' vectors by its values."""
-        problem, controller = self._problem, self._close(cutoff)
+    def _certify(self, controller: Controller, witnesses: Floats, gap: float) -> None:
+        """Evaluate a controller made of the pool's plans, and let its nodes replace them."""
+        problem = self._problem
         vectors, offsets, blocks = controller.vectors, controller.offsets, controller.blocks
         places = ranges(self._tables.starts[blocks], self._widths[blocks])
-        witnesses = self.pool.witnesses[: len(vectors)]
         if problem.episodic:
             # No residual bounds the error here. But sweeps that start from the value of a plain
             # policy give, at any time, the value of the controller followed by that policy.
@@ -148,18 +130,30 @@ class LowerBound:
             self.best, self.value = controller, float(earned[offsets[controller.root]])
         self._stock(blocks, controller.actions, vectors, witnesses)
 
-    def _close(self, cutoff: float) -> Controller:
-        """The controller with a node for each plan. Its vectors are still the plans'."""
-        pool = self.pool
-        plans = pool.plans[: pool.used[0]].copy()
-        moves = plans["block"] * len(self._problem.ceiling) + plans["action"]
-        firsts = np.append(0, np.cumsum(np.diff(self._tables.moves)[moves]))
-        sequels = np.empty(firsts[-1], np.int64)
-        self.work += wire(self._tables, pool, moves, firsts, cutoff, sequels)
-        root, vectors = int(plans["block"].argmin()), pool.vectors[: pool.used[1]].copy()
-        return Controller(
-            root, plans["block"], plans["action"], vectors, plans["first"], sequels, firsts
+    def _close(self, cutoff: float) -> tuple[Controller, Floats]:
+        """A controller of the plans that are best at some witness, and all that they lead to.
+
+        Its vectors are still the plans'. Also returns the witnesses at which it was wired.
+        """
+        pool, actions = self.pool, len(self._problem.ceiling)
+        plans = pool.plans[: pool.used[0]]
+        moves = plans["block"] * actions + plans["action"]
+        lengths = np.diff(self._tables.moves)[moves]
+        firsts, sequels = np.cumsum(lengths) - lengths, np.empty(lengths.sum(), np.int64)
+        kept, sources, work = close(self._tables, pool, firsts, cutoff, sequels)
+        self.work += work
+        numbers, lengths = np.cumsum(kept) - 1, lengths[kept]
+        blocks, widths = plans["block"][kept], self._widths[plans["block"][kept]]
+        controller = Controller(
+            int(blocks.argmin()),
+            blocks,
+            plans["action"][kept],
+            pool.vectors[ranges(plans["first"][kept], widths)],
+            np.cumsum(widths) - widths,
+            numbers[sequels[ranges(firsts[kept], lengths)]],
+            np.cumsum(lengths) - lengths,
         )
+        return controller, pool.witnesses[ranges(plans["first"][sources[kept]], widths)]
 
     def _evaluate(
         self, controller: Controller, tables: Tables, vectors: Floats, change: float

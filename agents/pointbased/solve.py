@@ -156,7 +156,7 @@ def solve_pomdp(
     )
     if not (isinstance(policy_share, Real) and 0 < policy_share < 1):
         raise ValueError(f"policy_share must lie between 0 and 1; got {policy_share!r}.")
-    memory = require_count("megabytes", megabytes, least=16, most=32_768) * 2**20
+    memory = require_count("megabytes", megabytes, most=32_768) * 2**20
     seed = require_count("The seed", seed, least=0)
     if not isinstance(model, DiscreteModel):
         raise ValueError(f"solve_pomdp needs a model with tables; got a {type(model).__name__}.")

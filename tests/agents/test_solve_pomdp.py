@@ -1,0 +1,366 @@
+import os
+import signal
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import beliefgym
+from beliefgym.agents import POMDPPolicy, solve_mdp, solve_pomdp
+from beliefgym.agents.mdp.evaluation import evaluate_policy
+from beliefgym.agents.pointbased.shelves import Shelves, shelve
+from beliefgym.agents.pointbased.simplex import Tableau, mix
+from beliefgym.envs.inspection import make_env
+from beliefgym.models import MDP, POMDP, RockSample
+
+BUDGETS = (0, 1, 2, 5, 20)
+ROUND_OFF = 1e-9
+
+
+def world(name):
+    return make_env(name).unwrapped.model
+
+
+def random_pomdp(seed, discount):
+    """Sparse or dense, with or without terminal states and a first observation."""
+    rng = np.random.default_rng(seed)
+    states, actions, observations = rng.integers(2, 8), rng.integers(1, 4), rng.integers(1, 4)
+
+    def rows(*shape):
+        weights = rng.random(shape) ** 3
+        kept = rng.random(shape) < rng.choice([0.0, 0.3, 1.0])
+        weights *= kept | (weights == weights.max(axis=-1, keepdims=True))
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+    terminal = [states - 1] if seed % 2 else []
+    start = np.append(rows(states - len(terminal)), np.zeros(len(terminal)))
+    return POMDP(
+        rows(actions, states, states),
+        rows(actions, states, observations),
+        rng.normal(rng.choice([-3, 0, 3]), 2, (states, actions)),
+        discount,
+        start,
+        rows(states, observations) if seed % 3 else None,
+        terminal,
+    )
+
+
+def dense_tables(model):
+    """(A, O, S, S') chances of going on with each observation, and (O, S) at the start."""
+    moves = np.array([table.toarray() for table in model.transitions]) * ~model.terminal
+    sensors = np.array([table.toarray() for table in model.observations])
+    first = model.first_observation
+    starts = model.start[None] if first is None else first.toarray().T * model.start
+    return np.einsum("ast,ato->aost", moves, sensors), starts
+
+
+def exhaustive(model, horizon):
+    """The optimum, by trying every action after every history."""
+    steps, beliefs = dense_tables(model)
+
+    def values(beliefs, to_go):
+        worth = beliefs @ model.rewards
+        if to_go > 1:
+            following = np.einsum("bs,aost->baot", beliefs, steps)
+            later = values(following.reshape(-1, model.n_states), to_go - 1)
+            worth = worth + model.discount * later.reshape(following.shape[:3]).sum(axis=2)
+        return worth.max(axis=1)
+
+    return values(beliefs, horizon).sum()
+
+
+def earned_by_graph(model, graph):
+    """The value of a policy graph, by one linear solve over (node, state)."""
+    (steps, starts), count = dense_tables(model), model.n_states
+    chain = np.zeros((len(graph.actions), count, len(graph.actions), count))
+    for node, (action, edges) in enumerate(zip(graph.actions, graph.edges, strict=True)):
+        for observation, sequel in edges.items():
+            chain[node, :, sequel] += model.discount * steps[action, observation]
+    size = len(graph.actions) * count
+    rewards = model.rewards[:, graph.actions].T.ravel()
+    values = np.linalg.solve(np.eye(size) - chain.reshape(size, size), rewards).reshape(-1, count)
+    return sum(starts[seen % len(starts)] @ values[node] for seen, node in graph.first.items())
+
+
+def earned_by_policy(model, policy, horizon):
+    """The value of acting on the vectors, summed over every history."""
+    (steps, beliefs), total = dense_tables(model), 0.0
+    for step in range(horizon):
+        beliefs = beliefs[beliefs.sum(axis=1) > 0]
+        actions = policy.actions_for(beliefs / beliefs.sum(axis=1, keepdims=True), step)
+        total += model.discount**step * np.sum(beliefs * model.rewards[:, actions].T)
+        beliefs = np.einsum("bs,bost->bot", beliefs, steps[actions]).reshape(-1, model.n_states)
+    return total
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_with_a_horizon_the_bounds_hold_at_every_stop_and_meet(seed):
+    model, horizon = random_pomdp(seed, (1.0, 0.9)[seed % 4 // 2]), 1 + seed % 5
+    optimum = exhaustive(model, horizon)
+    solution = solve_pomdp(model, 1e-6, iterations=500, horizon=horizon)
+    assert solution.converged
+    for bounds in solution.history:
+        assert bounds.lower - ROUND_OFF <= optimum <= bounds.upper + ROUND_OFF
+    for stopped in (solution, solve_pomdp(model, iterations=1, horizon=horizon)):
+        assert earned_by_policy(model, stopped.policy, horizon) >= stopped.lower - ROUND_OFF
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_without_a_horizon_the_bounds_hold_at_every_stop(seed):
+    model, depth = random_pomdp(100 + seed, 0.3), 6
+    later = 0.3**depth / 0.7
+    searched = exhaustive(model, depth)
+    least = searched + later * min(model.rewards.min(), 0)
+    most = searched + later * max(model.rewards.max(), 0)
+    solution = solve_pomdp(model, 1e-6, iterations=200)
+    assert solution.converged
+    assert all(bounds.lower <= most and bounds.upper >= least for bounds in solution.history)
+    lower, upper = solution.over(3)
+    assert lower - ROUND_OFF <= exhaustive(model, 3) <= upper + ROUND_OFF
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_graph_earns_the_lower_bound_and_no_upper_bound_is_below_it(seed):
+    model = random_pomdp(200 + seed, 0.95)
+    solutions = [solve_pomdp(model, 1e-7, iterations=budget) for budget in BUDGETS]
+    earned = [earned_by_graph(model, solution.graph) for solution in solutions]
+    for solution, value in zip(solutions, earned, strict=True):
+        assert solution.lower - ROUND_OFF <= value
+        assert max(earned) <= solution.upper + ROUND_OFF
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_simplex_method_finds_the_cheapest_mixture(seed):
+    # Called from Python, these kernels run uncompiled.
+    rng = np.random.default_rng(seed)
+    belief, *points = rng.dirichlet(np.ones(6), 41)
+    penalties, costs = rng.uniform(1, 2, 6), np.square(points).sum(axis=1) + rng.uniform(0, 0.2, 40)
+    shelves, tableau = Shelves.empty(np.array([6]), 10_000), Tableau.empty(6)
+    for number, point in enumerate(points):
+        shelve(shelves, 0, point, number)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mix(tableau, shelves, 0, belief, costs, penalties, 0, 1e-12)
+    weights, used = np.zeros(40), tableau.rows[tableau.rows["variable"] >= 0]
+    weights[used["variable"]] = used["level"]
+    found = costs @ weights + penalties @ np.maximum(belief - weights @ points, 0)
+    best = linprog([*costs, *penalties], -np.vstack([points, np.eye(6)]).T, -belief)
+    assert found == pytest.approx(best.fun)
+
+
+@pytest.mark.parametrize(
+    ("name", "lower", "upper"),
+    [
+        ("tiger.95", 19.3711, 19.3721),
+        ("tiger-reset", 19.3711, 19.3721),
+        ("1d", 1.26034, 1.26133),
+        ("4x3.95", 1.88988, 1.89085),
+        ("4x4.95", 3.73227, 3.73314),
+        ("parr95.95", 7.20012, 7.20104),
+        ("loadunload", 4.56267, 4.56331),
+        ("heavenhell_1", 13.8586, 13.8595),
+        ("network", 293.185, 294.792),
+    ],
+)
+def test_public_files_converge_within_sarsops_brackets(public_data, name, lower, upper):
+    solution = solve_pomdp(POMDP.read(public_data / "pomdp" / f"{name}.pomdp"), iterations=1000)
+    assert solution.gap <= 1e-3
+    assert max(solution.lower, lower) <= min(solution.upper, upper) + 5e-6
+
+
+@pytest.mark.parametrize(
+    ("name", "lower", "upper", "gap"),
+    [
+        ("Tiger", 19.3711, 19.3721, 1e-3),
+        ("NoisyRobot", 19.64915, 19.64925, 1e-3),
+        ("NoisyRobotCenter", -20.817, -19.855, 0.05),
+        ("SlipperyGridFog", 0.680, 0.742, 0.04),
+        ("TemperatureTracker", 18.085, 18.095, 0.24),
+    ],
+)
+def test_the_worlds_overlap_their_known_brackets(name, lower, upper, gap):
+    solution = solve_pomdp(world(name), iterations=300)
+    assert solution.gap <= gap
+    assert max(solution.lower, lower) <= min(solution.upper, upper)
+
+
+@pytest.mark.parametrize("name", ["SlipperyGridFog", "TemperatureTracker"])
+def test_the_simulated_return_agrees_with_the_lower_bound(name):
+    solution, env = solve_pomdp(world(name), iterations=100), make_env(name, max_episode_steps=250)
+    agent = beliefgym.make_agent("point-based", env, policy=solution.policy)
+    returns = beliefgym.evaluate(agent, env, episodes=2000, seed=0).discounted_returns
+    error = 4 * returns.std() / np.sqrt(len(returns))
+    assert solution.lower - error <= returns.mean() <= solution.lower + error + 0.02
+
+
+def test_what_is_known_for_sure_is_left_out_of_the_vectors():
+    model = RockSample(4, 4)
+    solution = solve_pomdp(model, 1e-2, iterations=1000)
+    assert solution.converged
+    assert np.diff(solution.policy.gains.indptr).max() <= 2**4
+    assert earned_by_graph(model.tabulate(), solution.graph) == pytest.approx(
+        solution.lower, abs=1e-2
+    )
+
+
+def test_an_observation_that_shows_part_of_the_state_splits_it():
+    rng, rooms = np.random.default_rng(0), 4
+    sensor = np.kron(np.eye(rooms), [[0.7, 0.3], [0.4, 0.6], [0.1, 0.9]])
+    moves = rng.dirichlet(np.ones(3 * rooms), (2, 3 * rooms))
+    model = POMDP(moves, sensor, rng.normal(size=(3 * rooms, 2)), 0.9)
+    solution = solve_pomdp(model, 1e-6, iterations=500, horizon=4)
+    assert solution.lower == pytest.approx(exhaustive(model, 4), abs=1e-6)
+    assert np.diff(solution.policy.gains.indptr)[solution.policy.steps > 0].max() <= 3
+
+
+def test_costs_are_minimised(tmp_path):
+    (tmp_path / "costs.pomdp").write_text(
+        "discount: 0.5\nvalues: cost\nstates: 1\nactions: dear cheap\nobservations: 1\n"
+        "T: * identity\nO: * uniform\nR: dear : * : * : * 3\nR: cheap : * : * : * 1\n"
+    )
+    solution = solve_pomdp(POMDP.read(tmp_path / "costs.pomdp"))
+    assert (solution.lower, solution.upper) == pytest.approx((-2, -2), abs=1e-6)
+    assert solution.policy.actions_for([1.0]) == 1
+
+
+def test_discount_1_gives_a_policy_that_does_not_circle_among_ties():
+    env = gym.make("FrozenLake-v1", max_episode_steps=5000)
+    solution = solve_pomdp(MDP.from_env(env, discount=1.0), iterations=500)
+    assert solution.converged
+    assert solution.lower <= 0.8235295 <= solution.upper + 1e-7
+    states = solution.policy.actions_for(np.eye(16))
+    assert evaluate_policy(MDP.from_env(env, 1.0), states)[0] == pytest.approx(0.823529, abs=1e-3)
+
+
+def one_shot_tiger(terminal):
+    moves = np.zeros((3, 3, 3))
+    moves[0], moves[1:, :, 2] = np.eye(3), 1
+    rewards = [[-1, -100, 10], [-1, 10, -100], [0, 0, 0]]
+    sensor = [[0.85, 0.15], [0.15, 0.85], [0.5, 0.5]]
+    return POMDP(moves, sensor, rewards, 1.0, [0.5, 0.5, 0], terminal=terminal)
+
+
+@pytest.mark.parametrize("terminal", [[2], []])
+def test_discount_1_is_solved_if_episodes_end(terminal):
+    # Listen until one side leads by k: a gambler's ruin.
+    leads = np.arange(1, 10)
+    wrong = 1 / (1 + (0.85 / 0.15) ** leads)
+    optimum = np.max(10 - 110 * wrong - leads * (1 - 2 * wrong) / 0.7)
+    solution = solve_pomdp(one_shot_tiger(terminal), iterations=500)
+    assert solution.converged
+    assert all(
+        each.lower - ROUND_OFF <= optimum <= each.upper + ROUND_OFF for each in solution.history
+    )
+
+
+def test_discount_1_is_refused_with_the_reason_if_they_do_not():
+    with pytest.raises(ValueError, match=r"no ending can be reached from state .* or a horizon"):
+        solve_pomdp(world("Tiger"), discount=1)
+
+
+def test_an_mdp_gets_its_own_value():
+    model = world("SlipperyGrid")
+    solution = solve_pomdp(model, 1e-6)
+    assert solution.lower == pytest.approx(model.start @ solve_mdp(model).values, abs=1e-5)
+
+
+def test_a_model_with_nothing_to_win_and_discount_0_are_solved():
+    idle = solve_pomdp(POMDP([np.eye(2)] * 2, np.eye(2), np.zeros((2, 2))))
+    assert (idle.lower, idle.upper) == pytest.approx((0, 0), abs=1e-9)
+    assert idle.policy.actions_for([0.5, 0.5]) == 0
+    assert solve_pomdp(world("Tiger"), discount=0).lower == pytest.approx(-1)
+
+
+def test_tigers_graph_listens_until_one_side_leads_by_two():
+    graph = solve_pomdp(world("Tiger")).graph
+    assert sorted(graph.actions) == [0, 0, 0, 1, 2]
+    (start,) = graph.first.values()
+    assert graph.edges[graph.edges[start][0]][1] == start
+    assert graph.actions[graph.edges[graph.edges[start][0]][0]] == 2
+
+
+def test_a_budget_in_iterations_repeats_exactly():
+    first, second = (solve_pomdp(world("SlipperyGridFog"), iterations=20) for _ in range(2))
+    assert (first.lower, first.upper, first.stopped_by) == (
+        second.lower,
+        second.upper,
+        "iterations",
+    )
+
+
+def test_ctrl_c_and_the_time_limit_return_what_there_is():
+    def press(bounds):
+        if bounds.iterations >= 5:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        pressed = solve_pomdp(world("SlipperyGridFog"), progress=press)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    timed = solve_pomdp(world("SlipperyGridFog"), time_limit=0.01)
+    assert (pressed.stopped_by, timed.stopped_by) == ("Ctrl-C", "time limit")
+    assert all(each.lower <= 0.69 and each.upper >= 0.68 for each in (pressed, timed))
+    with pytest.raises(KeyboardInterrupt):
+        pressed.uninterrupted()
+
+
+def test_the_search_goes_on_within_its_memory():
+    solution = solve_pomdp(world("TemperatureTracker"), iterations=600, megabytes=1)
+    assert 18 < solution.lower <= 18.095
+    assert solution.upper >= 18.085
+
+
+def test_the_policy_survives_saving_and_is_written_as_alpha_vectors(tmp_path):
+    solution = solve_pomdp(world("Tiger"))
+    solution.policy.save(tmp_path / "policy.npz")
+    POMDPPolicy.load(tmp_path / "policy.npz").write_alpha(tmp_path / "policy.alpha")
+    entries = [part.split() for part in (tmp_path / "policy.alpha").read_text().split("\n\n")[:-1]]
+    vectors, actions = solution.policy.vectors()
+    np.testing.assert_array_equal(np.array(entries, float), np.column_stack([actions, vectors]))
+    assert vectors.mean(axis=1).max() == pytest.approx(solution.lower, abs=1e-3)
+
+
+def test_a_saved_agent_acts_alike_without_solving_again(tmp_path, monkeypatch):
+    env = make_env("SlipperyGridFog")
+    agent = beliefgym.make_agent("point-based", env, iterations=30, particles=50)
+    agent.save(tmp_path / "agent.npz")
+    monkeypatch.setattr("beliefgym.agents.planners.point_based._solved", None)
+    loaded = beliefgym.load_agent(tmp_path / "agent.npz")
+    returns = [beliefgym.evaluate(each, env, episodes=50).returns for each in (agent, loaded)]
+    np.testing.assert_array_equal(*returns)
+
+
+def test_the_agent_plans_for_the_time_limit_where_there_is_no_discount():
+    env = make_env("Tiger", max_episode_steps=3)
+    agent = beliefgym.make_agent("point-based", env, discount=1.0)
+    model = world("Tiger").replace(discount=1.0)
+    assert earned_by_policy(model, agent.planner.policy, 3) == pytest.approx(exhaustive(model, 3))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"precision": -1}, "precision"),
+        ({"precision": float("nan")}, "precision"),
+        ({"time_limit": "soon"}, "time limit"),
+        ({"iterations": 1.5}, "iterations"),
+        ({"horizon": 0}, "horizon"),
+        ({"horizon": 10**9}, "over the limit"),
+        ({"discount": 2}, "discount"),
+        ({"policy_share": 1}, "policy_share"),
+        ({"megabytes": 0}, "megabytes"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        solve_pomdp(world("Tiger"), **options)
+
+
+def test_a_policy_for_another_model_is_refused():
+    policy = solve_pomdp(world("Tiger")).policy
+    with pytest.raises(ValueError, match="was not made for"):
+        beliefgym.make_agent("point-based", "NoisyRobot", policy=policy)
+    with pytest.raises(ValueError, match="2 entries"):
+        policy.actions_for([1, 0, 0])
