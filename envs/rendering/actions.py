@@ -1,5 +1,6 @@
 """Beside a picture: what the agent makes of each action, and which one it takes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -48,12 +49,13 @@ def draw_actions(canvas: Canvas, box: Box, names: Sequence[str], scene: Scene) -
 def _draw_names(canvas: Canvas, row: Box, names: list[str], chosen: list[bool]) -> Box:
     """Write them along the bottom, on two lines if need be, and return what is left."""
     room = row.width / len(names) - 2
-    lines = [_halves(name) if canvas.measure(name, SMALL) > room else [name] for name in names]
+    size = SMALL if room > 40 else SMALL - 1.5
+    lines = [_halves(name) if canvas.measure(name, size) > room else [name] for name in names]
     row, strip = row.cut_bottom(_LINE * max(map(len, lines)) + 2, gap=3)
     for index, words in enumerate(lines):
         x, colour = strip.cell(index, 0, len(names), 1).centre[0], INK if chosen[index] else QUIET
         for line, word in enumerate(words):
-            canvas.text(word, x, strip.y + 7 + _LINE * line, SMALL, colour, align=0.5, room=room)
+            canvas.text(word, x, strip.y + 7 + _LINE * line, size, colour, align=0.5, room=room)
     return row
 
 
@@ -78,25 +80,31 @@ def _draw_bars(
     canvas: Canvas, cells: list[Box], values: Floats, chosen: list[bool], are_chances: bool
 ) -> None:
     """Values have no natural zero, so their bars run from the worst action to the best."""
-    finite = values[np.isfinite(values)]
-    low, high = (0.0, 1.0) if are_chances or not len(finite) else (finite.min(), finite.max())
-    for cell, value, taken in zip(cells, values.tolist(), chosen, strict=True):
-        if not np.isfinite(value):
+    finite = values[np.isfinite(values)].tolist()
+    low, high = 0 if are_chances else min(finite, default=0), max(finite, default=0)
+    labels = map(percent, values) if are_chances else _labels(canvas, values, cells[0].width - 5)
+    for cell, value, label, taken in zip(cells, values.tolist(), labels, chosen, strict=True):
+        if not math.isfinite(value):
             continue
         share = (value - low) / (high - low) if high > low else 0.5
         width, height = min(0.7 * cell.width, 52), 2 + (cell.height - 16) * share
         bar = Box(cell.centre[0] - width / 2, cell.bottom - height, width, height)
         canvas.fill(bar, CHOICE if taken else MUTED)
-        label = percent(value) if are_chances else _fitted(canvas, value, cell.width - 8)
         colour = INK if taken else QUIET
         canvas.text(label, cell.centre[0], bar.y - 8, SMALL - 1, colour, align=0.5, room=cell.width)
 
 
-def _fitted(canvas: Canvas, value: float, room: float) -> str:
-    """The value with as many digits as the column holds."""
-    most = 4 if abs(value) >= 1 else 3
-    labels = [number(value, digits) for digits in range(most, 0, -1)]
-    return next((text for text in labels if canvas.measure(text, SMALL - 1) <= room), labels[-1])
+def _labels(canvas: Canvas, values: Floats, room: float) -> list[str]:
+    """All to the same decimal place, and with as many digits as the columns hold."""
+    best = float(max(values[np.isfinite(values)], default=0))
+    if not 0.01 <= (size := abs(best) or 1) < 1e5:
+        return [number(value, 2) for value in values]
+    for places in range(min(max(3 - math.floor(math.log10(size)), 0), 3), -1, -1):
+        if canvas.measure(f"{best:.{places}f}", SMALL - 1) <= room:
+            break
+    # A value far below the best has no room for so many decimals.
+    labels = (f"{v:z.{places}f}" if abs(v) < 3 * size + 1 else number(v) for v in values.tolist())
+    return [label.replace("-", "\N{MINUS SIGN}") for label in labels]
 
 
 def _draw_learned_belief(canvas: Canvas, box: Box, belief: Floats) -> None:

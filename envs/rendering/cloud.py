@@ -18,7 +18,7 @@ _MOST_COORDINATES = 4
 def _coordinates(states: Array) -> Floats:
     """(N, at most 4), finite."""
     flat = np.reshape(states, (len(states), -1))[:, :_MOST_COORDINATES]
-    return np.nan_to_num(flat.astype(float), posinf=0, neginf=0)
+    return np.asarray(np.nan_to_num(flat.astype(float), posinf=0, neginf=0))
 
 
 class Cloud(WorldPicture):

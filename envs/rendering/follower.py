@@ -34,6 +34,7 @@ class Follower:
         )
         self._model = world.model
         self._first: Moment | None = None
+        self._shows_actions = False
 
     def scene(self, history: Sequence[Moment], insight: Insight | None) -> Scene:
         """The scene at the end of `history`. Steps may be skipped, or asked for again."""
@@ -53,6 +54,9 @@ class Follower:
         if not history[-1].terminated:
             self._borrowed = borrowed
         self._trail[step:] = [self._summary(insight)]
+        values = insight.action_values if insight.probabilities is None else insight.probabilities
+        # Once an agent has been heard from, its strip stays, or the layout would jump about.
+        self._shows_actions |= values is not None
         return Scene(
             history,
             sum(moment.reward for moment in history),
@@ -60,7 +64,8 @@ class Follower:
             self._trail,
             self._borrowed,
             over=history[-1].terminated,
-            shows_actions=insight.action_values is not None or insight.probabilities is not None,
+            action=None if values is None else int(values.argmax()),
+            shows_actions=self._shows_actions,
         )
 
     def _summary(self, insight: Insight) -> Any:

@@ -132,6 +132,7 @@ class Grid(WorldPicture):
             for column in columns:
                 cell = place(row, column).shrunk(min(0.03 * side, 2))
                 state, kind = self._states[row, column], self._cells[row, column]
+                taken = scene.reveal and state == scene.now.state
                 if kind == "#":
                     canvas.fill(cell, WALL, _rounding(side))
                 elif kind in _EXITS:
@@ -140,10 +141,10 @@ class Grid(WorldPicture):
                         cell,
                         kind,
                         float(belief[state]),
-                        scene.reveal and state == scene.now.state,
+                        taken,
                     )
                 else:
-                    arrow = None if policy is None else self.action_names[policy[state]]
+                    arrow = None if policy is None or taken else self.action_names[policy[state]]
                     share = float(belief[state])
                     _draw_floor(canvas, cell, share / top, share * self._foggy, arrow)
         for state, across, down in zip(*some_particles(scene), strict=True):

@@ -16,7 +16,9 @@ from ...models.arrays import Array
 from ...models.errors import needs_extra, require_choice
 from ...models.files import PathLike, atomic_path
 
-_PALETTE_FRAMES, _EXACT_COLOURS, _LAST_FRAME_SECONDS = 6, 96, 1.5
+# Pillow holds all of a GIF's frames in memory, at a byte a pixel.
+MAX_GIF_PIXELS = 2_000_000_000
+_PALETTE_FRAMES, _EXACT_COLOURS, _LAST_FRAME_SECONDS = 16, 128, 1.5
 # Browsers slow a GIF down if its frames last under 20 ms.
 _FRAME_RATES = (0.1, 50)
 
@@ -34,7 +36,7 @@ def checked_format(path: PathLike) -> str:
     require_choice("recording format", suffix, (".gif", ".mp4", ".png"))
     if suffix == ".mp4":
         with needs_extra("video", "An MP4"):
-            import imageio_ffmpeg  # noqa: F401
+            import imageio_ffmpeg  # type: ignore[import-untyped]  # noqa: F401
     return suffix
 
 
@@ -64,17 +66,23 @@ class Recording:
 
     def gif(self) -> bytes:
         """A looping GIF that lingers on its last frame."""
+        height, width, _ = self._frames[0][0]
+        if len(self) * height * width > MAX_GIF_PIXELS:
+            raise ValueError(
+                f"{len(self):,} frames of {width} x {height} are over a GIF's limit of "
+                f"{MAX_GIF_PIXELS:,} pixels. Record fewer steps, a smaller size, or an .mp4."
+            )
         chosen = np.unique(np.linspace(0, len(self) - 1, _PALETTE_FRAMES).astype(int))
-        palette = _Palette(np.concatenate([self[index][::2, ::2] for index in chosen]))
-        first, *rest = map(palette.applied_to, self)
-        seconds = [1 / self.fps] * len(rest) + [max(1 / self.fps, _LAST_FRAME_SECONDS)]
+        palette = _Palette(np.concatenate([self[index][::3, ::3] for index in chosen]))
+        images = map(palette.applied_to, self)
+        seconds = [1 / self.fps] * (len(self) - 1) + [max(1 / self.fps, _LAST_FRAME_SECONDS)]
         durations = [round(100 * each) * 10 for each in seconds]
         file = io.BytesIO()
-        first.save(
+        next(images).save(
             file,
             "GIF",
             save_all=True,
-            append_images=rest,
+            append_images=images,
             duration=durations,
             loop=0,
             optimize=False,
@@ -135,8 +143,8 @@ class _Palette:
 def _codes(frame: Array) -> Array:
     """Each pixel's colour as one number."""
     padded = Image.fromarray(frame).tobytes("raw", "RGBX")
-    return np.frombuffer(padded, "<u4").reshape(frame.shape[:2]) & 0xFFFFFF
+    return np.asarray(np.frombuffer(padded, "<u4").reshape(frame.shape[:2]) & 0xFFFFFF)
 
 
 def _colours(codes: Array) -> Array:
-    return (codes[:, None] >> np.array([0, 8, 16]) & 255).astype(np.uint8)
+    return np.asarray(codes[:, None] >> np.array([0, 8, 16]) & 255, np.uint8)

@@ -42,7 +42,7 @@ _RAMP = np.column_stack(
 
 def shades(shares: ArrayLike) -> Array:
     """(..., 3) colours for shares from 0 to 1. The ramp is steep near 0, so small ones show."""
-    return _RAMP[np.rint(np.clip(shares, 0, 1) * 255).astype(np.intp)]
+    return np.asarray(_RAMP[np.rint(np.clip(shares, 0, 1) * 255).astype(np.intp)])
 
 
 def shade(share: float) -> Colour:

@@ -42,7 +42,7 @@ class Controls:
                 f"The keyboard needs Discrete actions, not {plays[0].env.action_space}."
             )
         self._moves, self._key_names = _bind(names)
-        self._selected, self._episodes_left = 0, episodes
+        self._selected, self._episodes_left, self._waited = 0, episodes, 0.0
         self._restart()
 
     @property
