@@ -56,7 +56,7 @@ def learn_log(
 
 
 def _report(fit: "LogFit") -> None:
-    agent, learned = fit.agent, fit.agent.learned
+    agent, learned = fit.agent, fit.agent.policy.learned
     assert agent.episodes is not None
     typer.echo(f"Read {agent.steps:,} steps in {len(agent.episodes.firsts):,} episodes.")
     used = [sensor.name for sensor in learned.sensors]

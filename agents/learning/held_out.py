@@ -10,9 +10,8 @@ from ...models.filters.exact import ExactFilter
 from ...models.sequences.columns import codes_of
 from ...models.sequences.episodes import MISSING, Episodes
 from ...models.sequences.flat import complete_steps
-from ...models.sequences.learn import Learned
 from ...models.simulator import SKIPPED
-from .policy import Symbols, has_tables
+from .policy import Policy, has_tables
 
 _BATCH_NUMBERS = 2**22
 _MOST_FILTERED_STATES = 10_000
@@ -32,11 +31,11 @@ class HeldOut(NamedTuple):
     surprises: int
 
 
-def held_out(learned: Learned, episodes: Episodes, split: int) -> HeldOut | None:
+def held_out(policy: Policy, episodes: Episodes, split: int) -> HeldOut | None:
     """Score the rows from `split` on. None if there is no step that can be scored exactly."""
-    coded = episodes._replace(readings=codes_of(learned.sensors, episodes.readings))
-    symbols = np.where(coded.ended, SKIPPED, Symbols(learned).of_codes(coded.readings))
-    model, firsts = learned.model, coded.firsts
+    coded = episodes._replace(readings=codes_of(policy.learned.sensors, episodes.readings))
+    symbols = np.where(coded.ended, SKIPPED, policy.symbols(coded.readings))
+    model, firsts = policy.learned.model, coded.firsts
     large = model.n_states > _MOST_FILTERED_STATES or not has_tables(model)
     if large and isinstance(model, DecisionNetwork):
         if model.sensors:

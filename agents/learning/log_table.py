@@ -6,6 +6,7 @@ Only `episode`, `action`, `reward` and one observation column are needed. An epi
 observation may follow in a row with no action, or stand in columns named `next_<column>`.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -19,6 +20,7 @@ from ...models.files import PathLike
 from ...models.sequences.columns import Column
 from ...models.sequences.episodes import MISSING, Episodes
 from ...models.simulator import START
+from ...models.table_layout import is_number
 from ...models.tables import natural_order, read_cells
 from .observations import LOG_COLUMNS, MOST_VALUES, STEP_SYNONYMS, Ranges
 
@@ -158,7 +160,7 @@ class _Table:
         if pd.api.types.is_numeric_dtype(column):
             return column.to_numpy(np.float64, na_value=np.nan), np.empty(0, int), []
         try:
-            codes, distinct = pd.factorize(column)
+            codes, distinct = pd.factorize(column.mask(column == ""))
         except TypeError:
             raise ValueError(f"{self.title}: column {name!r} must hold one value a cell.") from None
         words = [str(word).strip() for word in distinct]
@@ -191,21 +193,34 @@ class _Table:
             return np.full(len(self._labels), np.nan)
         if like.labels is None:
             return self.numbers(name)
+        codes, distinct = pd.factorize(self._columns[name])
         places = {label: place for place, label in enumerate(like.labels)}
-        return np.array([places.get(str(word).strip(), np.nan) for word in self._columns[name]])
+        return np.array([*(places.get(str(word).strip(), np.nan) for word in distinct), np.nan])[
+            codes
+        ]
+
+    def _labelled(self, name: str, words: list[str]) -> Column:
+        labels, spellings = sorted(set(words), key=natural_order), dict[str, str]()
+        if len(labels) > min(_MOST_LABELS, max(len(self._labels) // 2, 20)):
+            raise ValueError(
+                f"{self.title}: column {name!r} has {len(labels):,} different words, too many to "
+                "learn from. Drop it, or save its numbers plainly."
+            )
+        for label in labels:
+            other = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+            if other != label:
+                raise ValueError(
+                    f"{self.title}: column {name!r} has both {other!r} and {label!r}. Spell them "
+                    "alike, or more differently."
+                )
+        return Column(name, len(labels), 0, labels)
 
     def inferred(self, name: str, alone: bool) -> tuple[Floats, Column]:
         """Words are labels, whole numbers of a modest range discrete, and the rest continuous."""
-        values, codes, words = self._parsed(name)
-        if words and np.isfinite(values).sum() < 0.9 * len(values):
-            labels = sorted(set(words), key=natural_order)
-            if len(labels) > min(_MOST_LABELS, max(len(values) // 2, 20)):
-                raise ValueError(
-                    f"{self.title}: column {name!r} has {len(labels):,} different words, too many "
-                    "to learn from. Drop it, or save its numbers plainly."
-                )
-            places = np.append(pd.Index(labels).get_indexer(pd.Index(words)), np.nan)
-            return places[codes], Column(name, len(labels), 0, labels)
+        _, codes, words = self._parsed(name)
+        if words and np.array([*map(is_number, words)])[codes[codes >= 0]].mean() <= 0.5:
+            column = self._labelled(name, words)
+            return self.coded(name, column), column
         values = self.numbers(name)
         if np.isinf(values).any():
             self.refuse(int(np.isinf(values).argmax()), f"{name} is infinite")

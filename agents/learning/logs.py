@@ -98,7 +98,7 @@ def learn_from_log(
     report = None
     agent.study(episodes.take(np.s_[:split]))
     if np.any(episodes.actions[split:] != START):
-        report = held_out(agent.learned, episodes, split)
+        report = held_out(agent.policy, episodes, split)
         agent.study(episodes.take(np.s_[split:]))
     counts = np.bincount(episodes.actions[episodes.steps], minlength=agent.model.n_actions)
     return LogFit(agent, report, dict(zip(agent.model.action_names, counts.tolist(), strict=True)))

@@ -2,52 +2,81 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from ...models.arrays import Floats, Ints
+from ...models.arrays import Array, Bools, Ints
 from ...models.discrete import DiscreteModel
 from ...models.errors import option_names, require_options
+from ...models.filters.beliefs import ObservedFilter
 from ...models.markov.pomdp import POMDP
-from ...models.sequences.columns import codes_of
+from ...models.sequences.columns import Sensor
 from ...models.sequences.episodes import MISSING
-from ...models.sequences.learn import Learned
+from ...models.sequences.learn import Learned, Trail
 from ...models.simulator import SKIPPED
-from ..base import Task
+from ..base import State, Task
 from ..belief_agent import FILTER_OPTIONS, BeliefAgent
 from ..evaluation import DEFAULT_HORIZON
 from ..planners.planner import Planner
 from ..registry import planner_class
 
-PRACTICE_ITERATIONS, FINAL_ITERATIONS = 100, 600
+PlannerChoice: TypeAlias = str | type[Planner] | None
+_PRACTICE_ITERATIONS, _FINAL_ITERATIONS = 100, 600
 
 
-class Symbols:
-    """Numbers rows of readings as a learned model numbers its observations."""
+class Policy:
+    """A belief agent for a learned model, which is shown the codes of that model's sensors."""
 
-    def __init__(self, learned: Learned) -> None:
-        self.sensors = learned.sensors
+    def __init__(self, learned: Learned, agent: BeliefAgent) -> None:
+        self.learned, self.agent = learned, agent
         sizes = np.array(learned.model.observation_sizes)
-        self._strides = (np.cumprod(sizes[::-1])[::-1] // sizes)[: len(self.sensors)]
-        own = np.array([len(sensor.labels) for sensor in self.sensors])
-        has_gap = (sizes[: len(own)] > own) & (not learned.observed)
-        self._gaps = np.where(has_gap, own, MISSING)
+        own = np.array([len(sensor.labels) for sensor in learned.sensors])
+        self._strides = (np.cumprod(sizes[::-1])[::-1] // sizes)[: len(own)]
+        self._gaps = np.where((sizes[: len(own)] > own) & (not learned.observed), own, MISSING)
 
-    def of_codes(self, codes: Ints) -> Ints:
-        """An observation with a gap that the model has no value for is skipped altogether."""
-        if codes.min() != MISSING:
+    @classmethod
+    def planned(
+        cls, task: Task, learned: Learned, planner: PlannerChoice, options: Mapping[str, Any]
+    ) -> Self:
+        model, tabular = learned.model, has_tables(learned.model)
+        natural = "qmdp" if learned.observed else "point-based"
+        planner = planner or (natural if tabular else "pomcp")
+        if planner == "point-based" and "seconds" not in options:
+            options = {"iterations": _FINAL_ITERATIONS, **options}
+        # Where readings go missing, even a state that is observed needs a filter.
+        if learned.observed and learned.has_gaps and options.keys().isdisjoint(FILTER_OPTIONS):
+            options = {"filter": "exact" if tabular else "particle", **options}
+        return cls(learned, BeliefAgent(_planning_task(task), planner, model=model, **options))
+
+    @classmethod
+    def for_practice(cls, task: Task, learned: Learned) -> Self | None:
+        """A quick plan, whichever planner the user chose. A model with no tables gets none."""
+        options = {} if learned.observed else {"iterations": _PRACTICE_ITERATIONS}
+        return cls.planned(task, learned, None, options) if has_tables(learned.model) else None
+
+    def symbols(self, codes: Ints) -> Ints:
+        """The model's observation for each row. One with a gap that it cannot name is skipped."""
+        if MISSING not in codes:
             return codes @ self._strides
         codes = np.where(codes == MISSING, self._gaps, codes)
         return np.where((codes == MISSING).any(axis=1), SKIPPED, codes @ self._strides)
 
-    def of(self, rows: Floats) -> Ints:
-        return self.of_codes(codes_of(self.sensors, rows))
+    def act(self, codes: Ints, state: State, starts: Bools) -> tuple[Array, State]:
+        if isinstance(self.agent.filter, ObservedFilter) and MISSING in codes:
+            raise ValueError("A reading is missing, and none ever was while this agent learned.")
+        return self.agent.act_on_codes(self.symbols(codes), state, starts)
 
+    def to_content(self) -> dict[str, Any]:
+        return {"agent": self.agent.to_content(), "learned": self.learned[1:]}
 
-def planning_task(task: Task) -> Task:
-    """The task of the belief agent, which sees codes and no env, and always has a last step."""
-    return replace(task, env=None, horizon=task.horizon or DEFAULT_HORIZON)
+    @classmethod
+    def from_content(cls, task: Task, content: Mapping[str, Any]) -> Self:
+        agent = BeliefAgent.from_content(_planning_task(task), content["agent"])
+        assert isinstance(agent.model, DiscreteModel)
+        sensors, observed, has_gaps, trail = content["learned"]
+        sensors, trail = [Sensor(*each) for each in sensors], trail and Trail(*trail)
+        return cls(Learned(agent.model, sensors, observed, has_gaps, trail), agent)
 
 
 def has_tables(model: DiscreteModel) -> bool:
@@ -58,43 +87,17 @@ def has_tables(model: DiscreteModel) -> bool:
     return True
 
 
-def natural_planner(learned: Learned) -> str:
-    if not has_tables(learned.model):
-        return "pomcp"
-    return "qmdp" if learned.observed else "point-based"
-
-
-def check_options(
-    task: Task, planner: str | type[Planner] | None, options: Mapping[str, Any]
-) -> None:
+def check_options(task: Task, planner: PlannerChoice, options: Mapping[str, Any]) -> None:
     """Try the options on a toy, so that a bad one is refused before any step is spent."""
     kind = planner if planner is None or isinstance(planner, type) else planner_class(planner)
     user = f"bayes-net with {f'planner={planner}' if planner else 'no planner named'}"
-    require_options(
-        user, options, [*FILTER_OPTIONS, *(option_names(kind.__init__) if kind else ())]
-    )
+    own = option_names(kind.__init__) if kind else []
+    require_options(user, options, [*FILTER_OPTIONS, *own])
     if options:
         toy = POMDP([[[1.0]]], [[1.0]], [[0.0]])
-        BeliefAgent(planning_task(task), kind or "qmdp", model=toy, **options)
+        BeliefAgent(_planning_task(task), kind or "qmdp", model=toy, **options)
 
 
-def make_policy(
-    task: Task,
-    learned: Learned,
-    planner: str | type[Planner] | None,
-    options: Mapping[str, Any],
-) -> BeliefAgent:
-    """Where readings go missing, even a state that is observed needs a filter."""
-    planner, model = planner or natural_planner(learned), learned.model
-    if planner == "point-based" and "seconds" not in options:
-        options = {"iterations": FINAL_ITERATIONS, **options}
-    if learned.observed and learned.has_gaps and not options.keys() & {*FILTER_OPTIONS}:
-        options = {"filter": "exact" if has_tables(model) else "particle", **options}
-    return BeliefAgent(planning_task(task), planner, model=model, **options)
-
-
-def practice_policy(task: Task, learned: Learned) -> BeliefAgent | None:
-    """A quick plan, whichever planner the user chose. A model too large for tables gets none."""
-    planner = natural_planner(learned)
-    options = {} if learned.observed else {"iterations": PRACTICE_ITERATIONS}
-    return None if planner == "pomcp" else make_policy(task, learned, planner, options)
+def _planning_task(task: Task) -> Task:
+    """The belief agent has no env to compare its model with, and always has a last step."""
+    return replace(task, env=None, horizon=task.horizon or DEFAULT_HORIZON)

@@ -16,7 +16,7 @@ from ..base import Task
 from ..evaluation import DEFAULT_HORIZON
 from .exploration import Explorer, Situation
 from .observations import rows_of
-from .policy import Symbols, practice_policy
+from .policy import Policy
 
 CURIOSITIES = (1.0, 0.1, 0.5, 0.25)
 """The share of exploring actions, which each episode takes from this list in turn."""
@@ -85,7 +85,7 @@ class Player:
         self._sensors = learned.sensors if learned else []
         self._policy, self._hidden = None, bool(learned and not learned.observed)
         if learned and past:
-            self._policy, self._symbols = practice_policy(task, learned), Symbols(learned)
+            self._policy = Policy.for_practice(task, learned)
             situations = codes_of(learned.sensors, past.readings)
             if self._policy and self._hidden and learned.trail:
                 # Steps that were played and never fitted have no state yet.
@@ -94,7 +94,10 @@ class Player:
             past = past._replace(readings=situations)
         count, travels = int(task.discrete_actions().n), bool(learned and learned.observed)
         self._explorer = Explorer(past if learned else None, count, travels, Random(seed))
-        self._state = self._policy.initial_state(np.zeros(1, np.uint64)) if self._policy else ()
+        self._state = (
+            self._policy.agent.initial_state(np.zeros(1, np.uint64)) if self._policy else ()
+        )
+        self._best: Ints = np.zeros(1, np.int64)
         self._seen: Situation = ()
         self._ending: tuple[Situation, int] | None = None
 
@@ -110,12 +113,12 @@ class Player:
 
     def _situation(self, action: int, codes: Ints) -> Situation:
         policy, seen = self._policy, codes[0].tolist()
-        if policy:
-            state = policy.with_actions(self._state, np.array([action]))
-            symbols, starts = self._symbols.of_codes(codes), np.array([action == START])
-            self._best, self._state = policy.act_on_codes(symbols, state, starts)
+        # The first gap in an observed state leaves the plan as it was, until the next fit.
+        if policy and (self._hidden or policy.learned.has_gaps or MISSING not in seen):
+            state = policy.agent.with_actions(self._state, np.array([action]))
+            self._best, self._state = policy.act(codes, state, np.array([action == START]))
             if self._hidden:
-                seen.append(int(policy.beliefs(self._state)[0].argmax()))
+                seen.append(int(policy.agent.beliefs(self._state)[0].argmax()))
         return tuple(seen)
 
     def action(self, explores: bool) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,9 +30,6 @@ class Sensor(NamedTuple):
     column: int
     edges: Floats
     labels: Sequence[str]
-
-    def to_content(self) -> list[Any]:
-        return list(self)
 
 
 def choose_sensors(

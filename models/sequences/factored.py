@@ -18,7 +18,7 @@ from .columns import Sensor
 from .episodes import MISSING, number_rows
 from .evidence import Evidence
 from .families import observed_score
-from .flat import complete_steps, completion, unused_name, whole_starts
+from .flat import complete_steps, gap_score, unused_name, whole_starts
 from .knowledge import REWARD, Knowledge
 from .rewards import additive_rewards
 
@@ -112,7 +112,7 @@ class Factored:
         total += max(observed_score(2 * each + going, outcomes) for each in (predicted, *paid))
         firsts = evidence.readings[evidence.episodes.firsts] + 1
         starts = sum(observed_score(0 * column, column) for column in firsts.T)
-        return total * completion(evidence, self._rows) + starts
+        return total + starts + gap_score(evidence)
 
     def network(self, action_names: Sequence[str], discount: float) -> DecisionNetwork:
         """The tables are ratios of counts. In a case never seen, a variable keeps its value."""

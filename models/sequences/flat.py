@@ -48,14 +48,18 @@ def flat_score(evidence: Evidence) -> float:
         observed_score(each[going] + evidence.n_actions, evidence.outcomes[going])
         for each in parents
     )
-    return observed_score(0 * firsts, kinds[firsts] + 1) + steps * completion(evidence, rows)
+    return observed_score(0 * firsts, kinds[firsts] + 1) + steps + gap_score(evidence)
 
 
-def completion(evidence: Evidence, rows: Ints) -> float:
-    """The factor that scales a score on complete steps up to all the readings that there are."""
+def gap_score(evidence: Evidence) -> float:
+    """The score of the steps that are not complete, of which an observed state can say little."""
     episodes = evidence.episodes
-    shown = (episodes.readings != MISSING).mean(axis=1)
-    return float(np.maximum(shown, episodes.ended)[episodes.steps].sum() / len(rows))
+    rows = np.setdiff1d(episodes.steps, complete_steps(episodes))
+    total = observed_score(episodes.actions[rows], evidence.outcomes[rows])
+    for column in evidence.readings.T:
+        shown = rows[column[rows] != MISSING]
+        total += observed_score(episodes.actions[shown], column[shown])
+    return total
 
 
 def flat_model(

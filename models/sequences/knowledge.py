@@ -121,9 +121,6 @@ class Knowledge:
             )
         return table
 
-    def to_content(self) -> dict[str, Any]:
-        return dict(vars(self))
-
 
 class Factor(NamedTuple):
     """A small table, whose flat entry `cells[i]` is a factor of entry i of a large one.

@@ -171,7 +171,7 @@ def _restarted(
 
 def _shows_all(evidence: Evidence, path: Ints) -> bool:
     """Whether each observation belongs to one state, so that nothing is hidden after all."""
-    rows = np.flatnonzero(~evidence.episodes.ended)
+    rows = evidence.episodes.steps - 1
     kinds = number_rows(list(evidence.episodes.readings[rows].T))[1]
     cells, counts = np.unique(kinds * (path.max() + 1) + path[rows], return_counts=True)
     commonest = np.zeros(kinds.max() + 1)

@@ -91,7 +91,7 @@ def test_actions_with_one_effect_share_a_table():
 
 
 def ring_world(size, rows, rng, dropout=0.0):
-    """Action 1 usually turns a ring, and the sensor tells only odd from even, four times in five."""
+    """Action 1 usually turns a ring, and a noisy sensor tells only odd from even."""
     actions = rng.integers(2, size=rows)
     turns = actions * (rng.random(rows) < 0.95)
     actions[::50], turns[::50] = -1, 0

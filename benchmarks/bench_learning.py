@@ -1,0 +1,70 @@
+"""EM beside hmmlearn, and the learning agent through each of its interfaces."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from harness import Row, best_time, once
+
+from beliefgym import make_agent
+from beliefgym.agents import EpisodeRecorder, learn_from_log, record_log
+from beliefgym.agents.learning.log_table import read_log
+from beliefgym.envs import make_env
+from beliefgym.models.sequences.chain import Chain, Weights, expected_counts
+
+
+def expectation_step():
+    from hmmlearn.hmm import CategoricalHMM
+
+    rng = np.random.default_rng(0)
+    for states, rows in ((4, 10_000), (16, 30_000), (48, 300_000)):
+        start, moves = rng.dirichlet(np.ones(states)), rng.dirichlet(np.ones(states), states)
+        sensor, symbols = rng.dirichlet(np.ones(12), states), rng.integers(12, size=rows)
+        chain = Chain(
+            np.sign(np.arange(rows) % 100), symbols, np.append(range(0, rows, 4000), rows)
+        )
+        weights = Weights(np.array([np.tile(start, (states, 1)), moves]), sensor.T)
+        peer = CategoricalHMM(states, n_features=12, implementation="scaling")
+        peer.startprob_, peer.transmat_, peer.emissionprob_ = start, moves, sensor
+        ours = partial(expected_counts, chain, weights)
+        theirs = partial(peer._do_estep, symbols[:, None], [100] * (rows // 100))
+        seconds, (sums, log_likelihood) = once(theirs)
+        np.testing.assert_allclose(ours()[0].moves[1], sums["trans"], rtol=1e-3)
+        np.testing.assert_allclose(ours()[1], log_likelihood, rtol=1e-6)
+        job = f"EM's expected counts, {states} states, {rows:,} steps"
+        yield Row(job, best_time(ours), "iteration", "hmmlearn", seconds)
+
+
+def learning():
+    make_agent("bayes-net", "SlipperyGridFog", effort=0.1).learn(1500)
+    for world, steps in (
+        ("SlipperyGridFog", 10_000),
+        ("TemperatureTracker", 10_000),
+        ("Thermostat", 30_000),
+        ("Taxi-v4", 100_000),
+    ):
+        seconds, agent = once(partial(make_agent("bayes-net", world).learn, steps))
+        yield Row(f"bayes-net learns {world}, {steps:,} steps", seconds)
+        space = agent.task.observation_space
+        for count in (1, 2048) if world == "Thermostat" else ():
+            observations = np.array([space.sample() for _ in range(count)])
+            call = partial(agent.predict, observations, agent.predict(observations)[1])
+            yield Row(f"bayes-net predict, batch of {count:,}", best_time(call))
+
+
+def logs():
+    env = EpisodeRecorder(make_env("Tiger"))
+    env.reset(seed=0)
+    yield Row("EpisodeRecorder on Tiger", best_time(partial(env.step, 0)), "step")
+    with tempfile.TemporaryDirectory() as folder:
+        for steps in (10_000, 200_000):
+            path = Path(folder) / "log.csv"
+            record_log("Tiger", steps).to_csv(path, index=False)
+            yield Row(f"read a log of {steps:,} steps", best_time(partial(read_log, path, ())))
+            yield Row(
+                f"learn from a log of {steps:,} steps", once(partial(learn_from_log, path))[0]
+            )
+
+
+BENCHMARKS = [expectation_step, learning, logs]

@@ -1,0 +1,67 @@
+"""What `bayes-net` earns with its default options: the table of docs/learning.md.
+
+    python benchmarks/learning_scores.py [--seeds 5] [WORLD ...]
+
+Each seed's agent plays the same episodes as a planner that is given the true model. A score is the
+mean discounted return over 100 steps. The .pomdp files come from `harness.DATA`.
+"""
+
+import argparse
+import statistics
+import time
+
+from harness import DATA
+
+from beliefgym import evaluate, make_agent
+
+FILES = "tiger.95 4x3.95 4x4.95 loadunload 1d network parr95.95 heavenhell_1 three_state hallway"
+# The steps to learn from, the episodes to score on, and the planner that knows the model.
+WORLDS = {
+    "SlipperyGridFog": (10_000, 20_000, "point-based"),
+    "TemperatureTracker": (10_000, 5000, "point-based"),
+    "Thermostat": (30_000, 5000, "point-based"),
+    "TemperatureTrackerMixed": (20_000, 5000, "point-based"),
+    "FrozenLake-v1": (20_000, 3000, "qmdp"),
+    "Taxi-v4": (100_000, 1000, "qmdp"),
+    **dict.fromkeys(FILES.split(), (30_000, 3000, "point-based")),
+}
+
+
+def row(name, seeds):
+    steps, episodes, planner = WORLDS[name]
+    world = DATA / "pomdp" / f"{name}.pomdp" if name in FILES.split() else name
+    if world != name and not world.exists():
+        return f"| {name} | skipped: set BELIEFGYM_TEST_DATA to the folder of public files |"
+
+    def score(agent, env):
+        return evaluate(agent, env, episodes, seed=2024, horizon=100).discounted_returns.mean()
+
+    mixed = name.endswith("Mixed")
+    clean = name.removesuffix("Mixed") if mixed else world
+    given, scores, sizes, seconds = score(make_agent(planner, clean), clean), [], [], []
+    for seed in seeds:
+        started = time.process_time()
+        agent = make_agent("bayes-net", world, seed=seed, ica=mixed).learn(steps)
+        seconds.append(time.process_time() - started)
+        scores.append(score(agent, world))
+        sizes.append(agent.model.n_states)
+    median = statistics.median
+    return (
+        f"| {name} | {steps:,} | {median(scores):.4g} | {min(scores):.4g} to {max(scores):.4g} | "
+        f"{given:.4g} | {median(sizes):g} | {median(seconds):.0f} |"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("worlds", nargs="*", help=f"by default all of: {' '.join(WORLDS)}")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--first-seed", type=int, default=100)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.worlds) - set(WORLDS):
+        parser.error(f"unknown worlds: {', '.join(sorted(unknown))}")
+    print("| world | steps | median | range | given the model | states | CPU seconds |")
+    print("| --- " * 7 + "|")
+    for name in arguments.worlds or WORLDS:
+        first = arguments.first_seed
+        print(row(name, range(first, first + arguments.seeds)), flush=True)

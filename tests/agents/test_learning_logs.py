@@ -1,0 +1,225 @@
+import io
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+
+from beliefgym import evaluate, load_agent, make_agent
+from beliefgym.agents import EpisodeRecorder, learn_from_log, record_log
+from beliefgym.agents.learning.log_table import read_log
+from beliefgym.envs import make_env
+from beliefgym.models import ExactFilter
+
+CLEAN = """episode,light,action,reward,terminated,truncated
+a,red,wait,0,False,False
+a,green,go,1.5,True,False
+b,red,go,-1,False,False
+b,,wait,0,False,True
+"""
+
+
+def read(text, tmp_path, **options):
+    (tmp_path / "log.csv").write_bytes(text.encode())
+    return read_log(tmp_path / "log.csv", **{"drop": ()} | options)
+
+
+def assert_same(log, other):
+    for ours, theirs in zip(log.episodes, other.episodes, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    assert log[1:] == other[1:]
+
+
+@pytest.fixture(scope="module")
+def tiger_log():
+    return record_log("Tiger", 4000)
+
+
+def test_a_log_is_read_as_arrivals(tmp_path):
+    episodes, [light], actions = read(CLEAN, tmp_path)
+    assert (light.labels, actions.labels) == (["green", "red"], ["go", "wait"])
+    assert episodes.actions.tolist() == [-1, 1, 0, -1, 0, 1]
+    np.testing.assert_array_equal(episodes.readings[:, 0], [1, 0, np.nan, 1, np.nan, np.nan])
+    assert episodes.rewards.tolist() == [0, 0, 1.5, 0, -1, 0]
+    assert episodes.ended.tolist() == [False, False, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(",", ";").replace("1.5", "1,5"),
+        lambda text: text.replace(",", " , ").replace("\n", "\n\n"),
+        lambda text: "Crossing, second week\n" + text,
+        lambda text: text.replace("True", "1").replace("False", "0"),
+        lambda text: text.replace("True", "TRUE").replace("False", ""),
+        lambda text: text.replace("episode", "Episode").replace("reward", "REWARD"),
+        lambda text: "\n".join(text.splitlines()[i] for i in (0, 1, 3, 2, 4)),
+        lambda text: pd.read_csv(io.StringIO(text)).to_csv(),
+        lambda text: (
+            pd.read_csv(io.StringIO(text))
+            .assign(t=[0, 1, 0, 1])
+            .iloc[[1, 3, 0, 2]]
+            .to_csv(index=False)
+        ),
+    ],
+)
+def test_logs_as_people_save_them(change, tmp_path):
+    assert_same(read(change(CLEAN), tmp_path), read(CLEAN, tmp_path))
+
+
+def test_a_frame_reads_like_its_file(tmp_path):
+    assert_same(read_log(pd.read_csv(io.StringIO(CLEAN)), ()), read(CLEAN, tmp_path))
+
+
+def test_next_columns_give_the_last_observation_and_are_no_sensor(tmp_path):
+    log = read("episode,x,action,reward,next_x\n0,0,0,0,1\n0,1,0,1,2\n", tmp_path)
+    assert [column[:2] for column in log.columns] == [("x", 3)]
+    assert log.episodes.readings.ravel().tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("1.5", "lots", "line 3: 'lots' in column 'reward' is not a number"),
+        ("1.5", "", "line 3: the reward is missing"),
+        ("1.5", "inf", "line 3: the reward is missing or infinite"),
+        ("a,red,wait", "a,red,", "line 2: the action is missing"),
+        ("b,red", ",red", "line 4: the episode is missing"),
+        ("b,", "a,", "line 3: the episode ends here"),
+        ("1.5,True", "1.5,2", "line 3: terminated must be true or false"),
+        ("b,red", "b,Red", "has both 'Red' and 'red'"),
+        ("reward", "pay", "needs a column named 'reward'"),
+        ("terminated", "done", "rename 'done'"),
+        ("light", "step", "observation column"),
+        ("truncated", "Action", "two columns"),
+    ],
+)
+def test_a_damaged_log_names_the_cause(old, new, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read(CLEAN.replace(old, new), tmp_path)
+
+
+def test_faults_in_a_frame_name_the_row(tiger_log):
+    with pytest.raises(ValueError, match="row 8: a step of this episode is repeated or left out"):
+        learn_from_log(tiger_log.drop(7))
+    with pytest.raises(ValueError, match=r"row 0: observation is 7; it must be .* 0 to 2"):
+        learn_from_log(tiger_log.replace({"observation": {2: 7}}), "Tiger")
+    with pytest.raises(ValueError, match="row 0: '#REF!' in column 'observation' is not a number"):
+        learn_from_log(
+            tiger_log.astype({"observation": object}).replace({"observation": {2: "#REF!"}})
+        )
+    with pytest.raises(ValueError, match="different words"):
+        learn_from_log(tiger_log.assign(note=[f"at {row}" for row in tiger_log.index]))
+
+
+def test_a_log_gives_a_policy_and_an_honest_likelihood(tmp_path):
+    world = "TemperatureTracker"
+    record_log(world, 6000).to_csv(tmp_path / "log.csv", index=False)
+    fit = learn_from_log(tmp_path / "log.csv", discount=0.95, effort=0.2)
+    assert fit.agent.steps == sum(fit.action_counts.values()) == 6000
+    assert not fit.rare_actions
+    assert evaluate(fit.agent, world, 300).discounted_returns.mean() > 16.3
+    other = record_log(world, 6000, seed=1).fillna({"action": 0})
+    actions, readings = (other[n].to_numpy(int).reshape(-1, 101) for n in ("action", "observation"))
+    true = ExactFilter(make_env(world).unwrapped.model).log_likelihood(actions[:, :-1], readings)
+    assert fit.held_out.steps in range(1190, 1210)
+    assert fit.held_out.log_likelihood == pytest.approx(true.mean() / 101, abs=0.12)
+    assert fit.held_out.log_likelihood > fit.held_out.baseline
+
+
+def test_missing_readings_are_allowed_in_the_log_and_afterwards(tiger_log):
+    gaps = np.random.default_rng(0).random(len(tiger_log)) < 0.2
+    log = tiger_log.assign(observation=tiger_log.observation.mask(gaps))
+    agent = learn_from_log(log, "Tiger", effort=0.3).agent
+    assert agent.model.sensors["observation"][-1] == "missing"
+    assert evaluate(agent, "Tiger", 500).discounted_returns.mean() > 15
+    assert agent.predict(np.nan)[0] == 0
+
+
+@pytest.mark.parametrize("states", ["observed", "hidden"])
+def test_actions_that_the_log_barely_covers_are_named_and_an_untried_one_is_avoided(states):
+    class Timid:
+        rng = np.random.default_rng(0)
+
+        def predict(self, observation, state, episode_start, deterministic):
+            return self.rng.choice(4, p=[0, 0.5, 0.005, 0.495]), None
+
+    fit = learn_from_log(
+        record_log("SlipperyGrid", 1500, Timid()), "SlipperyGrid", states=states, effort=0.1
+    )
+    assert fit.rare_actions == ["0", "2"]
+    assert 0 not in fit.agent.predict(np.setdiff1d(np.arange(11), [3, 6]))[0]
+
+
+def test_logged_states_become_the_models_states():
+    log = record_log("NoisyRobotCenter", 3000, states=True)
+    log["hidden_state"] = log.hidden_state.where(log.episode % 3 == 0)
+    learned = learn_from_log(log, effort=0.2).model.tabulate()
+    true = make_env("NoisyRobotCenter").unwrapped.model
+    np.testing.assert_allclose(
+        learned.transition_table.toarray(), true.transition_table.toarray(), atol=0.1
+    )
+    np.testing.assert_allclose(learned.rewards, true.rewards, atol=0.15)
+
+
+def test_words_name_the_model_and_survive_saving(tmp_path):
+    log = pd.concat(
+        pd.read_csv(io.StringIO(CLEAN)).assign(episode=[k, k, -k, -k]) for k in range(1, 40)
+    )
+    learn_from_log(log, effort=0.1).agent.save(tmp_path / "agent.npz")
+    agent = load_agent(tmp_path / "agent.npz")
+    assert agent.model.action_names == ("go", "wait")
+    assert (
+        agent.model.action_names[agent.predict(agent.columns[0].labels.index("red"))[0]] == "wait"
+    )
+
+
+def test_a_log_without_last_observations_still_gives_the_optimum():
+    log = record_log("FrozenLake-v1", 12_000).dropna(subset="action")
+    fit = learn_from_log(log, "FrozenLake-v1", states="observed")
+    assert fit.model.state_names[-1] == "ended"
+    assert evaluate(fit.agent, "FrozenLake-v1", 200).discounted_returns.mean() > 0.42
+
+
+def test_an_agent_from_a_log_can_go_on_in_the_env():
+    agent = learn_from_log(record_log("SlipperyGrid", 200), "SlipperyGrid", states="observed").agent
+    assert evaluate(agent.learn(2000), "SlipperyGrid").discounted_returns.mean() > 0.77
+
+
+def test_one_step_is_a_log():
+    fit = learn_from_log(pd.DataFrame({"episode": [0], "x": [1], "action": [0], "reward": [1.0]}))
+    assert fit.held_out is None
+    assert fit.agent.predict(1)[0] == 0
+
+
+def test_the_recorder_keeps_exactly_what_was_played(tmp_path):
+    env, played = EpisodeRecorder(gym.make("Blackjack-v1")), []
+    env.reset(seed=1)
+    for episode in range(20):
+        observation, over = env.reset()[0], False
+        while not over:
+            after, reward, over, _, _ = env.step(action := int(observation[0] < 17))
+            played.append((episode, *observation, action, reward, over))
+            observation = after
+    env.reset()
+    env.write(tmp_path / "log.csv")
+    frame = pd.read_csv(tmp_path / "log.csv")
+    assert len(frame) == len(played) + 20
+    steps = frame.dropna().drop(columns=["step", "truncated"])
+    assert list(steps.itertuples(index=False, name=None)) == played
+
+
+def test_a_recorded_learner_reads_back_as_its_own_experience():
+    env = EpisodeRecorder(make_env("Thermostat"))
+    agent = make_agent("bayes-net", env, effort=0.05).learn(250)
+    for ours, theirs in zip(read_log(env.to_frame(), ()).episodes, agent.episodes, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_any_env_can_be_recorded():
+    frame = record_log("Pendulum-v1", 5)
+    assert frame.filter(like="observation").shape == (6, 3)
+    assert frame.action.abs().max() <= 2
+    with pytest.raises(ValueError, match="reveal_state"):
+        record_log(make_env("Tiger"), 5, states=True)
