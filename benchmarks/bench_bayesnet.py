@@ -121,35 +121,38 @@ def em():
         "pyAgrum",
         theirs / learner.EMnbrIterations(),
         100,
-        f"set-up included; log-likelihood {fit().log_likelihood(table):,.0f}, peer {their_fit:,.0f}",
+        f"with set-up; log-likelihood {fit().log_likelihood(table):,.0f}, peer {their_fit:,.0f}",
     )
 
 
+def _marginals(name, rows, single_target=None, batch_target=None):
+    net, peer_net = network(name), agrum_network(name)
+    engine = agrum().LazyPropagation(peer_net)
+    shown = np.random.default_rng(0).random((rows, len(net.names))).argsort(axis=1) < 8
+    table = net.sample(rows, 0).where(shown)
+    cases = [row.dropna().to_dict() for _, row in table[: rows // 500 + 5].iterrows()]
+
+    def peer():
+        for case in cases:
+            engine.setEvidence(case)
+            engine.makeInference()
+            for node in range(len(net.names)):
+                engine.posterior(node)
+
+    theirs, batch = best_time(peer) / len(cases), net.posteriors(table)
+    for variable, marginal in net.marginals(cases[-1]).items():
+        for answer in (list(marginal.values()), batch[variable][len(cases) - 1]):
+            np.testing.assert_allclose(answer, engine.posterior(variable).toarray(), atol=1e-6)
+    singly = best_time(lambda: list(map(net.marginals, cases))) / len(cases)
+    together = best_time(lambda: net.posteriors(table)) / rows
+    job = f"all marginals of {name} given 8 findings"
+    yield Row(job, singly, "query", "pyAgrum", theirs, single_target)
+    yield Row(f"{job}, in a batch of {rows:,}", together, "query", "pyAgrum", theirs, batch_target)
+
+
 def inference():
-    for name, rows, targets in (("alarm", 10_000, (10, 100)), ("pigs", 20, (None, None))):
-        net, engine = network(name), agrum().LazyPropagation(peer_net := agrum_network(name))
-        shown = np.random.default_rng(0).random((rows, len(net.names))).argsort(axis=1) < 8
-        table = net.sample(rows, 0).where(shown)
-        cases = [row.dropna().to_dict() for _, row in table[: rows // 500 + 5].iterrows()]
-
-        def peer(engine=engine, cases=cases, nodes=tuple(peer_net.nodes())):
-            for case in cases:
-                engine.setEvidence(case)
-                engine.makeInference()
-                answers = [engine.posterior(node) for node in nodes]
-            return answers
-
-        theirs, batch = best_time(peer) / len(cases), net.posteriors(table)
-        for variable, marginal in net.marginals(cases[-1]).items():
-            for answer in (list(marginal.values()), batch[variable][len(cases) - 1]):
-                np.testing.assert_allclose(answer, engine.posterior(variable).toarray(), atol=1e-6)
-        singly = best_time(lambda n=net, c=cases: list(map(n.marginals, c))) / len(cases)
-        together = best_time(lambda n=net, t=table: n.posteriors(t)) / rows
-        job = f"all marginals of {name} given 8 findings"
-        yield Row(job, singly, "query", "pyAgrum", theirs, targets[0])
-        yield Row(
-            f"{job}, in a batch of {rows:,}", together, "query", "pyAgrum", theirs, targets[1]
-        )
+    yield from _marginals("alarm", 10_000, 10, 100)
+    yield from _marginals("pigs", 20)
 
 
 def sampling():

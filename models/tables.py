@@ -1,9 +1,11 @@
 """Read CSV, TSV and other text tables as people save them."""
 
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, dropwhile, islice, pairwise
+from itertools import chain, count, dropwhile, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,8 +24,7 @@ from .table_layout import (
     split_rows,
 )
 
-_CHUNK_CELLS = 200_000
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 _CODE = re.compile(r"0\d|\d{16,}$")
 
 
@@ -32,7 +33,7 @@ class Cells:
     """A table as text, with each row's line in the file.
 
     Cell (row, column) is `words[codes[column, row]]`, so that a word is stored and parsed only
-    about once, however often it occurs.
+    once, however often it occurs.
     """
 
     path: PathLike
@@ -40,7 +41,7 @@ class Cells:
     lines: Ints
     words: Array
     codes: Ints
-    separator: str
+    decimal_commas: bool
 
     def _column(self, name: str) -> tuple[Ints, list[str]]:
         """A column's words, with "" for a missing cell, and each row's index into them."""
@@ -58,7 +59,7 @@ class Cells:
         """A column as floats, with NaN for a missing cell. An error names the line."""
         rows, words = self._column(name)
         try:
-            return _parse_numbers(words, self.separator)[rows]
+            return _parse_numbers(words, self.decimal_commas)[rows]
         except _BadNumberError as error:
             word, fault = error.args
             line = self.lines[np.argmax(rows == words.index(word))]
@@ -78,11 +79,12 @@ class Cells:
         """A column as numbers if it holds only those, and otherwise as categories."""
         rows, words = self._column(name)
         try:
-            values = _parse_numbers(words, self.separator)
+            values = _parse_numbers(words, self.decimal_commas)
         except _BadNumberError:
             values = None
         # As numbers, codes such as 007 would lose their zeros, and long ones their last digits.
         if values is None or any(map(_CODE.match, words)):
+            words = [unicodedata.normalize("NFC", word) for word in words]
             states = sorted(set(words) - {""}, key=natural_order)
             codes = pd.Index(states).get_indexer(pd.Index(words))[rows]
             return pd.Series(pd.Categorical.from_codes(codes, pd.Index(states)))
@@ -94,7 +96,7 @@ class _BadNumberError(ValueError):
     """Carries the word at fault and what is wrong with it."""
 
 
-def _parse_numbers(words: list[str], separator: str) -> Floats:
+def _parse_numbers(words: list[str], decimal_commas: bool) -> Floats:
     joined = "".join(words)
     plain = words
     if "," in joined or "\u2212" in joined:
@@ -105,14 +107,15 @@ def _parse_numbers(words: list[str], separator: str) -> Floats:
         values = None
     if values is None or "_" in joined:  # Python reads 1_000, which in a table is a label.
         raise _BadNumberError(next(w for w in words if w and not is_number(w)), "is not a number")
-    if "," in joined:
-        commas = [word for word in words if "," in word]
-        if "." in joined:
-            raise _BadNumberError(commas[0], "has a comma, where other cells have a decimal point")
-        if separator != ";" and all(map(_THOUSANDS.fullmatch, commas)):
+    if "," in joined and "." in joined:
+        comma = next(word for word in words if "," in word)
+        raise _BadNumberError(comma, "has a comma, where other cells have a decimal point")
+    if (foreign := "." if decimal_commas else ",") in joined:
+        marked = [word for word in words if foreign in word]
+        if all(map(_THOUSANDS.fullmatch, marked)):
             raise _BadNumberError(
-                commas[0],
-                "may have a decimal comma or a thousands separator. "
+                marked[0],
+                "may have a decimal mark or a thousands separator. "
                 "Save it with decimal points and no thousands separators",
             )
     return values
@@ -146,7 +149,23 @@ def read_cells(path: PathLike, header: bool | None = None) -> Cells:
     ]
     names = [names[column] or f"column_{place + 1}" for place, column in enumerate(kept)]
     codes = codes if len(kept) == len(codes) else codes[kept]
-    return Cells(path, names, lines, words, codes, layout.separator)
+    if len(lines) > 1 and _is_total(words[codes[:, -1]]) and codes[0, -1] not in codes[0, :-1]:
+        lines, codes = lines[:-1], codes[:, :-1]
+    return Cells(path, names, lines, words, codes, _has_decimal_commas(words, layout.separator))
+
+
+def _is_total(row: Array) -> bool:
+    """Whether a row is a spreadsheet's closing sum."""
+    label, *rest = map(str.strip, row)
+    sums = [cell for cell in rest if cell]
+    return label.lower() in ("total", "totals", "grand total") and all(map(is_number, sums))
+
+
+def _has_decimal_commas(words: Array, separator: str) -> bool:
+    """Whether the table's first numbers settle what the likes of 1,234 and 1.234 mean."""
+    numbers = list(filter(is_number, map(str.strip, words[:1000])))
+    commas = [number for number in numbers if "," in number]
+    return any(separator == ";" or not _THOUSANDS.fullmatch(number) for number in commas)
 
 
 def _has_header(layout: Layout) -> bool:
@@ -205,17 +224,17 @@ def _body(text: str, layout: Layout, has_header: bool) -> Iterator[tuple[int, li
 
 
 def _gather(rows: Iterator[tuple[int, list[str]]], width: int) -> tuple[Ints, Array, Ints]:
-    """Code the cells a chunk at a time, so that a large file never exists as separate strings."""
+    """Code the cells as they come, so that a large file never exists as separate strings."""
     lines: list[int] = []
-    words, codes, known = [np.empty(0, object)], [np.empty((width, 0), np.int32)], 0
-    while chunk := list(islice(rows, _CHUNK_CELLS // width + 1)):
-        lines.extend(line for line, _ in chunk)
-        cells = np.fromiter(chain.from_iterable(row for _, row in chunk), object)
-        indices, distinct = pd.factorize(cells)
-        codes.append(np.ascontiguousarray(indices.reshape(-1, width).T + known, np.int32))
-        words.append(distinct)
-        known += len(distinct)
-    return np.array(lines), np.concatenate(words), np.concatenate(codes, axis=1)
+    code_of: defaultdict[str, int] = defaultdict(count().__next__)
+
+    def cells() -> Iterator[list[str]]:
+        for line, row in rows:
+            lines.append(line)
+            yield row
+
+    codes = np.fromiter(map(code_of.__getitem__, chain.from_iterable(cells())), np.int32)
+    return np.array(lines), np.array(list(code_of), object), codes.reshape(-1, width).T
 
 
 def read_table(
@@ -228,7 +247,7 @@ def read_table(
     """Read a text table: columns of numbers as numbers, and the others as categories.
 
     Cells may be separated by commas, semicolons, tabs, bars or spaces, and quoted or padded. Blank
-    rows and a title above the header are skipped. An empty cell, `?`, `NA` or `nan` is missing,
+    rows, a title and a closing total are skipped. An empty cell, `?`, `NA` or `nan` is missing,
     while `None` is a value like any other.
 
     Args:
@@ -249,14 +268,14 @@ def read_table(
     return pd.DataFrame(columns, copy=False)
 
 
-def _binned(name: str, values: Floats, count: int) -> "pd.Series[Any]":
+def _binned(name: str, values: Floats, bins: int) -> "pd.Series[Any]":
     """Cut at quantiles, into states named like `<3.5`, `3.5..7` and `>=7`."""
-    count = require_count(f"The number of bins for {name!r}", count, least=2, most=1000)
+    bins = require_count(f"The number of bins for {name!r}", bins, least=2, most=1000)
     known = np.sort(values[np.isfinite(values)])
     if not len(known) or known[0] == known[-1]:
         raise ValueError(f"Cannot bin column {name!r}: it has fewer than two different numbers.")
     second = known[np.searchsorted(known, known[0], side="right")]
-    cuts = np.unique(np.maximum(known[np.arange(1, count) * len(known) // count], second))
+    cuts = np.unique(np.maximum(known[np.arange(1, bins) * len(known) // bins], second))
     edges = [repr(cut).removesuffix(".0") for cut in cuts.tolist()]
     labels = [f"<{edges[0]}", *(f"{a}..{b}" for a, b in pairwise(edges)), f">={edges[-1]}"]
     codes = np.where(np.isnan(values), -1, np.searchsorted(cuts, values, side="right"))

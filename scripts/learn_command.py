@@ -173,7 +173,8 @@ def _summarise(net: "BayesNet", table: "pd.DataFrame", weights: str | None) -> N
     )
     for name in net.order:
         parents = ", ".join(net.parents[name])
-        typer.echo(f"  {name} <- {parents}" if parents else f"  {name}")
+        states = ", ".join(net.states[name][:8]) + (", ..." if net.states[name][8:] else "")
+        typer.echo(f"  {name}{' <- ' if parents else ''}{parents}  {{{states}}}")
     typer.echo(
         f"{len(net.arcs):,} arcs, {net.n_parameters:,} parameters, "
         f"description length {net.description_length(table, weights):,.3f} bits."

@@ -1,5 +1,6 @@
 """What a structure search may and must do, as a bit mask of parents for each variable."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from ..errors import require_choice, require_count
 from .dataset import Dataset, require_distinct
 from .factors import MAX_PARENTS
 from .graph import Arc, parents_from_arcs, topological_order
+from .scores import MAX_LEARNED_TABLE
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ def make_constraints(
     for child, parents in must.items():
         if len(parents) > most:
             raise ValueError(f"{child!r} has {len(parents)} required parents; the limit is {most}.")
+        if math.prod(len(data.states[name]) for name in (*parents, child)) > MAX_LEARNED_TABLE:
+            raise ValueError(
+                f"The required parents of {child!r} make its table larger than the search's limit "
+                f"of {MAX_LEARNED_TABLE:,} entries."
+            )
         for parent in parents:
             if barred[child] & mask([parent]):
                 raise ValueError(

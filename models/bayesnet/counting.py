@@ -86,7 +86,7 @@ def _count_block(
                 for word in range(len(rows)):
                     both += _ones(rows[word] & state[word])
                 counts[cell, slot] += np.int64(both) * weight
-                left -= np.int64(both)
+                left -= int(np.int64(both))
             counts[cell, last] += left * weight
 
 
@@ -129,7 +129,7 @@ def score_by_rows(
         counts = np.zeros((cells, size))
         for row in range(len(weights)):
             counts[cell_of_row[row], np.uint16(column[row])] += weights[row]
-        fits[place] = _fit(counts, np.int64(0), size, sizes[family[-1]], sample_size)
+        fits[place] = _fit(counts, 0, size, sizes[family[-1]], sample_size)
     return fits
 
 

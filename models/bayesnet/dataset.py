@@ -23,7 +23,7 @@ States: TypeAlias = dict[str, tuple[str, ...]]
 
 def state_name(value: object) -> str:
     """The text that names a value. pandas turns 1 into 1.0 beside a gap, so both are "1"."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e15:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e15:
         return str(int(value))
     return str(value)
 
@@ -163,7 +163,7 @@ class Dataset:
 def recoded(name: str, codes: Array, values: Sequence[object], states: Sequence[str]) -> Array:
     """Turn indices into `values` into indices into `states`. Unused values need no state."""
     lookup = np.full(len(values) + 1, MISSING, np.int16)
-    for code in np.flatnonzero(np.bincount(codes[codes >= 0])):
+    for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist():
         lookup[code] = state_code(name, states, values[code])
     return lookup.take(codes)
 

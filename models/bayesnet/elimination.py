@@ -198,7 +198,8 @@ class Eliminator:
             raise TooWideError(
                 f"Too wide for exact inference: it would need about {gigabytes:.3g} GB, over the "
                 f"limit of {MAX_WORK * _BYTES_PER_MULTIPLICATION / 1e9:g} GB. A query can be "
-                "estimated by likelihood weighting: pass samples=100000 (--samples 100000)."
+                "estimated by likelihood weighting: pass samples=100000 (--samples 100000). "
+                "When learning, allow fewer parents."
             )
         return order, need
 

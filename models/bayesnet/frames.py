@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import require_choice
-from ..table_layout import MISSING_WORDS
+from ..table_layout import MISSING_WORDS, is_number
 from ..tables import natural_order
 from .dataset import (
     MAX_STATES,
@@ -95,6 +95,13 @@ def _discrete_states(
                 f"Column {name!r} has {count:,} different numbers: measurements, or identifiers. "
                 f"Bin it with --bins {name}=4 (in Python, read_table's bins={{{name!r}: 4}}), or "
                 f"{drop}. To make each number a state, use --discrete {name} (the category dtype)."
+            )
+    if not numeric and count > _MOST_WHOLE_NUMBERS:
+        strays = [value for value in map(str, values) if not is_number(value)]
+        if 0 < len(strays) < count / 10:
+            raise ValueError(
+                f"Column {name!r} holds many numbers, but also {strays[0]!r}. Correct or empty "
+                f"such cells and bin it with --bins {name}=4, or {drop}."
             )
     if count >= 8:
         seen = np.bincount(indices[indices >= 0])

@@ -4,7 +4,7 @@ A hidden variable shows in the data as a knot of arcs, because its effects depen
 and on one another. So for each knot, the move tries a new node in the middle: the knot's earlier
 members become its parents, and the later ones its children, in place of their arcs from the knot.
 The most promising tries are fitted by EM and refined by structural EM. The best is kept if the
-description gets shorter, counting the bits that name the new node's arcs.
+description gets shorter, counting the bits that name the new node's arcs, at no real loss of fit.
 """
 
 import math

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Bools, Floats
 from .constraints import Constraints
 from .elimination import members
 from .scores import Scorer
@@ -18,8 +18,14 @@ def hill_climb(scorer: Scorer, constraints: Constraints, start: Sequence[int]) -
     parents = list(start)
     count = len(parents)
     gains = np.array([_toggle_gains(scorer, constraints, c, parents[c]) for c in range(count)])
-    while move := _best_move(gains, parents):
+    arcs, cyclic = np.zeros((2, count, count), bool)
+    for child, own in enumerate(parents):
+        arcs[child, list(members(own))] = True
+    while move := _best_move(gains, parents, arcs, cyclic):
         for child, parent in move:
+            if arcs[child, parent]:
+                cyclic[:] = False  # Only the loss of an arc can make such a move possible again.
+            arcs[child, parent] ^= True
             parents[child] ^= 1 << parent
             gains[child] = _toggle_gains(scorer, constraints, child, parents[child])
     return parents
@@ -34,29 +40,29 @@ def _toggle_gains(scorer: Scorer, constraints: Constraints, child: int, parents:
     for parent in members(parents & ~constraints.required[child]):
         scores[parent] = scorer.family(child, parents ^ 1 << parent)
     # Rounded, so that ties go to the earlier column on any machine.
-    return np.round(scores - scorer.family(child, parents), 7)
+    scores -= scorer.family(child, parents)
+    return scores.round(7)
 
 
-def _best_move(gains: Floats, parents: list[int]) -> list[tuple[int, int]]:
-    """The (child, parent) pairs to toggle in the best move that leaves no cycle, if any helps."""
-    best, best_gain = list[tuple[int, int]](), TOLERANCE
-    for child in np.argsort(-(tops := gains.max(axis=1)), kind="stable").tolist():
-        if tops[child] <= best_gain:
-            break
-        better = np.flatnonzero(gains[child] > best_gain)
-        for parent in better[np.argsort(-gains[child, better], kind="stable")].tolist():
-            if parents[child] >> parent & 1 or not ancestors(parents[parent], parents) >> child & 1:
-                best, best_gain = [(child, parent)], gains[child, parent]
-                break
-    reversals = [
-        (gains.item(child, parent) + gains.item(parent, child), child, parent)
-        for child, own in enumerate(parents)
-        for parent in members(own)
-    ]
-    for _, child, parent in sorted((r for r in reversals if r[0] > best_gain), reverse=True):
-        if not ancestors(parents[child] ^ 1 << parent, parents) >> parent & 1:
-            return [(child, parent), (parent, child)]
-    return best
+def _best_move(
+    gains: Floats, parents: list[int], arcs: Bools, cyclic: Bools
+) -> list[tuple[int, int]]:
+    """The (child, parent) pairs to toggle in the best move that leaves no cycle, if any helps.
+
+    The arrays are indexed [child, parent]. `cyclic` remembers the arcs that would close a cycle.
+    """
+    # To add an arc whose opposite exists is to reverse that one.
+    moves = np.where(cyclic, -np.inf, gains)
+    np.add(moves, gains.T, out=moves, where=arcs.T)
+    while moves.flat[place := int(moves.argmax())] > TOLERANCE:
+        child, parent = divmod(place, len(parents))
+        if (
+            arcs[child, parent]
+            or not ancestors(parents[parent] & ~(1 << child), parents) >> child & 1
+        ):
+            return [(parent, child), (child, parent)] if arcs[parent, child] else [(child, parent)]
+        cyclic[child, parent], moves[child, parent] = True, -np.inf
+    return []
 
 
 def ancestors(variables: int, parents: list[int]) -> int:

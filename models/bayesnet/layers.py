@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import isotonic_regression, linprog
+from scipy.optimize import LinearConstraint, isotonic_regression, milp
 from scipy.sparse import coo_array
 
 from ..arrays import Floats
@@ -51,7 +51,8 @@ def _layers(count: int, arcs: Sequence[tuple[int, int]]) -> list[int]:
         entries = np.tile([1.0, -1.0], len(arcs)), (np.arange(2 * len(arcs)) // 2, np.ravel(arcs))
         rises = coo_array(entries, shape=(len(arcs), count))
         cost = 1e-3 / count - rises.sum(axis=0)
-        layers = np.round(np.asarray(linprog(cost, rises, -np.ones(len(arcs))).x)).astype(int)
+        solution = milp(cost, constraints=LinearConstraint(rises.tocsr(), ub=-1)).x
+        layers = np.round(np.asarray(solution)).astype(int)
     # Nodes with no arcs go underneath, in rows, where they do not widen the picture.
     alone = np.setdiff1d(np.arange(count), np.ravel(arcs))
     per_row = max(6, round(count**0.5))

@@ -258,6 +258,7 @@ class BayesNet:
         targets, evidence = [self.index[name] for name in names], self._evidence(given)
         shape = [self.sizes[target] for target in targets]
         require_table_size("the query", shape)
+        joint: Array
         if samples is None:
             joint = self._joint(targets, evidence, given)
         else:
@@ -276,7 +277,7 @@ class BayesNet:
         codes = np.where([v in needed for v in range(len(evidence))], evidence, buckets.IRRELEVANT)
         if len(targets) == 1:
             start = sum(self.sizes[: targets[0]])
-            marginals = self._infer(buckets.MARGINALS, codes, given).out[0]
+            marginals: Floats = self._infer(buckets.MARGINALS, codes, given).out[0]
             return marginals[start : start + self.sizes[targets[0]]]
         factors = lay_out(self.sizes, [*self.families, targets])
         values = np.append(self.values, np.ones(factors.offsets[-1] - len(self.values)))

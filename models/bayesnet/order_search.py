@@ -18,6 +18,7 @@ from .scores import Scorer
 
 _SHORTLIST = 32
 _SPARE = 4
+_MOST_PAIRED = 24
 _SMALL_TABLE = 64
 _LARGEST_PATCH = 10
 
@@ -55,7 +56,7 @@ class ParentChooser:
                 self._rank_additions(parents, self._promising[previous] & ~parents)
             for addition in self._additions[parents]:
                 depends_on |= addition
-                if addition & available:
+                if addition & available == addition:
                     parents, previous = parents | addition, parents
                     break
             else:
@@ -73,7 +74,20 @@ class ParentChooser:
         to_beat = self._scorer.family(self._child, parents) + TOLERANCE
         helpful = sum(score > to_beat for score in scores)
         self._additions[parents] = ranked[:helpful]
+        if parents == self._required and parents.bit_count() + 2 <= self._most:
+            self._additions[parents] += self._helpful_pairs(ranked[helpful:], to_beat)
         self._promising[parents] = sum(ranked[: min(helpful + _SPARE, _SHORTLIST)]) | self._regulars
+
+    def _helpful_pairs(self, useless: list[int], to_beat: float) -> list[int]:
+        """The variables that help only two together, as the inputs of XOR do."""
+        others = np.array([bit.bit_length() - 1 for bit in useless[:_MOST_PAIRED]], np.int64)
+        pairs = []
+        for place, first in enumerate(useless[: len(others) - 1]):
+            seconds = others[place + 1 :]
+            scores = self._scorer.extensions(self._child, self._required | first, seconds)
+            if scores[best := scores.argmax()] > to_beat:
+                pairs.append((scores[best], first | 1 << int(seconds[best])))
+        return [pair for _, pair in sorted(pairs, reverse=True)]
 
     def _prune(self, parents: int) -> tuple[float, int]:
         kept = self._scorer.family(self._child, parents), parents

@@ -224,10 +224,12 @@ class _EM:
             counts[start:end] = np.bincount(entries, data.weights * known, end - start)
         return counts
 
-    def _normalised(self, weights: Floats) -> Floats:
+    def _normalised(self, weights: Array) -> Floats:
         sizes = self._row_sizes
         sums = np.repeat(np.add.reduceat(weights, np.cumsum(sizes) - sizes), sizes)
-        return np.divide(weights, sums, out=np.repeat(1 / sizes, sizes), where=sums > 0)
+        values: Floats = np.repeat(1 / sizes, sizes)
+        np.divide(weights, sums, out=values, where=sums > 0)
+        return values
 
     def _maximise(self, counts: Floats) -> Floats:
         return self._normalised(np.bincount(self._owner, counts + self._prior)[self._owner])

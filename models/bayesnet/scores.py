@@ -2,8 +2,9 @@
 
 MDL is the maximum log-likelihood less (free parameters) x ln(rows) / 2: the description length,
 negated. BDeu is the log-probability of the data when the tables are unknown, under a Dirichlet
-prior that spreads four imaginary rows evenly over each table, less ln(variables) for each arc: the
-more arcs there are to choose from, the more evidence each needs. Both give equivalent graphs one score.
+prior that spreads four imaginary rows evenly over each table, less ln(variables) for each arc:
+the more arcs there are to choose from, the more evidence each needs. Both scores are the same for
+equivalent graphs.
 
 A set of parents is an integer with one bit for each variable.
 """
@@ -81,8 +82,7 @@ class Scorer:
             return self._scores(np.array(family), cells, candidates, sizes)
         scores, small = np.full(len(candidates), -np.inf), sizes <= MAX_LEARNED_TABLE // cells
         if small.any():
-            some = candidates if small.all() else candidates[small]
-            scores[small] = self._scores(np.array(family), cells, some, sizes[small])
+            scores[small] = self._scores(np.array(family), cells, candidates[small], sizes[small])
         return scores
 
     def _scores(self, family: Ints, cells: int, candidates: Ints, sizes: Ints) -> Floats:
@@ -101,5 +101,7 @@ class Scorer:
             shares = np.array_split(candidates, numba.config.NUMBA_NUM_THREADS)
             fits = np.concatenate(list(in_threads(fit, shares)))
         if self._sample_size:
-            return fits - (len(family) - (candidates is self._nothing)) * self._arc_cost
-        return fits - (cells - cells // self.sizes[family[-1]]) * self._parameter_cost * sizes
+            fits -= (len(family) - (candidates == len(self.sizes))) * self._arc_cost
+        else:
+            fits -= (cells - cells // self.sizes[family[-1]]) * self._parameter_cost * sizes
+        return fits

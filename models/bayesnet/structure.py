@@ -16,7 +16,7 @@ from .scores import SCORES
 from .structural_em import Search, complete, graph_of
 
 METHODS = ("order", "hill-climb")
-MAX_VARIABLES = 5000
+MAX_VARIABLES = 2000
 
 
 def learn_structure(

@@ -15,7 +15,8 @@ from ..kernels import kernel, lean_kernel
 from .dataset import Dataset
 from .scores import Scorer
 
-MAX_TREE_TABLE = 2**16
+# Growing a tree for every candidate is too slow past this size, so the full table is scored.
+_LARGEST_TREE_TABLE = 2**16
 
 
 def best_tree(counts: Floats, rows: float) -> tuple[float, Ints | None]:
@@ -45,8 +46,10 @@ class TreeScorer(Scorer):
     def _scores(self, family: Ints, cells: int, candidates: Ints, sizes: Ints) -> Floats:
         shape = self._sizes[family].tolist()
         cell_of_row = np.ravel_multi_index(tuple(self._columns[family]), shape)
-        scores = np.full(len(candidates), -np.inf)
-        for place in np.flatnonzero(sizes * cells <= MAX_TREE_TABLE):
+        scores, large = np.empty(len(candidates)), sizes * cells > _LARGEST_TREE_TABLE
+        if large.any():
+            scores[large] = super()._scores(family, cells, candidates[large], sizes[large])
+        for place in np.flatnonzero(~large):
             candidate, size = candidates[place], sizes[place]
             entries = cell_of_row + self._columns[candidate] * np.int64(cells)
             counts = np.bincount(entries, self._weights, size * cells).reshape(size, *shape)

@@ -239,6 +239,7 @@ def test_bad_options_are_refused(options, message):
         ([f"patient {i}" for i in range(100)], "'extra'.*identifiers.*--drop extra"),
         (np.arange(100), "'extra'.*--bins extra=4.*--drop extra"),
         (np.arange(100) % 20 / 3, "'extra'.*--bins extra=4"),
+        ([*range(40), *range(40), *["n/a"] * 20], "'extra' holds many numbers, but also 'n/a'"),
         (None, "'extra' has no values"),
     ],
 )
@@ -262,6 +263,13 @@ def test_any_kind_of_column_is_coded():
     assert list(data.states.values()) == states
     assert data.codes.tolist() == [[1, 1, 1, 0, 0], [0, -1, -1, -1, 0], [-1, 0, 0, 0, -1]]
     assert math.isfinite(learn_structure(frame).log_likelihood(frame))
+
+
+def test_parents_that_help_only_together_are_found():
+    rows = pd.DataFrame(np.random.default_rng(0).integers(2, size=(500, 6)), columns=list("abcdef"))
+    rows["f"] = rows["a"] ^ rows["b"]
+    assert learn_structure(rows, tiers=[list("abcde"), ["f"]]).parents["f"] == ("a", "b")
+    assert learn_structure(rows, method="hill-climb").parents["f"] == ()
 
 
 def test_a_hidden_cause_is_invented():

@@ -43,6 +43,7 @@ def test_states_numbers_and_missing_cells(saved):
         CLEAN.replace("sun", "'sun'"),
         CLEAN.replace("sun", '"sun"').replace("1.5", '"1,5"').replace("-2.25", '"\u22122,25"'),
         "Weather log\n\n" + CLEAN,
+        CLEAN + "Total,,29.25\n",
         "Weather log,,\nExported,today,\n,,\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "".join(f",{line}\n" for line in CLEAN.splitlines()),
@@ -99,6 +100,13 @@ def test_a_bad_number_is_reported_with_its_line(saved, cell, message):
     assert not cells.is_numeric("b")
     with pytest.raises(ValueError, match=f"line 5: .* in column 'b' .*{message}"):
         cells.numbers("b")
+
+
+def test_other_columns_settle_what_a_mark_means(saved):
+    cells = read_cells(saved("a\tb\tc\n0,5\t1,250\t1.250\n"))
+    assert cells.numbers("b").tolist() == [1.25]
+    with pytest.raises(ValueError, match="thousands"):
+        cells.numbers("c")
 
 
 def test_a_repeated_header_is_not_data(saved):
