@@ -16,6 +16,7 @@ _STRAYS = (0.03, 0.1, 0.4)
 # The share of the gap that may be lost to skipped backups, or to an unfinished evaluation.
 _SLACK = 0.01
 _MOST_SWEEPS = 2000
+_MOST_OVERDRAFT = 8
 
 
 class LowerBound:
@@ -44,7 +45,7 @@ class LowerBound:
             np.empty((2, len(masses)), np.int64),
             np.empty(widest),
         )
-        self.work = 0.0
+        self.work = self._closing_work = 0.0
         self.best = self._start_plainly()
         self.value = float(self.best.vectors[self.best.offsets[self.best.root]])
 
@@ -67,6 +68,8 @@ class LowerBound:
     def improve(self, budget: float, gap: float, hints: Iterable[tuple[int, Floats]]) -> None:
         """Spend about `budget` on backups, at the hinted beliefs and along simulated episodes."""
         problem, began = self._problem, self.work
+        # Enough backups to be worth the evaluation that follows them.
+        budget = max(budget, min(self._closing_work, _MOST_OVERDRAFT * budget))
         cutoff, gain = problem.cutoff(gap), _SLACK * gap / problem.working_memory
 
         def back_up_until(share: float, beliefs: Iterable[tuple[int, Floats]]) -> None:
@@ -81,7 +84,9 @@ class LowerBound:
         back_up_until(_HINTED, hints)
         while self.work < began + budget:
             back_up_until(2, self._episode(cutoff))
+        began = self.work
         self._certify(*self._close(cutoff), gap)
+        self._closing_work = self.work - began
 
     def _episode(self, cutoff: float) -> Iterable[tuple[int, Floats]]:
         """The blocks and beliefs of a simulated episode, from its end back."""
@@ -122,7 +127,7 @@ class LowerBound:
             self._evaluate(controller, self._tables, vectors, gap * 1e-4)
             self._evaluate(controller, problem.tables, earned, gap * 1e-4)
         else:
-            change = _SLACK * gap / problem.memory
+            change = 3 * _SLACK * gap / problem.memory
             fall = self._evaluate(controller, self._tables, vectors, change)
             # Lowered by all that further sweeps could take off.
             earned = np.maximum(vectors - fall * problem.memory, self._floor[places], out=vectors)
@@ -163,7 +168,7 @@ class LowerBound:
         for _ in range(_MOST_SWEEPS):
             fall, rise, work = sweep(vectors, vectors)
             self.work += CALL + work
-            if max(fall, rise) <= change:
+            if fall <= change and rise <= 4 * change:
                 break
         return fall
 

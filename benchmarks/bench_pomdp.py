@@ -1,0 +1,103 @@
+"""The POMDP solver beside APPL SARSOP (`pomdpsol`, if it is on PATH), and its other interfaces."""
+
+import math
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from harness import DATA, Row, best_time, once
+
+from beliefgym import make_agent
+from beliefgym.agents import reference_values, solve_pomdp
+from beliefgym.agents.memoryless import best_memoryless
+from beliefgym.envs.inspection import make_env
+from beliefgym.models import POMDP
+
+SECONDS = 10
+
+
+def world(name):
+    return make_env(name).unwrapped.model
+
+
+def sarsop(path):
+    """Its last bounds within the time limit. Its clock is CPU time, and omits reading the file."""
+    command = ["pomdpsol", str(path), "--timeout", str(SECONDS), "--output", os.devnull]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rows = re.findall(r"^ *([\d.]+) +\d+ +\d+ +(\S+) +(\S+) ", output, re.MULTILINE)
+    return [float(bound) for bound in rows[-1][1:]]
+
+
+def race(name, model, path):
+    history = solve_pomdp(model, time_limit=SECONDS).history
+    ours = [bounds for bounds in history if bounds.seconds <= SECONDS][-1]
+    note = f"at {SECONDS} s: {ours.lower:.4f} to {ours.upper:.4f}"
+    if shutil.which("pomdpsol") is None:
+        yield Row(f"{name}, bounds", ours.seconds, "solve", note=f"{note}; no pomdpsol on PATH")
+        return
+    lower, upper = sarsop(path)
+    assert max(lower, ours.lower) <= min(upper, ours.upper), f"The brackets on {name} are apart."
+    share = (ours.upper - ours.lower) / (upper - lower)
+    note += f", SARSOP {lower:.4f} to {upper:.4f}; {share:.0%} of its gap"
+    goals = (
+        ("lower bound", lambda bounds: bounds.lower >= lower, 2, ""),
+        ("gap, halved", lambda bounds: bounds.upper - bounds.lower <= (upper - lower) / 2, 1, note),
+    )
+    for goal, reached, target, remark in goals:
+        seconds = next((bounds.seconds for bounds in history if reached(bounds)), math.inf)
+        yield Row(
+            f"{name}, to SARSOP's {goal}", seconds, "solve", "SARSOP", SECONDS, target, remark
+        )
+
+
+def worlds():
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("SlipperyGridFog", "TemperatureTracker"):
+            path = Path(folder) / f"{name}.pomdp"
+            world(name).write(path)
+            yield from race(name, world(name), path)
+
+
+def files():
+    for name in ("hallway", "hallway2", "tagavoid", "mit"):
+        path = DATA / "pomdp" / f"{name}.pomdp"
+        yield from race(name, POMDP.read(path), path)
+
+
+def interfaces():
+    tiger, rng = world("Tiger"), np.random.default_rng(0)
+    yield Row("Tiger to 1e-3", best_time(lambda: solve_pomdp(tiger)), "solve")
+    moves, sensor = rng.dirichlet([0.1] * 60, (4, 60)), rng.dirichlet([0.2] * 16, 60)
+    models = {"dense, 60 states": POMDP(moves, sensor, rng.random((60, 4)))}
+    models["RockSample(7,8)"] = world("RockSample").tabulate()
+    for (name, model), iterations in zip(models.items(), (100, 3000), strict=True):
+        seconds, found = once(lambda m=model, n=iterations: solve_pomdp(m, iterations=n))
+        note = f"{found.lower:.3f} to {found.upper:.3f}"
+        yield Row(f"{name}, {iterations:,} iterations", seconds, "solve", note=note)
+
+    fog = make_env("SlipperyGridFog")
+    for name in ("point-based", "memoryless"):
+        agent = make_agent(name, fog)
+        for count in (1, 1024):
+            seen = np.zeros(count, np.int64)
+            state = agent.predict(seen)[1]
+            seconds = best_time(lambda a=agent, o=seen, s=state: a.predict(o, s))
+            yield Row(f"{name} predict, fog, batch of {count:,}", seconds / count, "action")
+
+    tracker = world("TemperatureTracker")
+    yield Row("memoryless search, tracker", once(lambda: best_memoryless(tracker, 0.95, 50))[0])
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, BELIEFGYM_CACHE=folder),
+    ):
+        for cache in ("computed", "cached"):
+            seconds, _ = once(lambda: reference_values(tracker, 0.95, 100))
+            yield Row(f"reference values, tracker, {cache}", seconds)
+
+
+BENCHMARKS = [worlds, files, interfaces]

@@ -1,0 +1,172 @@
+"""`beliefgym solve`: the optimum of a world or a model file, and a policy that earns it."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .output import inert, results_folder
+
+if TYPE_CHECKING:
+    from ..agents.mdp.solve import MDPSolution
+    from ..agents.pointbased.solve import Bounds, POMDPSolution
+    from ..models.markov.pomdp import POMDP
+    from ..models.markov.tabular import TabularModel
+
+_AGENT, _ALPHA, _BOUNDS, _GRAPH = "agent.npz", "policy.alpha", "bounds.png", "policy_graph.png"
+_VALUES = "values.csv"
+_TIME_LIMIT = 10.0
+_MOST_PRINTED_STATES = 30
+_MOST_ALPHA_NUMBERS = 50_000_000
+_MOST_TRACED_VECTORS = 2000
+
+
+def solve(
+    world: Annotated[
+        str,
+        typer.Argument(
+            metavar="ENV_OR_FILE", help="An env id or a model file, with optional ':option=value'."
+        ),
+    ],
+    precision: Annotated[
+        float | None,
+        typer.Option(help="How close is close enough. By default 0.001, or 1e-6 for an MDP."),
+    ] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(help="Seconds for a POMDP: by default 10. 'inf' for no limit.")
+    ] = None,
+    iterations: Annotated[
+        int | None, typer.Option(help="For a POMDP, a budget that repeats exactly; 1,000 is ~1 s.")
+    ] = None,
+    horizon: Annotated[
+        int | None, typer.Option(help="The number of steps. By default, no limit.")
+    ] = None,
+    discount: Annotated[float | None, typer.Option(help="By default, the model's.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for the results. By default, a new one here.")
+    ] = None,
+) -> None:
+    """Bound the best value that any agent can reach, and save a policy. Ctrl-C stops early."""
+    from ..agents.comparison.recipes import resolve_env
+    from ..agents.comparison.specs import parse_spec
+    from ..agents.mdp.solve import solve_mdp
+    from ..agents.pointbased.solve import solve_pomdp
+    from ..envs.inspection import model_of
+    from ..models.discrete import tables_of
+    from ..models.markov.pomdp import POMDP
+
+    env = resolve_env(world)
+    found = model_of(env)
+    if found is None:
+        raise ValueError(f"{world} has no model to solve. Train an agent on it with `compare`.")
+    model = tables_of(found)
+    names = (_AGENT, _ALPHA, _BOUNDS, _GRAPH, _VALUES)
+    folder = results_folder(out, f"{Path(parse_spec(world).name).stem}-solved", names)
+    typer.echo(f"{model!r}" + (f" at discount {discount:g}" if discount is not None else ""))
+    if isinstance(model, POMDP):
+        with _progress() as progress:
+            solution = solve_pomdp(
+                model,
+                1e-3 if precision is None else precision,
+                _TIME_LIMIT if time_limit is None and iterations is None else time_limit,
+                iterations=iterations,
+                horizon=horizon,
+                discount=discount,
+                progress=progress,
+            )
+        _report_bounds(solution, horizon)
+        _save_agent("point-based", env, discount, folder, policy=solution.policy)
+        _write_policy(solution, model, folder)
+    else:
+        if time_limit is not None or iterations is not None:
+            raise ValueError(
+                "--time-limit and --iterations are for POMDPs; an MDP is solved in full."
+            )
+        tolerance = 1e-6 if precision is None else precision
+        values = solve_mdp(model, tolerance, horizon=horizon, discount=discount)
+        _report_values(values, model, folder)
+        # With a horizon the policy changes from step to step, which a table cannot hold.
+        if horizon is None:
+            _save_agent("memoryless", env, discount, folder, table=values.policy)
+    typer.echo(f"Wrote to {folder}: {', '.join(n for n in names if (folder / n).exists())}")
+
+
+def _save_agent(name: str, env: Any, discount: float | None, folder: Path, **plan: Any) -> None:
+    from ..agents.factory import make_agent
+    from ..models.errors import UnsuitableError
+
+    try:
+        make_agent(name, env, discount=discount, **plan).save(folder / _AGENT)
+    except UnsuitableError as error:
+        typer.echo(f"No {_AGENT}: {error}")
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[["Bounds"], None]]:
+    """A line that is rewritten in a terminal; in a log, a new one each time the seconds double."""
+    from rich.console import Console
+
+    console, due = Console(stderr=True, markup=False, highlight=False), 1.0
+    with console.status("preparing") as status:
+
+        def show(bounds: "Bounds") -> None:
+            nonlocal due
+            line = f"{bounds.seconds:5.1f} s   {bounds.lower:.6g} to {bounds.upper:.6g}"
+            status.update(line)
+            if not console.is_terminal and bounds.seconds >= due:
+                console.print(line)
+                due = 2 * bounds.seconds
+
+        yield show
+
+
+def _report_bounds(solution: "POMDPSolution", horizon: int | None) -> None:
+    last, steps = solution.history[-1], f" over {horizon:,} steps" if horizon else ""
+    typer.echo(f"The optimal value at the start{steps}:")
+    typer.echo(f"  lower  {solution.lower:.9g}  (the policy earns at least this)")
+    typer.echo(f"  upper  {solution.upper:.9g}  (no policy earns more)")
+    typer.echo(f"  gap    {solution.gap:.3g}")
+    typer.echo(
+        f"Stopped by {solution.stopped_by} after {last.seconds:.2f} s and {last.iterations:,} "
+        f"iterations, with {len(solution.policy):,} vectors."
+    )
+
+
+def _write_policy(solution: "POMDPSolution", model: "POMDP", folder: Path) -> None:
+    from .solve_plots import MOST_NODES, plot_bounds, plot_policy_graph
+
+    policy = solution.policy
+    if (policy.steps == 0).sum() * policy.n_states <= _MOST_ALPHA_NUMBERS:
+        policy.write_alpha(folder / _ALPHA)
+    else:
+        typer.echo(f"No {_ALPHA}: it would hold over {_MOST_ALPHA_NUMBERS:,} numbers.")
+    plot_bounds(solution.history, folder / _BOUNDS)
+    if len(policy) <= _MOST_TRACED_VECTORS and len(solution.graph.actions) <= MOST_NODES:
+        plot_policy_graph(solution.graph, model, folder / _GRAPH)
+    else:
+        typer.echo(f"No {_GRAPH}: the policy is too large to draw.")
+
+
+def _report_values(solution: "MDPSolution", model: "TabularModel", folder: Path) -> None:
+    from ..models.files import write_text
+
+    staged = solution.values_to_go is not None
+    header = ("state", "value", "first action" if staged else "action")
+    actions = [*model.action_names, ""]
+    chosen = solution.policy.copy()
+    chosen[model.terminal] = -1
+    rows = list(zip(model.state_names, solution.values.tolist(), chosen.tolist(), strict=True))
+    width = max(len(name) for name, *_ in (header, *rows[:_MOST_PRINTED_STATES]))
+    if len(rows) <= _MOST_PRINTED_STATES:
+        typer.echo(f"{header[0]:{width}}  {header[1]:>12}  {header[2]}")
+        for name, value, action in rows:
+            typer.echo(f"{name:{width}}  {value:12.6f}  {actions[action] or '(the end)'}")
+    value = model.start @ solution.values
+    typer.echo(f"The optimal value at the start: {value:.9g}, within {solution.error:.2g}")
+    text, safe = io.StringIO(), [inert(action) for action in actions]
+    csv.writer(text).writerows([header, *((inert(n), v, safe[a]) for n, v, a in rows)])
+    write_text(folder / _VALUES, text.getvalue())
