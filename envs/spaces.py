@@ -92,6 +92,9 @@ def take(observations: Any, rows: Any) -> Any:
         return {name: take(part, rows) for name, part in observations.items()}
     if isinstance(observations, tuple):
         return tuple(take(part, rows) for part in observations)
+    if isinstance(rows, np.ndarray) and rows.dtype != bool:
+        # Several times faster than indexing, for rows of more than one number.
+        return observations.take(rows, axis=0)
     return observations[rows]
 
 

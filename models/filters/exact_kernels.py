@@ -53,7 +53,8 @@ def _update(
                 out[state] = 1.0
         total = 0.0
         for state in range(len(out)):
-            if out[state] > 0:
+            # Skipping a state pays only where its likelihood would need a search.
+            if len(model.likelihoods) or out[state] > 0:
                 out[state] *= _evidence(model, state, action, reading, ended)
                 total += out[state]
         if total > 0:

@@ -100,12 +100,12 @@ class ParticleFilter:
         shape = (len(actions), self.belief_size)
         if not old.states.shape[:2] == old.weights.shape == old.log_weights.shape == shape:
             raise ValueError(f"Expected particles of shape {shape}; got {old.weights.shape}.")
-        ancestors, logs = kernels.select(
+        ancestors, logs, weights = kernels.select(
             old.weights, old.log_weights, actions, keys, self._scheme, self.threshold
         )
         propagate = self._propagate_compiled if self._numbered else self._propagate_in_numpy
         states = propagate(old.states, ancestors, logs, actions, observations, keys)
-        weights, shifts, lost = kernels.exponents(logs)
+        shifts, lost = kernels.exponents(logs, weights)
         recovered = np.zeros(len(actions), bool)
         for b in lost.tolist():
             rng = self._generator.at(derive(keys[b], kernels.RECOVERING))

@@ -17,10 +17,15 @@ _LEAST_EXPONENT = -700.0
 @kernel
 def select(
     weights: Floats, log_weights: Floats, actions: Ints, keys: Keys, scheme: int, threshold: float
-) -> tuple[Ints, Floats]:
-    """The ancestor and log weight of each particle, resampled where the effective size is low."""
+) -> tuple[Ints, Floats, Floats]:
+    """Each particle's ancestor and log weight, resampled where the effective size is low.
+
+    The third array is room for the new weights. All are one block, which the allocator keeps for
+    the next step; three smaller ones would go back to the system, at twice an update's cost.
+    """
     batch, count = weights.shape
-    ancestors, carried = np.empty((batch, count), np.int64), np.empty((batch, count))
+    block = np.empty((3, batch, count))
+    ancestors, carried = block[0].view(np.int64), block[1]
     uniforms, even = np.empty(1 if scheme == SYSTEMATIC else count), -np.log(count)
     for b in range(batch):
         resampled = actions[b] != START and _is_degenerate(weights[b], threshold)
@@ -34,7 +39,7 @@ def select(
                 ancestors[b, i] = i
         for i in range(count):
             carried[b, i] = even if resampled or actions[b] == START else log_weights[b, i]
-    return ancestors, carried
+    return ancestors, carried, block[2]
 
 
 @summing_kernel
@@ -75,12 +80,12 @@ def propagate(
 
 
 @kernel
-def exponents(log_weights: Floats) -> tuple[Floats, Floats, Ints]:
-    """Each row less its largest value, those values, and the rows whose weights are all zero.
+def exponents(log_weights: Floats, shifted: Floats) -> tuple[Floats, Ints]:
+    """Write each row less its largest value. Return those, and the rows whose weights are all 0.
 
     Exponents are cut off where they would underflow, since that slows `np.exp` several times.
     """
-    shifted, shifts = np.empty(log_weights.shape), np.empty(len(log_weights))
+    shifts = np.empty(len(log_weights))
     lost, n_lost = np.empty(len(log_weights), np.int64), 0
     for b in range(len(log_weights)):
         logs, row = log_weights[b], shifted[b]
@@ -90,7 +95,7 @@ def exponents(log_weights: Floats) -> tuple[Floats, Floats, Ints]:
             n_lost += 1
         for i in range(len(logs)):
             row[i] = _LEAST_EXPONENT if logs[i] - largest < _LEAST_EXPONENT else logs[i] - largest
-    return shifted, shifts, lost[:n_lost]
+    return shifts, lost[:n_lost]
 
 
 @lean_kernel

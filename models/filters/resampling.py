@@ -75,23 +75,22 @@ def _last_positive(weights: Floats) -> int:
 
 @lean_kernel
 def _one_in_each_cell(weights: Floats, offsets: Floats, own_offsets: bool, out: Ints) -> None:
-    """Mark the cell where each particle's copies begin, then fill the gaps, without branching."""
-    count, running, first = len(out), 0.0, 0
+    """Count the particles whose copies end before each cell: no branch depends on a weight."""
+    count, running = len(out), 0.0
     scale = count / total_of(weights)
     for cell in range(count):
         out[cell] = 0
-    for i in range(_last_positive(weights) + 1):
-        out[np.uint64(first)] = i
+    for i in range(_last_positive(weights)):
         running += weights[i]
         cell = min(int(running * scale), count - 1)
-        offset = offsets[np.uint64(cell if own_offsets else 0)]
-        first = cell + (offset < running * scale - cell)
-        if first == count:
+        end = cell + (offsets[np.uint64(cell if own_offsets else 0)] < running * scale - cell)
+        if end == count:
             break
-    latest = 0
+        out[np.uint64(end)] += 1
+    passed = 0
     for cell in range(count):
-        latest = max(latest, out[cell])
-        out[cell] = latest
+        passed += out[cell]
+        out[cell] = passed
 
 
 @kernel

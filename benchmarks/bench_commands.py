@@ -1,0 +1,94 @@
+"""Whole processes: importing, each command, and each first call on an empty Numba cache."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import Row, best_time, once
+from scipy.io import wavfile
+
+from beliefgym.models import BayesNet
+
+FIRST_CALLS = {
+    "an env step": "env = make_env('Tiger'); env.reset(); env.step(0)",
+    "`qmdp`": "evaluate(make_agent('qmdp', 'SlipperyGridFog'), 'SlipperyGridFog', 1)",
+    "the particle filter": "ParticleFilter(make_env('Tiger').unwrapped.model).start()",
+    "`solve_pomdp`": "solve_pomdp(make_env('Tiger').unwrapped.model)",
+    "`pomcp`": "make_agent('pomcp', 'RockSample').predict(0)",
+    "`bayes-net`": "make_agent('bayes-net', 'Tiger').learn(200)",
+    "a query": "BayesNet.read('net.bif').query('v0', {'v9': '1'})",
+    "`learn_structure`": "learn_structure(read_table('rows.csv'))",
+    "`ICA`": "ICA().fit(np.random.default_rng(0).laplace(size=(2000, 3)))",
+}
+IMPORTS = """
+import numpy as np
+from beliefgym import evaluate, make_agent
+from beliefgym.agents import solve_pomdp
+from beliefgym.envs import make_env
+from beliefgym.models import ICA, BayesNet, ParticleFilter, learn_structure, read_table
+"""
+
+
+def python(*arguments, folder=None, **variables):
+    command, environment = [sys.executable, *arguments], os.environ | variables
+    subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+
+
+def write_inputs(folder):
+    rng, names = np.random.default_rng(0), [f"v{i}" for i in range(10)]
+    parents = {name: names[max(i - 2, 0) : i] for i, name in enumerate(names)}
+    tables = {name: rng.dirichlet([0.5] * 3, (3,) * len(parents[name])) for name in names}
+    net = BayesNet(dict.fromkeys(names, 3), parents, tables)
+    net.write(folder / "net.bif")
+    net.sample(10_000, seed=0).to_csv(folder / "rows.csv", index=False)
+    mixed = rng.laplace(size=(160_000, 4)) @ rng.normal(size=(4, 4)) / 50
+    wavfile.write(folder / "mixed.wav", 16_000, mixed.astype(np.float32))
+
+
+def start_up():
+    ours, theirs = (
+        best_time(lambda name=name: python("-c", f"import {name}"), repeats=5, at_least=0.4)
+        for name in ("beliefgym", "gymnasium")
+    )
+    note = f"{ours / theirs:.2f} times as long; the target is 1.3"
+    yield Row("`import beliefgym`", ours, "process", "import gymnasium", theirs, note=note)
+    seconds = best_time(lambda: python("-m", "beliefgym", "--help"))
+    yield Row("`beliefgym --help`", seconds, "process", note="the target is 0.5 s")
+
+
+def commands():
+    with tempfile.TemporaryDirectory() as folder:
+        write_inputs(Path(folder))
+        for line in (
+            "list",
+            "compare Tiger --agents qmdp,random",
+            "play SlipperyGridFog --agent qmdp --record episode.gif",
+            "solve Tiger",
+            "learn rows.csv --out learned.bif",
+            "query net.bif v0 --given v9=1",
+            "unmix mixed.wav",
+        ):
+
+            def run(line=line):
+                python("-m", "beliefgym", *line.split(), folder=folder)
+
+            yield Row(f"`beliefgym {line}`", best_time(run, repeats=1), "process")
+
+
+def first_calls():
+    with tempfile.TemporaryDirectory() as folder:
+        write_inputs(Path(folder))
+        for number, (job, call) in enumerate(FIRST_CALLS.items()):
+
+            def run(call=call, cache=f"{folder}/cache{number}"):
+                python("-c", IMPORTS + call, folder=folder, NUMBA_CACHE_DIR=cache)
+
+            cold, warm = once(run)[0], once(run)[0]
+            note = f"{warm:.2f} s once cached; the target is 15 s"
+            yield Row(f"first call, compiling: {job}", cold, "process", note=note)
+
+
+BENCHMARKS = [start_up, commands, first_calls]
