@@ -15,11 +15,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..envs.inspection import visible_model
 from ..envs.spaces import encode
 from ..models.arrays import Array, Bools, Floats, Ints, frozen
-from ..models.discrete import checked_indices
+from ..models.discrete import checked_indices, tables_of
 from ..models.draws import Keys
 from ..models.kernels import kernel
 from ..models.markov.pomdp import POMDP
@@ -28,7 +29,6 @@ from .base import Agent, State, Task
 from .mdp.evaluation import evaluate_policy
 from .mdp.process import Process
 from .mdp.solve import require_episodic, solve_mdp
-from .planners.planner import tables_of
 from .planners.point_based import needed_horizon
 from .pointbased.blocks import Moves
 
@@ -112,10 +112,7 @@ class _Search:
         self._start[-model.n_states - 1 : -1] = model.start
         self._discount, self._steps = discount, horizon or _MOST_STEPS
         self._memory = int(min(self._steps, 3 / max(1 - discount, 0.01)))
-        self._arrays = [
-            (table.indptr.astype("u4"), table.indices.astype("u4"), table.data)
-            for table in (moves.table, moves.readings)
-        ]
+        self._arrays = _parts(moves.table), _parts(moves.readings)
         self.work = 0.0
 
     def value(self, table: Ints) -> float:
@@ -167,6 +164,10 @@ class _Search:
 
 
 _Sparse = tuple[Ints, Ints, Floats]
+
+
+def _parts(table: csr_array) -> _Sparse:
+    return table.indptr.astype("u4"), table.indices.astype("u4"), table.data
 
 
 @kernel

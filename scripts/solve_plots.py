@@ -72,7 +72,7 @@ def plot_policy_graph(graph: PolicyGraph, model: POMDP, path: Path) -> None:
         else:
             others = [place for other, place in places.items() if other not in (node, sequel)]
             bend, curve = _route(places[node], places[sequel], others, curves)
-            shape = {"patchA": circles[node], "patchB": circles[sequel]} | _ARROW
+            shape: dict[str, Any] = {"patchA": circles[node], "patchB": circles[sequel], **_ARROW}
             ends = (tuple(places[end]) for end in (node, sequel))
             axes.add_patch(FancyArrowPatch(*ends, connectionstyle=f"arc3,rad={bend}", **shape))
             curves.append(curve)
@@ -88,7 +88,7 @@ def plot_policy_graph(graph: PolicyGraph, model: POMDP, path: Path) -> None:
 
 def _labels(edges: dict[int, dict[int, int]], model: POMDP) -> dict[tuple[int, int], str]:
     """The observations on each arrow."""
-    seen = defaultdict(list)
+    seen = defaultdict[tuple[int, int], list[str]](list)
     for node, out in edges.items():
         for observation, sequel in out.items():
             seen[node, sequel] += model.observation_names[observation : observation + 1]

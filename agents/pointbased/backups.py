@@ -97,7 +97,7 @@ def back_up(
         for i in range(width):
             pool.vectors[first + i], pool.witnesses[first + i] = pool.vector[i], belief[i]
         pool.used[0], pool.used[1] = number + 1, first + width
-    return work + 6 * width
+    return float(work + 6 * width)
 
 
 @kernel

@@ -39,7 +39,7 @@ class Moves(NamedTuple):
         starts = csr_array(np.tile(model.start, (model.n_actions, 1)))
         table = csr_array(vstack([model.transition_table, starts]) @ diags_array(1.0 * ~endings))
         table.eliminate_zeros()
-        table.resize(table.shape[0], count + 1)
+        table.resize((table.shape[0], count + 1))
         distinct = {id(sensor): sensor for sensor in model.observations}
         sensors = np.array([list(distinct).index(id(sensor)) for sensor in model.observations])
         first = model.first_observation
@@ -49,7 +49,7 @@ class Moves(NamedTuple):
             )
         padded = [sensor.copy() for sensor in (*distinct.values(), first)]
         for sensor in padded:
-            sensor.resize(count + 1, model.n_symbols)
+            sensor.resize((count + 1, model.n_symbols))
         return cls(table, csr_array(vstack(padded, format="csr")), sensors)
 
 

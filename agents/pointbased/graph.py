@@ -22,8 +22,8 @@ from .inner import inner_kernel
 from .problem import Problem
 
 
-def _record(integers: str, reals: str) -> np.dtype[np.void]:
-    fields = [(name, "f8") for name in reals.split()] + [(name, "i4") for name in integers.split()]
+def _record(integers: str, reals: str, kind: str = "i8") -> np.dtype[np.void]:
+    fields = [(name, "f8") for name in reals.split()] + [(name, kind) for name in integers.split()]
     return np.dtype(fields, align=True)
 
 
@@ -33,7 +33,7 @@ NODE = _record("move belief column first last expanded", "reward lower floor")
 BRANCH = _record("node link", "mass lower")
 # `leak` is what the mixture gives away, as far as the lower bound can tell. `mixed` is when the
 # mixture was found, in work done; 0 for never.
-EDGE = _record("first count room", "value constant leak mixed")
+EDGE = _record("first count room", "value constant leak mixed", "i4")
 SHARE = np.dtype([("weight", "f8"), ("node", "u4")])
 
 NODES, BELIEFS, BRANCHES, SHARES, EXPANDED = range(5)
@@ -66,7 +66,7 @@ class Graph(NamedTuple):
     def of_corners(cls, problem: Problem, memory: int) -> Self:
         """The corners alone, with room to grow by 7/8 of `memory` bytes."""
         (actions, places), starts = problem.ceiling.shape, problem.tables.starts
-        corners, room = actions * places, memory // 1000
+        corners, room = actions * places, memory // 1200
         branches = memory // 4 // (actions * EDGE.itemsize + BRANCH.itemsize + 8 * actions)
         graph = cls(
             np.zeros(corners + room, NODE),

@@ -109,7 +109,7 @@ class LowerBound:
         )
         pool.vectors[: len(vectors)], pool.witnesses[: len(vectors)] = vectors, witnesses
         pool.used[:] = len(blocks), len(vectors)
-        pool.shelves.clear()
+        pool.shelves.clear(np.bincount(blocks) * 3 // 2 + 3)
         shelve_all(pool, self._flat)
         self.work += 50_000 + 20 * len(vectors)
 

@@ -222,7 +222,8 @@ def _links(moves: Moves, blocks: Blocks, widths: Ints) -> tuple[Array, Floats, I
 
 def ranges(firsts: Ints, lengths: Ints) -> Ints:
     """The ranges that begin at `firsts`, one after the other."""
-    return np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+    shifts: Ints = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    return shifts + np.arange(len(shifts))
 
 
 @inner_kernel

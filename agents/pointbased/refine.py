@@ -57,9 +57,7 @@ def expand(
     if not branches_fit or graph.used[EXPANDED] == len(graph.expanded):
         return edges[:0], work
     if task >= 0:
-        work += _unfold(
-            tables, graph, bench, np.int64(graph.branches[task // graph.actions]["node"])
-        )
+        work += _unfold(tables, graph, bench, graph.branches[task // graph.actions]["node"])
         number = _add_node(tables, graph, bench, task)
     if number < 0 or graph.nodes[number]["expanded"]:
         return edges[:0], work
@@ -87,7 +85,7 @@ def mend(
     work, unfolded = 0.0, -1
     for i in range(len(edges)):
         edge, branch = edges[i], edges[i] // graph.actions
-        node = np.int64(graph.branches[branch]["node"])
+        node = graph.branches[branch]["node"]
         if node != unfolded:
             work += _unfold(tables, graph, bench, node)
         link = tables.links[graph.branches[branch]["link"]]
@@ -117,7 +115,7 @@ def _copy_belief(graph: Graph, number: int, width: int, out: Floats) -> None:
 @inner_kernel
 def _unfold(tables: Tables, graph: Graph, bench: Bench, number: int) -> float:
     """Put a node's next beliefs in `bench.children`, and note its reward. Returns the work done."""
-    move, belief = np.int64(graph.nodes[number]["move"]), bench.lines[0]
+    move, belief = graph.nodes[number]["move"], bench.lines[0]
     _copy_belief(graph, number, bench.points.spans[move]["width"], belief)
     reward, work = look_ahead(tables, move, belief, bench.spread, bench.children, bench.masses)
     graph.nodes[number]["reward"] = reward

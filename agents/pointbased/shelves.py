@@ -16,7 +16,7 @@ SPAN = np.dtype([(name, "i8") for name in ("first", "room", "count", "width")])
 
 
 class Shelves(NamedTuple):
-    """Attributes: `used` (1,) is how much of `data` is taken; `scores` receives each scan."""
+    """`used[0]` is how much of `data` is taken. `scores` receives the result of each scan."""
 
     spans: Array
     data: Floats
@@ -30,8 +30,11 @@ class Shelves(NamedTuple):
         spans["width"] = widths
         return cls(spans, np.empty(size), np.zeros(1, np.int64), np.empty(size // 2))
 
-    def clear(self) -> None:
-        self.spans["room"] = self.spans["count"] = self.used[0] = 0
+    def clear(self, rooms: Ints) -> None:
+        """Empty the shelves, and give each this much room. It must be there."""
+        sizes = rooms * (self.spans["width"] + 1)
+        self.spans["first"], self.spans["room"] = np.cumsum(sizes) - sizes, rooms
+        self.spans["count"], self.used[0] = 0, sizes.sum()
 
 
 @inner_kernel

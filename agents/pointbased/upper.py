@@ -138,7 +138,8 @@ class UpperBound:
         return work
 
     def _stages(self, nodes: Ints) -> Ints:
-        return self._problem.stages[self._graph.nodes["move"][nodes] // self._graph.actions]
+        moves: Ints = self._graph.nodes["move"][nodes]
+        return self._problem.stages[moves // self._graph.actions]
 
 
 def _largest(worth: Floats, count: int) -> Ints:
