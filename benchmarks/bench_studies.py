@@ -11,7 +11,7 @@ from beliefgym import compare
 from beliefgym.agents.comparison.folder import StudyFolder
 from beliefgym.scripts.report.page import write_report
 
-STEPS = 50_000
+STEPS = 100_000
 COMMAND = [sys.executable, "-c", "from beliefgym.scripts.cli import main; main()", "compare"]
 
 

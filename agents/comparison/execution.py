@@ -39,7 +39,7 @@ _WORKER_ENVIRONMENT = {
 }
 _COMPILING = logging.getLogger("beliefgym.compiling")
 # SB3 draws from global generators, so two runs in one process would disturb each other.
-_ONE_AT_A_TIME = threading.Lock()
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class WorkerDiedError(RuntimeError):
