@@ -16,6 +16,7 @@ from ..envs.spaces import take
 from ..models.arrays import Array, Bools, Floats, Ints
 from ..models.draws import Keys, children, stream
 from ..models.errors import UnsuitableError, require_count
+from ..models.kernels import lean_kernel
 from ..models.markov.validation import checked_discount
 from .arenas import Arena, env_maker, open_arena
 from .base import Agent, State
@@ -102,21 +103,39 @@ def evaluate(
         count = min(arena.size, episodes - first)
         player = _Player(agent, episode_keys(seed, first, count), arena.size, deterministic)
         observations = arena.reset(episode_seed(seed, first))
-        live, batch = np.arange(arena.size) < count, slice(first, first + count)
+        live = np.arange(arena.size) < count
         for step in range(horizon):
             actions = player.decide(observations, live)
             if watch:
                 watch(_glimpse(arena, first, step, live, observations, actions, player.own_state))
             observations, rewards, terminated, truncated = arena.step(actions, live)
-            earned = np.where(live, rewards, 0.0)[:count]
-            totals[0, batch] += earned
-            totals[1, batch] += discount**step * earned
-            lengths[batch] += live[:count]
-            live &= ~(terminated | truncated)
-            if not live.any():
+            paid, over = np.asarray(rewards, np.float64), np.logical_or(terminated, truncated)
+            if not _tally(live, paid, over, discount**step, first, totals, lengths):
                 break
         seconds += player.seconds
     return Evaluation(totals[0], totals[1], lengths, discount, horizon, seconds / lengths.sum())
+
+
+@lean_kernel
+def _tally(
+    live: Bools,
+    rewards: Floats,
+    over: Bools,
+    weight: float,
+    first: int,
+    totals: Floats,
+    lengths: Ints,
+) -> bool:
+    """Add a step to the episodes that are live, and end those that are over. Does any go on?"""
+    running = False
+    for slot in range(min(len(live), len(rewards), len(over), len(lengths) - first)):
+        earned = rewards[slot] if live[slot] else 0.0
+        totals[0, first + slot] += earned
+        totals[1, first + slot] += weight * earned
+        lengths[first + slot] += live[slot]
+        live[slot] &= not over[slot]
+        running |= live[slot]
+    return running
 
 
 def require_fit(agent: Any, env: Any) -> None:

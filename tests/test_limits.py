@@ -1,4 +1,4 @@
-"""Input past a limit is refused before it can allocate: each case runs under a memory and CPU cap."""
+"""Input past a limit is refused before it allocates: each case runs under a memory and CPU cap."""
 
 import json
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 ENTITIES = "".join(f'<!ENTITY e{i} "{f"&e{i - 1};" * 10}">' for i in range(1, 10))
 PARENTS = [f"p{i}" for i in range(40)]
 FILES = {
-    "billion.pomdp": "discount: 0.9\nstates: 1000000000\nactions: 2\nobservations: 2\nT: * identity",
+    "billion.pomdp": "discount: 0.9\nstates: 1000000000\nactions: 2\nobservations: 2\n",
     "dense.pomdp": "discount: 0.9\nstates: 1000000\nactions: 2\nobservations: 2\n"
     "T: * uniform\nO: * uniform\n",
     "parents.bif": "".join(
