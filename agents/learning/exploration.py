@@ -10,6 +10,7 @@ from ...models.sequences.episodes import Episodes, number_rows
 
 Situation: TypeAlias = tuple[int, ...]
 _FEW_VISITS = 4
+_TRAP_TRIES = 30
 _PATIENCE = 0.95
 _RATE = 0.4
 _SWEEPS = 40
@@ -33,8 +34,11 @@ class Explorer:
         self._counts: dict[Situation, list[float]] = {}
         self._values: dict[Situation, list[float]] = {}
         self._visits: Counter[Situation] = Counter()
+        self._traps: set[Situation] = set()
+        self._state_part = slice(None) if travels else slice(-1, None)
         if past is not None:
             self._recall(past)
+            self._find_traps(past)
 
     def _recall(self, past: Episodes) -> None:
         examples, kinds = number_rows(list(past.readings.T))
@@ -44,7 +48,7 @@ class Explorer:
         counts = np.bincount(pairs, minlength=shape[0] * shape[1])
         self._counts = dict(zip(keys, counts.reshape(shape).tolist(), strict=True))
         for key, own in self._counts.items():
-            self._visits[key[-1:]] += int(sum(own))
+            self._visits[key[self._state_part]] += int(sum(own))
         if not self._travels:
             return
         # An ending leads on to the next episode's start.
@@ -58,9 +62,29 @@ class Explorer:
             values = values.reshape(shape)
         self._values = dict(zip(keys, values.tolist(), strict=True))
 
+    def _find_traps(self, past: Episodes) -> None:
+        states, rows = past.readings[:, self._state_part], past.steps
+        examples, kinds = number_rows(list(states.T))
+        left, size = kinds[rows - 1], len(examples)
+        tries = np.bincount(
+            left * self._n_actions + past.actions[rows], None, size * self._n_actions
+        )
+        escapes = np.bincount(left, (kinds[rows] != left) | past.ended[rows], size)
+        starts = np.bincount(kinds[past.firsts], None, size)
+        sure = tries.reshape(size, -1).min(axis=1) >= _TRAP_TRIES
+        traps = sure & (escapes == 0) & (starts == 0)
+        self._traps = set(map(tuple, states[examples[traps]].tolist()))
+
+    def is_trap(self, seen: Situation) -> bool:
+        """Whether this state is an ending in all but name: episodes enter it, and none has left."""
+        return seen[self._state_part] in self._traps
+
     def insists(self, seen: Situation) -> bool:
         """Whether the hidden state is so rare that a visit should not be spent on a guess."""
-        return not self._travels and self._visits[seen[-1:]] < _FEW_VISITS * self._n_actions
+        return (
+            not self._travels
+            and self._visits[seen[self._state_part]] < _FEW_VISITS * self._n_actions
+        )
 
     def action(self, seen: Situation) -> int:
         actions = range(self._n_actions)
@@ -73,7 +97,7 @@ class Explorer:
     def update(self, seen: Situation, action: int, reached: Situation) -> None:
         counts = self._counts_of(seen)
         counts[action] += 1
-        self._visits[seen[-1:]] += 1
+        self._visits[seen[self._state_part]] += 1
         if self._travels:
             target = (counts[action] + 1) ** -0.5 + _PATIENCE * max(self._values_of(reached))
             values = self._values_of(seen)

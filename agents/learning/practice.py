@@ -20,6 +20,8 @@ from .policy import Policy
 
 CURIOSITIES = (1.0, 0.1, 0.5, 0.25)
 """The share of exploring actions, which each episode takes from this list in turn."""
+_TRAPPED_STEPS, _PERSISTENT = 3, 16
+"""An episode is given up after so many steps in a trap. One in so many goes on, to make sure."""
 
 
 class Practice:
@@ -63,7 +65,8 @@ class Practice:
             if not math.isfinite(reward := float(reward)):
                 raise ValueError(f"The env paid a reward of {reward}: rewards must be finite.")
             self._note(action, observation, reward, bool(ended), player)
-            self._over = bool(ended or cut or len(self._episode) > self._limit)
+            gives_up = player.trapped >= _TRAPPED_STEPS and self._episodes % _PERSISTENT != 0
+            self._over = bool(ended or cut or gives_up or len(self._episode) > self._limit)
 
     def _note(
         self, action: int, observation: Any, reward: float, ended: bool, player: "Player"
@@ -79,6 +82,9 @@ class Player:
 
     Args:
         learned: the model of `past`. Before there is one, the player only explores.
+
+    Attributes:
+        trapped: for how many steps it has been in a state that nothing leaves.
     """
 
     def __init__(self, task: Task, past: Episodes | None, learned: Learned | None, seed: int):
@@ -98,6 +104,7 @@ class Player:
             self._policy.agent.initial_state(np.zeros(1, np.uint64)) if self._policy else ()
         )
         self._best: Ints = np.zeros(1, np.int64)
+        self.trapped = 0
         self._seen: Situation = ()
         self._ending: tuple[Situation, int] | None = None
 
@@ -110,6 +117,7 @@ class Player:
         if step and learns:
             self._explorer.update(*step, seen)
         self._seen, self._ending = seen, None
+        self.trapped = self.trapped + 1 if self._explorer.is_trap(seen) else 0
 
     def _situation(self, action: int, codes: Ints) -> Situation:
         policy, seen = self._policy, codes[0].tolist()

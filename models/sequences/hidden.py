@@ -96,6 +96,11 @@ class Fit:
         pairs = zip(self.families, self.tables, strict=True)
         return replace(self, families=tuple(each.refitted(n, regroup) for each, n in pairs))
 
+    def untied(self) -> "Fit":
+        """A table for each action. A shared table can hide the very difference that would split it."""
+        families = (Family.fitted(table, np.arange(len(table))) for table in self.tables)
+        return replace(self, families=tuple(families))
+
     def retimed(self) -> "Fit":
         """The same counts, with the reward laid to the state at the other end of each step."""
         families, timing = list(self.families), not self.pays_on_arrival

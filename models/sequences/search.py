@@ -15,6 +15,7 @@ from .hidden import Fit
 MOST_STATES = 64
 _MOMENTUM = 0.8
 _WORTHWHILE = 1.0
+_UNTYING = 0.35
 _KINDS = {
     "split": 0.45,
     "double": 0.15,
@@ -45,7 +46,8 @@ class Search:
             start = Fit.of_path(self._evidence, np.zeros_like(self._evidence.outcomes), True)
         best, failures, kind = self._simplified(self.settled(start)), 0, "split"
         while failures < patience and not self.exhausted:
-            grown = self.settled(self._proposal(best, kind))
+            proposal = self._proposal(best, kind)
+            grown = self.settled(proposal.untied() if self._rng.random() < _UNTYING else proposal)
             fit = self._simplified(grown)
             failures = 0 if fit.score > best.score + _WORTHWHILE else failures + 1
             best = max(best, fit, key=lambda each: each.score)
