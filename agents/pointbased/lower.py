@@ -1,5 +1,6 @@
 """The search for a good policy, whose value is the lower bound."""
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,8 +16,9 @@ _HINTED, _HOPEFUL = 0.2, 0.3
 _STRAYS = (0.03, 0.1, 0.4)
 # The share of the gap that may be lost to skipped backups, or to an unfinished evaluation.
 _SLACK = 0.01
-_MOST_SWEEPS = 2000
-_MOST_OVERDRAFT = 8
+_FEWEST_SWEEPS, _STRIDE, _ALIGNED = 20, 5, 0.999
+# Evaluating may take this many times the work of the backups.
+_EVALUATING = 5
 
 
 class LowerBound:
@@ -27,7 +29,7 @@ class LowerBound:
         self._widths = np.diff(problem.tables.starts)
         self._floor = problem.place_floor
         self._rng = np.random.default_rng(seed)
-        widest, size = self._widths.max(), max(memory // 64, 4 * problem.ceiling.size)
+        widest, size = self._widths.max(), max(memory // 64, 6 * problem.ceiling.size)
         depth = LONGEST_TRIAL if widest < 8000 else LONGEST_TRIAL // 10
         self._trial = np.empty(depth, np.int64), np.empty((depth, widest))
         self._flat = np.ones(widest)
@@ -45,7 +47,7 @@ class LowerBound:
             np.empty((2, len(masses)), np.int64),
             np.empty(widest),
         )
-        self.work = self._closing_work = 0.0
+        self.work, self._begun = 0.0, False
         self.best = self._start_plainly()
         self.value = float(self.best.vectors[self.best.offsets[self.best.root]])
 
@@ -67,9 +69,10 @@ class LowerBound:
 
     def improve(self, budget: float, gap: float, hints: Iterable[tuple[int, Floats]]) -> None:
         """Spend about `budget` on backups, at the hinted beliefs and along simulated episodes."""
+        if not self._begun:
+            self._begun = True
+            self._add_reactive_plans(gap, _EVALUATING * budget)
         problem, began = self._problem, self.work
-        # Enough backups to be worth the evaluation that follows them.
-        budget = max(budget, min(self._closing_work, _MOST_OVERDRAFT * budget))
         cutoff, gain = problem.cutoff(gap), _SLACK * gap / problem.working_memory
 
         def back_up_until(share: float, beliefs: Iterable[tuple[int, Floats]]) -> None:
@@ -84,9 +87,21 @@ class LowerBound:
         back_up_until(_HINTED, hints)
         while self.work < began + budget:
             back_up_until(2, self._episode(cutoff))
-        began = self.work
-        self._certify(*self._close(cutoff), gap)
-        self._closing_work = self.work - began
+        self._certify(*self._close(cutoff), gap, _EVALUATING * budget)
+
+    def _add_reactive_plans(self, gap: float, budget: float) -> None:
+        """Add the controller that trusts the ceiling. Where the state shows, it is optimal."""
+        plain, ceiling, widths = self.best, self._problem.ceiling, self._widths[self.best.blocks]
+        flat = np.repeat(1 / widths, widths)
+        self._stock(plain.blocks, plain.actions, ceiling.ravel(), flat)
+        reactive, witnesses = self._close(0.0)
+        self._certify(reactive, witnesses, gap, budget)
+        self._stock(
+            np.append(plain.blocks, reactive.blocks),
+            np.append(plain.actions, reactive.actions),
+            np.append(plain.vectors, self.pool.vectors[: len(witnesses)]),
+            np.append(flat, witnesses),
+        )
 
     def _episode(self, cutoff: float) -> Iterable[tuple[int, Floats]]:
         """The blocks and beliefs of a simulated episode, from its end back."""
@@ -113,27 +128,32 @@ class LowerBound:
         shelve_all(pool, self._flat)
         self.work += 50_000 + 20 * len(vectors)
 
-    def _certify(self, controller: Controller, witnesses: Floats, gap: float) -> None:
+    def _certify(
+        self, controller: Controller, witnesses: Floats, gap: float, budget: float
+    ) -> None:
         """Evaluate a controller made of the pool's plans, and let its nodes replace them."""
-        problem = self._problem
-        vectors, offsets, blocks = controller.vectors, controller.offsets, controller.blocks
+        problem, offsets, blocks = self._problem, controller.offsets, controller.blocks
         places = ranges(self._tables.starts[blocks], self._widths[blocks])
         if problem.episodic:
             # No residual bounds the error here. But sweeps that start from the value of a plain
             # policy give, at any time, the value of the controller followed by that policy.
             plain = np.add.reduceat(problem.plain[:, places] * witnesses, offsets, axis=1)
             earned = problem.plain[np.repeat(plain.argmax(axis=0), self._widths[blocks]), places]
+            vectors = controller.vectors
             vectors[:] = earned
-            self._evaluate(controller, self._tables, vectors, gap * 1e-4)
-            self._evaluate(controller, problem.tables, earned, gap * 1e-4)
+            self._evaluate(controller, self._tables, vectors, gap * 1e-4, budget)
+            self._evaluate(controller, problem.tables, earned, gap * 1e-4, budget)
         else:
-            change = 3 * _SLACK * gap / problem.memory
-            fall = self._evaluate(controller, self._tables, vectors, change)
-            # Lowered by all that further sweeps could take off.
-            earned = np.maximum(vectors - fall * problem.memory, self._floor[places], out=vectors)
+            vectors, change = controller.vectors.copy(), 3 * _SLACK * gap / problem.memory
+            fall = self._evaluate(controller, self._tables, vectors, change, budget)
+            # Lowered by all that further sweeps could take off. The pool goes on from where they
+            # stopped, since it only has to be a good guess.
+            earned = controller.vectors
+            np.maximum(vectors - fall * problem.memory, self._floor[places], out=earned)
         if earned[offsets[controller.root]] >= self.value:
             self.best, self.value = controller, float(earned[offsets[controller.root]])
-        self._stock(blocks, controller.actions, vectors, witnesses)
+        ceiling = problem.ceiling[np.repeat(controller.actions, self._widths[blocks]), places]
+        self._stock(blocks, controller.actions, np.minimum(vectors, ceiling), witnesses)
 
     def _close(self, cutoff: float) -> tuple[Controller, Floats]:
         """A controller of the plans that are best at some witness, and all that they lead to.
@@ -161,16 +181,39 @@ class LowerBound:
         return controller, pool.witnesses[ranges(plans["first"][sources[kept]], widths)]
 
     def _evaluate(
-        self, controller: Controller, tables: Tables, vectors: Floats, change: float
+        self, controller: Controller, tables: Tables, vectors: Floats, change: float, budget: float
     ) -> float:
-        """Sweep until the vectors settle. Returns the last sweep's largest fall."""
+        """Sweep until the vectors settle, or the budget is spent. Returns the last sweep's largest fall."""
         sweep = controller.sweeper(self._problem, tables)
-        for _ in range(_MOST_SWEEPS):
+        until, mark, moved = self.work + budget, vectors.copy(), None
+        for sweeps in itertools.count(1):
             fall, rise, work = sweep(vectors, vectors)
             self.work += CALL + work
-            if fall <= change and rise <= 4 * change:
+            settled = fall <= change and rise <= 4 * change
+            if settled or (sweeps >= _FEWEST_SWEEPS and self.work > until):
                 break
+            if sweeps % _STRIDE == 0 and not self._problem.episodic:
+                moved = _extrapolate(
+                    vectors, vectors - mark, moved, self._problem.discount**_STRIDE
+                )
+                mark = vectors.copy()
         return fall
+
+
+def _extrapolate(
+    vectors: Floats, moved: Floats, before: Floats | None, slowest: float
+) -> Floats | None:
+    """If two moves in a row point the same way, add the rest of their geometric series (Aitken).
+
+    Returns the move to compare the next one with.
+    """
+    if before is not None:
+        overlap, first, second = np.sum(moved * before), np.sum(before**2), np.sum(moved**2)
+        if 0 < overlap < first and overlap**2 > _ALIGNED * first * second:
+            ratio = min(overlap / first, slowest)
+            vectors += moved * (ratio / (1 - ratio))
+            return None
+    return moved
 
 
 def _patient(problem: Problem) -> Tables:

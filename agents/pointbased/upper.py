@@ -17,8 +17,10 @@ from .refine import Bench, expand, mend, rate_nodes
 from .shelves import Shelves
 from .simplex import Tableau
 
-# The share of a turn that goes to mixtures, not new nodes; and the most that sweeps may add.
-_MENDING, _SETTLING = 0.5, 0.2
+# The share of a turn that goes to mixtures, not new nodes.
+_MENDING = 0.5
+# A turn adds no nodes while this much of the flow ends at edges that were never mixed.
+_DAMMED = 0.5
 # The share of the gap that inexact mixtures may cost.
 _SLACK = 0.05
 # A mixture is fresh enough to judge an edge by until this much more work has been done.
@@ -75,17 +77,27 @@ class UpperBound:
         graph, memory = self._graph, self._problem.working_memory
         self._cutoff, self._tolerance = self._problem.cutoff(gap), _SLACK * gap / memory
         self.work += rate_nodes(graph, self._bench, np.flatnonzero(self._visits), self._cutoff)
-        self._mend_stale(budget * _MENDING)
-        self._grow(self.work + budget * (1 - _MENDING))
+        edges = np.flatnonzero(self._flows)
+        unmixed = edges[graph.edges["mixed"][edges] == 0]
+        if self._flows[unmixed].sum() > _DAMMED:
+            # An edge without a mixture holds the values up. New nodes would only bring more such.
+            self._mend_stale(unmixed, budget, gap)
+        else:
+            self._mend_stale(edges, budget * _MENDING, gap)
+            self._grow(self.work + budget * (1 - _MENDING))
         expanded = graph.expanded[: graph.used[EXPANDED]]
         expanded[:] = expanded[np.argsort(self._stages(expanded), kind="stable")]
-        self.work += settle(graph, expanded[::-1].copy(), self._tolerance, budget * _SETTLING)
+        backward = expanded[::-1].copy()
+        # Refining is wasted while the values are still far from those of the graph as it stands.
+        self.work += settle(graph, backward, 2 * self._tolerance, budget)
         self._visits, self._flows, work = follow(graph, int(3 * memory))
         self.work += work + 40 * CALL + 5 * (len(self._flows) + len(self._visits))
 
-    def _mend_stale(self, budget: float) -> None:
-        graph, edges = self._graph, np.flatnonzero(self._flows)
+    def _mend_stale(self, edges: Ints, budget: float, gap: float) -> None:
+        graph = self._graph
         gaps = graph.edges["value"][edges] - graph.branches["lower"][edges // graph.actions]
+        # A branch's lower bound is only a guess, which must not keep it from being looked at.
+        gaps = np.maximum(gaps, _SLACK * gap)
         worth = self._flows[edges] * gaps * (1 - graph.edges["mixed"][edges] / self.work)
         count = int(budget / self._mix_cost) + 1
         chosen = _largest(worth, count)
