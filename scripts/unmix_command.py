@@ -1,12 +1,13 @@
 """`beliefgym unmix`: separate the sources in a recording."""
 
-import itertools
 import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from .output import results_folder
 
 if TYPE_CHECKING:
     from ..models.ica.signal_table import SignalTable
@@ -62,11 +63,8 @@ def unmix(
         cleaned = replace(mixed, samples=ica.remove(mixed.samples, indices))
         results["cleaned"] = panels[f"Without source {', '.join(map(str, remove))}"] = cleaned
 
-    folder = out or _new_folder(files[0].stem)
     names = [name for stem, signals in results.items() for name in signals.files(stem)]
-    for name in (*names, _PLOT, _MODEL):
-        if (folder / name).exists():
-            raise FileExistsError(f"{folder / name} exists already. Choose another --out.")
+    folder = results_folder(out, f"{files[0].stem}-unmixed", [*names, _PLOT, _MODEL])
     for stem, signals in results.items():
         signals.write(folder, stem)
     ica.save(folder / _MODEL)
@@ -99,9 +97,3 @@ def _read(
     from ..models.ica.signal_table import SignalTable
 
     return SignalTable.read(files[0], header, keep)
-
-
-def _new_folder(stem: str) -> Path:
-    numbered = (Path(f"{stem}-unmixed-{number}") for number in itertools.count(2))
-    candidates = itertools.chain([Path(f"{stem}-unmixed")], numbered)
-    return next(folder for folder in candidates if not folder.exists())

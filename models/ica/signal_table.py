@@ -10,8 +10,8 @@ import numpy as np
 
 from ..arrays import Array, Floats
 from ..errors import require_choice
-from ..files import PathLike, atomic_path
-from ..table_layout import is_number
+from ..files import PathLike, atomic_path, read_text
+from ..table_layout import find_layout, is_number
 from ..tables import Cells, read_cells
 
 _TIME_NAME = re.compile(r"(time|timestamp|date|datetime)(_\w{1,7}|\W*[(\[].*)?", re.IGNORECASE)
@@ -52,7 +52,7 @@ class SignalTable:
             list(signals),
             {name: cells.texts(name) for name in cells.names if name not in signals},
             has_header=not all(re.fullmatch(r"column_\d+", name) for name in cells.names),
-            separator=cells.separator,
+            separator=find_layout(read_text(path)).separator,
             decimal="," if has_commas else ".",
             suffix=Path(path).suffix or ".txt",
         )
