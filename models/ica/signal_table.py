@@ -46,14 +46,13 @@ class SignalTable:
         signals = {name: values for name, values in channels.items() if values is not None}
         if not signals:
             raise ValueError(f"{path} has no column of signals, only: {', '.join(cells.names)}.")
-        has_commas = any("," in word and is_number(word.strip()) for word in cells.words[:1000])
         return cls(
             np.column_stack(list(signals.values())),
             list(signals),
             {name: cells.texts(name) for name in cells.names if name not in signals},
             has_header=not all(re.fullmatch(r"column_\d+", name) for name in cells.names),
             separator=find_layout(read_text(path)).separator,
-            decimal="," if has_commas else ".",
+            decimal="," if cells.decimal_commas else ".",
             suffix=Path(path).suffix or ".txt",
         )
 
