@@ -65,6 +65,7 @@ def policy_recipe(name: str, settings: Settings) -> tuple[type[Policy], dict[str
     """The policy's class, and its `policy_kwargs`."""
     arguments = {key: settings[key] for key in ("net_arch", "lstm_hidden_size") if key in settings}
     arguments |= {
+        "activation_fn": getattr(torch.nn, settings["activation_fn"]),
         "optimizer_class": torch.optim.Adam,
         "optimizer_kwargs": {"eps": 1e-5, "fused": True},
     }

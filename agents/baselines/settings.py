@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
-from ...models.errors import require_count, require_options, require_probability
+from ...models.errors import require_choice, require_count, require_options, require_probability
 
 Settings: TypeAlias = dict[str, Any]
 
 _SHARED: Settings = {"n_envs": 20, "net_arch": [64, 64], "decay_steps": 50_000}
 _ACTOR_CRITIC = _SHARED | {
+    "activation_fn": "Tanh",
     "gae_lambda": 0.8,
     "ent_coef": 0.01,
     "vf_coef": 0.5,
@@ -25,6 +26,7 @@ _PPO = _ACTOR_CRITIC | {
     "clip_range": 0.2,
 }
 _DQN = _SHARED | {
+    "activation_fn": "ReLU",
     "learning_rate": 2e-3,
     "buffer_size": 100_000,
     "learning_starts": 1000,
@@ -38,12 +40,30 @@ _DQN = _SHARED | {
     "exploration_steps": 20_000,
     "exploration_final_eps": 0.05,
 }
+# docs/baselines.md tells how these were tuned.
+_RECURRENT = _PPO | {
+    "net_arch": [],
+    "learning_rate": 0.02,
+    "decay_steps": 20_000,
+    "gae_lambda": 0.6,
+    "ent_coef": 0.12,
+    "lstm_hidden_size": 64,
+}
+_STACK = _PPO | {
+    "net_arch": [128],
+    "activation_fn": "ReLU",
+    "learning_rate": 0.015,
+    "decay_steps": 7000,
+    "gae_lambda": 0.7,
+    "ent_coef": 0.1,
+    "frames": 5,
+}
 DEFAULTS: dict[str, Settings] = {
     "ppo": _PPO,
     "a2c": _ACTOR_CRITIC | {"learning_rate": 2e-3, "n_steps": 5},
     "dqn": _DQN,
-    "recurrent-ppo": _PPO | {"net_arch": [64], "lstm_hidden_size": 32},
-    "ppo-stack": _PPO | {"frames": 4},
+    "recurrent-ppo": _RECURRENT,
+    "ppo-stack": _STACK,
     "ppo-belief": _PPO,
 }
 
@@ -65,6 +85,9 @@ def _checked(option: str, value: object, usual: object) -> object:
         widths = value if isinstance(value, list | tuple) else [value]
         require_count(f"The number of layers in {option}", len(widths), 0, _MOST_LAYERS)
         return [require_count(f"A width in {option}", each, most=_MOST_UNITS) for each in widths]
+    if isinstance(usual, str):
+        require_choice(option, value, ("Tanh", "ReLU"))
+        return value
     if isinstance(usual, bool):
         if not isinstance(value, bool):
             raise ValueError(f"{option} must be true or false; got {value!r}.")
