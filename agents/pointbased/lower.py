@@ -183,7 +183,7 @@ class LowerBound:
     def _evaluate(
         self, controller: Controller, tables: Tables, vectors: Floats, change: float, budget: float
     ) -> float:
-        """Sweep until the vectors settle, or the budget is spent. Returns the last sweep's largest fall."""
+        """Sweep until the vectors settle or the budget is spent. Returns the last largest fall."""
         sweep = controller.sweeper(self._problem, tables)
         until, mark, moved = self.work + budget, vectors.copy(), None
         for sweeps in itertools.count(1):

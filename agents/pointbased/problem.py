@@ -11,7 +11,7 @@ The layout leaves the kernels one case to handle:
 A place is a state within a block. Block k has places `starts[k]` to `starts[k + 1]`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -147,14 +147,16 @@ def _simple_bounds(
     visible = solve_mdp(model, 1e-9 * scale * memory, horizon=horizon, discount=process.discount)
     chains = [process.following(np.full(count, action)) for action in range(actions)]
     if horizon is None:
-        worst = replace(process, discount=1 - 1 / memory)
+        # At discount 1, this supposes that a sensible episode lasts under a million steps.
         floor = np.where(process.endings, 0.0, min(process.rewards.min(), 0) * memory)
-        # Each sweep from below gives a floor that no step can break, converged or not.
-        for _ in range(min(int(4 * memory), 400, 20_000_000 // process.table.nnz)):
-            floor = worst.action_values(floor).min(axis=1)
         if process.discount == 1:
             chains.append(process.following(np.full((count, actions), 1 / actions)))
-        plain = np.array([np.fmax(chain_values(chain), floor) for chain in chains])
+        else:
+            # Each sweep from below gives a floor that no step can break, converged or not.
+            for _ in range(min(int(4 * memory), 400, 20_000_000 // process.table.nnz)):
+                floor = process.action_values(floor).min(axis=1)
+        plain = np.array([chain_values(chain) for chain in chains])
+        plain = np.where(np.isnan(plain), floor, plain)
         ceiling = visible.action_values.T + visible.error
         return floor[None], ceiling[:, None], plain[:, None]
     assert visible.values_to_go is not None

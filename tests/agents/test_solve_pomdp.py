@@ -253,14 +253,30 @@ def test_discount_1_is_solved_if_episodes_end(terminal):
     )
 
 
+@pytest.mark.parametrize("seed", [1005, 1089, 1229])
+def test_at_discount_1_the_bounds_hold_the_value_of_the_graph(seed):
+    model = random_pomdp(seed, 1.0)
+    solution = solve_pomdp(model, iterations=200)
+    assert solution.converged
+    assert solution.lower - 1e-7 <= earned_by_graph(model, solution.graph) <= solution.upper + 1e-7
+
+
+@pytest.mark.parametrize("discount", [0.99, 0.999])
+def test_a_discount_near_1_converges(discount):
+    solution = solve_pomdp(world("Tiger"), iterations=1000, discount=discount)
+    earned = earned_by_graph(world("Tiger").replace(discount=discount), solution.graph)
+    assert solution.converged
+    assert solution.lower - 1e-7 <= earned <= solution.upper + 1e-7
+
+
 def test_discount_1_is_refused_with_the_reason_if_they_do_not():
     with pytest.raises(ValueError, match=r"no ending can be reached from state .* or a horizon"):
         solve_pomdp(world("Tiger"), discount=1)
 
 
 def test_an_mdp_gets_its_own_value():
-    model = world("SlipperyGrid")
-    solution = solve_pomdp(model, 1e-6)
+    model = MDP.from_env(gym.make("Taxi-v4"))
+    solution = solve_pomdp(model, 1e-6, iterations=100)
     assert solution.lower == pytest.approx(model.start @ solve_mdp(model).values, abs=1e-5)
 
 
