@@ -47,6 +47,8 @@ def require_matching_columns(columns: Collection[str], variables: Collection[str
 
 def named_states(spec: StateSpec) -> States:
     """Check each variable's state names. A count n stands for the names "0" to "n-1"."""
+    if not isinstance(spec, Mapping):
+        raise ValueError(f"Give variables as a dict from name to states, or a count; got {spec!r}.")
     states = {}
     for name, given in spec.items():
         if not isinstance(name, str) or not name:

@@ -51,6 +51,8 @@ def from_frame(
         if not pd.api.types.is_numeric_dtype(columns[weights]):
             raise ValueError(f"The weights in column {weights!r} must be numbers.")
         weights = columns.pop(weights).to_numpy(float, na_value=np.nan)
+    if states is None and frame.empty:
+        raise ValueError("There is nothing to learn from: the table is empty.")
     if states is not None:
         require_matching_columns(columns, states)
     found = {}

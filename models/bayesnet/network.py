@@ -5,7 +5,7 @@ are given a number of `samples`, which estimates them by likelihood weighting.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -250,7 +250,8 @@ class BayesNet:
         seed: Seed = 0,
     ) -> dict[Any, float]:
         """P(variable | given) by state or, for a list of variables, by tuple of states."""
-        names = [variables] if isinstance(variables, str) else list(variables)
+        single = isinstance(variables, str) or not isinstance(variables, Iterable)
+        names = [str(variables)] if single else list(map(str, variables))
         require_count("The number of queried variables", len(names))
         require_distinct("the queried variables", names)
         for name in names:
@@ -266,7 +267,7 @@ class BayesNet:
             cells = np.ravel_multi_index(tuple(columns[targets]), shape)
             joint = np.bincount(cells, weights, math.prod(shape))
         states = [self.states[name] for name in names]
-        keys = states[0] if isinstance(variables, str) else product(*states)
+        keys = states[0] if single else product(*states)
         return dict(zip(keys, joint.tolist(), strict=True))
 
     def _joint(self, targets: list[int], evidence: Array, given: Evidence) -> Floats:
@@ -342,8 +343,8 @@ class BayesNet:
         if given is not None and not isinstance(given, Mapping):
             raise ValueError(f"Evidence is a dict from variable to state; got {given!r}.")
         codes = np.full(len(self.names), MISSING, np.int16)
-        for name, value in (given or {}).items():
-            require_choice("variable", name, self.states)
+        for key, value in (given or {}).items():
+            require_choice("variable", name := str(key), self.states)
             codes[self.index[name]] = state_code(name, self.states[name], value)
         return codes
 

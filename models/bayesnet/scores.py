@@ -34,7 +34,7 @@ def _with_constant(data: Dataset) -> Array:
 
 
 class Scorer:
-    """Scores families on one data set, which has no missing cell."""
+    """Scores families on complete data, by one of `SCORES` or by bare "likelihood"."""
 
     def __init__(self, data: Dataset, score: str):
         self.sizes = data.sizes.tolist()

@@ -3,6 +3,10 @@
 Each round fills the gaps several times over, by draws from the current network's posterior. The
 counts of those completions estimate the expected counts of every family at once, so the search for
 complete data runs on them unchanged. The new graph's tables are then fitted to the real data.
+
+Filled gaps favour the network that filled them. With a share k of the cells known, the evidence for
+an absent arc shrinks by about k^2, and that for a present one grows as much. So the first rounds
+count each row 1 / k^2 times, to let arcs in; the next k^2 times, to weed them; and the last once.
 """
 
 from collections.abc import Sequence
@@ -21,7 +25,9 @@ from .parameters import FitSettings, fit_tables
 from .scores import Scorer
 from .trees import TreeScorer
 
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 10
+_BOOSTED_ROUNDS = 4
+_MOST_BOOST = 16
 _COMPLETED_ROWS = 32_000
 # Between searches, tables need only be good enough to draw from, and must rule nothing out.
 _ROUGH_FIT = FitSettings(prior=0.05, max_iterations=6, tolerance=1e-5)
@@ -44,11 +50,13 @@ class Search:
             return hill_climb(scorer, self.constraints, start)
         return search_orders(scorer, self.constraints, start, self.generator, self.patience)
 
-    def on_incomplete(self, data: Dataset, net: BayesNet) -> tuple[list[int], Dataset]:
+    def on_incomplete(
+        self, data: Dataset, net: BayesNet, boost: float = 1
+    ) -> tuple[list[int], Dataset]:
         """Improve a network until its graph stands. Returns that, and the last completions."""
         graph = graph_of(net)
-        for _ in range(_MOST_ROUNDS):
-            completed = complete(data, net, self.generator)
+        for _ in range(_MOST_ROUNDS if boost == 1 else _BOOSTED_ROUNDS):
+            completed = complete(data, net, self.generator, boost)
             graph, previous = self.on_complete(completed, graph), graph
             if graph == previous:
                 break
@@ -57,10 +65,26 @@ class Search:
 
     def run(self, data: Dataset) -> tuple[list[int], Dataset | None]:
         """Search from the required arcs alone."""
-        start = self.constraints.required
+        graph, completed = self.constraints.required, None
         if data.complete:
-            return self.on_complete(data, start), None
-        return self.on_incomplete(data, self.fit(data, start, _ROUGH_FIT))
+            return self._without_idle_arcs(data, self.on_complete(data, graph)), None
+        known = float(np.average((data.codes >= 0).mean(axis=1), weights=data.weights))
+        shown = max(known**2, 1 / _MOST_BOOST)
+        for boost in (1 / shown, shown, 1):
+            net = self.fit(data, graph, _ROUGH_FIT, completed)
+            graph, completed = self.on_incomplete(data, net, boost)
+        return self._without_idle_arcs(completed, graph), completed
+
+    def _without_idle_arcs(self, data: Dataset, graph: list[int]) -> list[int]:
+        """Where one column determines another, BDeu rewards parents that add nothing: drop them."""
+        if self.score != "bdeu":
+            return graph
+        fit, kept = Scorer(data, "likelihood").family, list(graph)
+        for child, parents in enumerate(graph):
+            for parent in members(parents & ~self.constraints.required[child]):
+                if fit(child, kept[child] ^ 1 << parent) > fit(child, parents) - 1:
+                    kept[child] ^= 1 << parent
+        return kept
 
     def fit(
         self,
@@ -80,13 +104,15 @@ def graph_of(net: BayesNet) -> list[int]:
     return [sum(1 << parent for parent in family[:-1]) for family in net.families]
 
 
-def complete(data: Dataset, net: BayesNet, generator: np.random.Generator) -> Dataset:
-    """Several completions of each row, which share its weight."""
+def complete(
+    data: Dataset, net: BayesNet, generator: np.random.Generator, boost: float = 1
+) -> Dataset:
+    """Several completions of each row, which share its weight times `boost`."""
     # A heavy row stands for many, each of which needs its own draws.
     copies = np.ceil(data.weights / max(1.0, data.total / max(len(data), 1e6))).astype(np.int64)
     rows = np.repeat(np.arange(len(data)), copies)
     samples = int(np.clip(round(_COMPLETED_ROWS / len(rows)), 1, 32))
     eliminator = Eliminator(net.factors, data.codes.min(axis=0) < 0)
     drawn = eliminator.run(buckets.SAMPLES, net.values, data.codes[rows], None, samples, generator)
-    weights = np.repeat(data.weights[rows] / copies[rows] / samples, samples)
+    weights = np.repeat(boost * data.weights[rows] / copies[rows] / samples, samples)
     return Dataset(data.states, drawn.out.reshape(len(weights), -1), weights)

@@ -272,6 +272,17 @@ def test_parents_that_help_only_together_are_found():
     assert learn_structure(rows, method="hill-climb").parents["f"] == ()
 
 
+def test_copies_of_a_column_need_one_parent_each():
+    column = np.random.default_rng(0).integers(3, size=200)
+    assert len(learn_structure(pd.DataFrame(dict.fromkeys("abcdef", column))).arcs) == 5
+
+
+def test_arcs_are_found_when_most_cells_are_missing():
+    tables = {"a": [0.5, 0.5], "b": [[0.9, 0.1], [0.1, 0.9]]}
+    rows = BayesNet({"a": 2, "b": 2}, {"b": ["a"]}, tables).sample(600, 0)
+    assert len(learn_structure(with_gaps(rows, 0.7)).arcs) == 1
+
+
 def test_a_hidden_cause_is_invented():
     true = mediated()
     rows = true.sample(5000, 0).drop(columns="h")
