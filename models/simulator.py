@@ -1,7 +1,7 @@
 """Models that can only be sampled, which is all that the env, particle filter and POMCP need."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from .arrays import Array, Bools, Floats
+from .errors import require_probability
 
 START = -1
 """Stands for the action before the first observation of an episode."""
@@ -85,6 +86,12 @@ class FunctionModel(Simulator):
     action_names: Sequence[str] = ("wait",)
     discount: float = 0.99
 
+    def __post_init__(self) -> None:
+        require_probability("The discount", self.discount)
+        names: object = self.action_names
+        if isinstance(names, str) or not isinstance(names, Sized) or not len(names):
+            raise ValueError(f"action_names must list one name for each action; got {names!r}.")
+
     def sample_start(self, count: int, rng: Generator) -> tuple[Array, Array]:
         states = np.asarray(self.start(count, rng))
         return states, self._observations(states, START, rng)
@@ -93,10 +100,12 @@ class FunctionModel(Simulator):
         # A copy, since the transition may work in place and the reward needs the states it left.
         reached = self.sample_next(states.copy(), action, rng)
         ended = self.is_terminal(reached)
+        observations = self._observations(reached, action, rng)
+        paid = self.reward(states, action, reached) if self.reward else np.zeros(len(states))
         return Step(
             reached,
-            self._observations(reached, action, rng),
-            self.reward(states, action, reached) if self.reward else np.zeros(len(states)),
+            observations,
+            _one_each("reward", paid, len(states)),
             np.zeros(len(states), bool) if ended is None else ended,
         )
 
@@ -107,7 +116,25 @@ class FunctionModel(Simulator):
         return np.asarray(self.transition(states, action, rng))
 
     def is_terminal(self, states: Array) -> Bools | None:
-        return self.terminal(states) if self.terminal else None
+        return _one_each("terminal", self.terminal(states), len(states)) if self.terminal else None
 
     def _observations(self, states: Array, action: int, rng: Generator) -> Array:
-        return self.observe(states, action, rng) if self.observe else np.empty((len(states), 0))
+        if self.observe is None:
+            return np.empty((len(states), 0))
+        observations = np.asarray(self.observe(states, action, rng))
+        if observations.shape[:1] != (len(states),):
+            raise ValueError(
+                f"`observe` must give one observation for each of {len(states)} states, along the "
+                f"first axis; got shape {observations.shape}."
+            )
+        return observations
+
+
+def _one_each(function: str, values: object, count: int) -> Array:
+    """A function's answer as (count,). A single number stands for every state."""
+    array = np.asarray(values)
+    if array.ndim and array.shape != (count,):
+        raise ValueError(
+            f"`{function}` must give one value for each of {count} states; got shape {array.shape}."
+        )
+    return array if array.ndim else np.full(count, array)

@@ -15,6 +15,7 @@ from .tabular import TabularModel, require_finite_rewards
 from .validation import (
     MAX_ENTRIES,
     Table,
+    as_table,
     checked_names,
     dense,
     distributions,
@@ -91,7 +92,7 @@ class POMDP(TabularModel):
         if not (issparse(observations) or is_sparse_list(observations)):
             observations = dense("Observations", observations)
         if getattr(observations, "ndim", 3) == 2:
-            observations = [csr_array(observations)] * self.n_actions
+            observations = [as_table("Observations", observations)] * self.n_actions
         by_action = matrices("Observations", observations, "(A, S, O) or (S, O)")
         shape = (self.n_states, by_action[0].shape[1])
         if (len(by_action), by_action[0].shape) != (self.n_actions, shape):
@@ -116,7 +117,7 @@ class POMDP(TabularModel):
                 raise ValueError(
                     f"The first observation must have shape {shape}; got {first.shape}."
                 )
-            first = checked(csr_array(first, dtype=np.float64), "first observation", None)
+            first = checked(as_table("The first observation", first), "first observation", None)
         self._set(observations=sensors, first_observation=first)
 
     def outcomes(self) -> tuple[Ints, Ints, Ints, Ints]:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, diags_array
 
 from ..arrays import Array, Bools, Floats, Ints, frozen
 from ..discrete import DiscreteModel, checked_indices
+from ..errors import require_options
 from ..files import PathLike
 from ..kernels import kernel
 from .rows import Rows, draw_entry
@@ -93,7 +94,7 @@ class TabularModel(DiscreteModel):
     def _checked_start(self, start: ArrayLike | None) -> Floats:
         if start is None:
             return frozen(~self.terminal / np.sum(~self.terminal))
-        if isinstance(start, str | int | np.integer):
+        if np.isscalar(start) or getattr(start, "ndim", None) == 0:
             start = state_mask(start, self.n_states, self._state_names)
         weights = dense("The start", start)
         if weights.shape != (self.n_states,):
@@ -222,8 +223,22 @@ class TabularModel(DiscreteModel):
         return self
 
     def replace(self, **changes: Any) -> Self:
-        """A new model with some of the constructor's arguments changed, such as the discount."""
-        return type(self)(**self._arguments() | changes)
+        """A new model with some of the constructor's arguments changed, such as the discount.
+
+        Only what can happen is stored, so a change that makes more possible must bring its tables.
+        """
+        arguments = self._arguments()
+        require_options("replace", changes, arguments)
+        model = type(self)(**arguments | changes)
+        if "transitions" not in changes and np.any(self.terminal & ~model.terminal):
+            raise ValueError("A state that is no longer terminal needs `transitions` too.")
+        if "transitions" in changes and "rewards" not in changes:
+            added = (model.transition_table > 0) > (self.transition_table > 0)
+            if np.any(~model.terminal[added.nonzero()[0] // self.n_actions]):
+                raise ValueError(
+                    "The new transitions allow moves that have no reward yet: give `rewards` too."
+                )
+        return model
 
     def write(self, path: PathLike) -> None:
         """Write Cassandra's .pomdp format, with the same optimal value. `save` loses nothing."""
@@ -279,9 +294,7 @@ def _stored(value: Any) -> Any:
 def _restored(value: Any) -> Any:
     if isinstance(value, dict):
         data, indices, indptr = value["csr"]
-        table = csr_array((data, indices, indptr), shape=tuple(value["shape"]), copy=True)
-        table.check_format()
-        return table
+        return csr_array((data, indices, indptr), shape=tuple(value["shape"]), copy=True)
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return [_restored(table) for table in value]
     return value

@@ -6,6 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
+TOY_TEXT_ATTRIBUTES = ("P", "initial_state_distrib", "fickle_passenger")
+"""All that is read of such an env."""
+
 
 def has_toy_text_table(env: Any) -> bool:
     return isinstance(getattr(getattr(env, "unwrapped", env), "P", None), dict)

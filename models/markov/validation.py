@@ -39,7 +39,19 @@ def dense(what: str, values: Any) -> Floats:
 
 
 def is_sparse_list(values: Any) -> bool:
+    if isinstance(values, np.ndarray):
+        return values.dtype == object and values.ndim == 1 and is_sparse_list(list(values))
     return isinstance(values, list | tuple) and any(issparse(matrix) for matrix in values)
+
+
+def as_table(what: str, matrix: Any) -> Table:
+    """A matrix as CSR. SciPy takes the indices of a compressed one on trust, and kernels do too."""
+    if hasattr(matrix, "check_format"):
+        try:
+            matrix.check_format(full_check=True)
+        except ValueError as error:
+            raise ValueError(f"{what}: the sparse matrix is malformed: {error}.") from None
+    return csr_array(matrix, dtype=np.float64)
 
 
 def matrices(what: str, values: Any, layout: str) -> list[Table]:
@@ -53,7 +65,7 @@ def matrices(what: str, values: Any, layout: str) -> list[Table]:
         raise ValueError(f"{what} must be matrices of one shape; got {sorted(shapes)}.")
     if max(min(shapes)) > MAX_STATES:
         raise ValueError(f"{what} have shape {min(shapes)}, over the limit of {MAX_STATES:,}.")
-    return [csr_array(matrix, dtype=np.float64) for matrix in values]
+    return [as_table(what, matrix) for matrix in values]
 
 
 def stacked(tables: Sequence[Table]) -> Table:
@@ -114,15 +126,30 @@ def checked_discount(discount: object) -> float:
 
 def state_mask(states: Any, count: int, names: Sequence[str] | None) -> Bools:
     """A mask over the states, from a mask, or from their numbers or names."""
-    if isinstance(states, str | int | np.integer):
-        states = [states]
-    listed = states if isinstance(states, np.ndarray) else list(states)
-    if len(listed) == count and np.asarray(listed).dtype == bool:
-        return frozen(np.array(listed))
+    if isinstance(states, np.ndarray) and states.dtype.kind in "biu":
+        listed = np.atleast_1d(states)
+    else:
+        states = states.tolist() if isinstance(states, np.ndarray) else states
+        several = isinstance(states, Iterable) and not isinstance(states, str)
+        given = states if several else [] if states is None else [states]
+        listed = np.array([_state_number(state, count, names) for state in given])
+    if listed.dtype == bool:
+        if listed.shape != (count,):
+            raise ValueError(f"A mask needs {count} booleans; got shape {listed.shape}.")
+        return frozen(listed.copy())
+    if count > 1 and listed.shape == (count,) and np.isin(listed, (0, 1)).all():
+        raise ValueError(
+            f"{count} zeros and ones could be a mask or the states' numbers. Give a mask as "
+            "booleans, or list each state once."
+        )
     mask = np.zeros(count, bool)
-    for state in listed:
-        if isinstance(state, str):
-            require_choice("state", state, names or ())
-            state = list(names or ()).index(state)
-        mask[checked_indices("state", state, count)] = True
+    mask[checked_indices("state", listed, count)] = True
     return frozen(mask)
+
+
+def _state_number(state: Any, count: int, names: Sequence[str] | None) -> Any:
+    if not isinstance(state, str):
+        return state
+    names = names or [str(number) for number in range(count)]
+    require_choice("state", state, names)
+    return names.index(state)

@@ -171,3 +171,48 @@ def test_an_ending_in_a_state_that_also_goes_on_gets_its_own_state():
     assert solve_mdp(MDP.from_env(Table(), 1.0)).values == pytest.approx([3, 2, 0])
     with pytest.raises(ValueError, match="no toy-text"):
         MDP.from_env(gym.make("CartPole-v1"))
+
+
+def test_new_transitions_never_get_rewards_that_nobody_gave():
+    model = MDP([np.eye(2)], [[5], [7]])
+    with pytest.raises(ValueError, match="give `rewards` too"):
+        model.replace(transitions=[[[0, 1], [1, 0]]])
+    assert MDP(T, R).replace(transitions=[np.eye(2)[::-1]] * 2).rewards.tolist() == R
+    with pytest.raises(ValueError, match="no longer terminal"):
+        MDP(T, R, terminal=1).replace(terminal=())
+    with pytest.raises(ValueError, match="Did you mean 'discount'"):
+        model.replace(discont=0.5)
+
+
+@pytest.mark.parametrize(
+    "last", [2, "2", np.array(2), {2}, np.array([2], np.uint8), [False, False, True], range(2, 3)]
+)
+def test_every_way_to_name_a_state(last):
+    model = MDP([np.eye(3)], np.ones((3, 1)), start=np.array(1), terminal=last)
+    assert (model.terminal.tolist(), model.start.tolist()) == ([False, False, True], [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"), [([0, 0, 1], "as booleans"), ([False, True], "needs 3 booleans")]
+)
+def test_a_doubtful_mask_is_refused(mask, message):
+    with pytest.raises(ValueError, match=message):
+        MDP([np.eye(3)], np.ones((3, 1)), terminal=mask)
+
+
+@pytest.mark.parametrize("index", [2, -1])
+def test_sparse_indices_outside_the_matrix_are_refused(index):
+    broken = csr_array(([1.0, 1.0], [0, index], [0, 1, 2]), shape=(2, 2))
+    with pytest.raises(ValueError, match="Transitions: the sparse matrix is malformed"):
+        MDP([broken] * 2, R)
+    for sensors in (
+        {"observations": broken},
+        {"observations": SENSOR, "first_observation": broken},
+    ):
+        with pytest.raises(ValueError, match="malformed"):
+            POMDP(T, rewards=R, **sensors)
+
+
+def test_sparse_matrices_in_an_object_array_as_mdptoolbox_holds_them():
+    held = np.fromiter(map(csr_array, T), object)
+    assert MDP(held, R) == MDP(T, R)
