@@ -9,13 +9,13 @@ probability of that evidence, so the normalisers of an episode multiply to its l
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, Bools, Floats, Ints, frozen
-from ..discrete import tables_of
+from ..discrete import DiscreteModel, tables_of
 from ..draws import Keys
 from ..errors import ImpossibleEvidenceError
 from ..kernels import specialised
@@ -38,6 +38,8 @@ class ExactFilter:
 
     def __init__(self, model: Simulator) -> None:
         self.model = tables_of(model)
+        # Tables merge several sensors into one, so observations are read by the model as given.
+        self._given = cast(DiscreteModel, model)
         self.belief_size = self.model.n_states
         self._tables = (self.model.dynamics, self.model.start)
         codes = np.zeros(1, np.int64)
@@ -45,11 +47,11 @@ class ExactFilter:
         self._update_all = specialised(kernels.update_all, *self._tables, *example)
 
     def __reduce__(self) -> tuple[type["ExactFilter"], tuple[Simulator]]:
-        return ExactFilter, (self.model,)
+        return ExactFilter, (self._given,)
 
     def start(self, observation: Any = None) -> Floats:
         """The belief at the start of an episode, given the observation at reset."""
-        observations = observation_codes(self.model, observation)
+        observations = observation_codes(self._given, observation)
         blank = np.zeros((*observations.shape, self.belief_size))
         return self._strict_update(blank, np.array(START), observations, False)
 
@@ -58,7 +60,7 @@ class ExactFilter:
     ) -> Floats:
         """The belief after an action, its observation, and whether the episode ended."""
         actions = action_codes(self.model, action)
-        observations = observation_codes(self.model, observation)
+        observations = observation_codes(self._given, observation)
         return self._strict_update(self._checked(belief), actions, observations, terminated)
 
     def predict(self, belief: ArrayLike, action: Any) -> Floats:
@@ -185,13 +187,13 @@ class ExactFilter:
         terminated: ArrayLike,
     ) -> Array:
         moves = _prefixed(np.atleast_1d(action_codes(self.model, actions)), START)
-        readings = np.atleast_1d(observation_codes(self.model, observations))
-        if readings.shape[-1] + 1 == moves.shape[-1]:
+        readings = np.atleast_1d(observation_codes(self._given, observations))
+        if (*readings.shape[:-1], readings.shape[-1] + 1) == moves.shape:
             readings = _prefixed(readings, SKIPPED)
         if readings.shape != moves.shape:
             raise ValueError(
-                f"An episode with {moves.shape[-1] - 1} actions has as many observations or one "
-                f"more; got shape {np.shape(observations)}."
+                "An episode has as many observations as actions, or one more; got actions of "
+                f"shape {moves[..., 1:].shape} and observations of shape {readings.shape}."
             )
         batch = moves.shape[:-1]
         ended = np.full(batch, terminated, bool)

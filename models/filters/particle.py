@@ -68,8 +68,9 @@ class ParticleFilter:
 
         `batch` is the number of envs. A model with numbered observations infers it.
         """
-        if batch is None and self._numbered and np.ndim(observation):
-            batch = len(observation)
+        if batch is None and self._numbered:
+            codes = observation_codes(self._numbered, observation)
+            batch = len(codes) if codes.ndim else None
         count = 1 if batch is None else require_count("batch", batch)
         blank = self.blank(count)._replace(key=children(self._stream, self._started, count))
         self._started += count
@@ -77,10 +78,13 @@ class ParticleFilter:
 
     def update(self, belief: Particles, action: Any = None, observation: Any = None) -> Particles:
         """The belief after an action and its observation, given that the episode goes on."""
+        if not isinstance(belief, Particles):
+            raise ValueError(f"Expected the Particles that `start` gave; got {type(belief)}.")
         batched = belief.weights.ndim == 2
         if not batched:
             states, weights, logs, total, key = belief
-            belief = Particles(states[None], weights[None], logs[None], total[None], key[None])
+            total, key = np.array([total], np.float64), np.array([key], np.uint64)
+            belief = Particles(states[None], weights[None], logs[None], total, key)
         return self._strict_update(belief, action_codes(self.model, action), observation, batched)
 
     def blank(self, count: int) -> Particles:
@@ -99,7 +103,14 @@ class ParticleFilter:
         old = cast(Particles, beliefs)
         shape = (len(actions), self.belief_size)
         if not old.states.shape[:2] == old.weights.shape == old.log_weights.shape == shape:
-            raise ValueError(f"Expected particles of shape {shape}; got {old.weights.shape}.")
+            raise ValueError(
+                f"Expected particles of shape {shape}; got states {old.states.shape}, weights "
+                f"{old.weights.shape} and log weights {old.log_weights.shape}."
+            )
+        if not old.log_likelihood.shape == keys.shape == shape[:1]:
+            raise ValueError(f"Expected a key and a log-likelihood for each of {shape[0]} beliefs.")
+        # A slice of a batch is strided, which the specialised kernel would not notice.
+        keys = np.ascontiguousarray(keys, np.uint64)
         ancestors, logs, weights = kernels.select(
             old.weights, old.log_weights, actions, keys, self._scheme, self.threshold
         )
@@ -179,6 +190,7 @@ class ParticleFilter:
         if observation is None or (self._numbered and observation == SKIPPED):
             logs = np.zeros(len(states))
         else:
+            observation = np.asarray(observation) if type(observation) is list else observation
             logs = np.asarray(self.model.log_likelihood(states, action, observation))
         if logs.shape != states.shape[:1]:
             raise ValueError(

@@ -30,6 +30,8 @@ def select(
     for b in range(batch):
         resampled = actions[b] != START and _is_degenerate(weights[b], threshold)
         if resampled:
+            if not _is_distribution(weights[b]):
+                raise ValueError("The particles' weights must be probabilities that sum to 1.")
             key = derive(keys[b], RESAMPLING)
             for i in range(len(uniforms)):
                 uniforms[i] = uniform(derive(key, i))
@@ -48,6 +50,16 @@ def _is_degenerate(weights: Floats, threshold: float) -> bool:
     for i in range(len(weights)):
         squares += weights[i] * weights[i]
     return threshold >= 1 or squares * threshold * len(weights) > 1
+
+
+@summing_kernel
+def _is_distribution(weights: Floats) -> bool:
+    """Resampling turns weights into indices, so a negative one would reach outside its arrays."""
+    total, negatives = 0.0, 0
+    for i in range(len(weights)):
+        total += weights[i]
+        negatives += weights[i] < 0
+    return negatives == 0 and abs(total - 1) < 1e-3
 
 
 @lean_kernel

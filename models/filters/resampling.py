@@ -31,6 +31,8 @@ def resample(weights: ArrayLike, uniforms: ArrayLike, scheme: str = "systematic"
         raise ValueError("Weights must be a vector of finite numbers, none negative, not all zero.")
     if draws.ndim != 1 or not len(draws) or not np.all((draws >= 0) & (draws < 1)):
         raise ValueError("The uniform numbers must be a vector with values in [0, 1).")
+    # The kernels divide by the total, which must not overflow. A power of two changes no ratio.
+    masses = np.ldexp(masses, -np.frexp(masses.max())[1])
     indices = np.empty(len(draws), np.int64)
     resample_into(scheme_code(scheme), masses, draws, indices)
     return indices

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from beliefgym.models import POMDP, ExactFilter, ImpossibleEvidenceError
+from beliefgym.models import POMDP, ExactFilter, ImpossibleEvidenceError, ParticleFilter
 
 
 def world(name, **parameters):
@@ -84,3 +84,27 @@ def test_impossible_evidence_and_bad_input_raise():
     ]:
         with pytest.raises(ValueError, match=message):
             exact.update(*arguments)
+
+
+def test_several_sensors_are_read_as_the_env_shows_them():
+    env = gym.make("beliefgym/Thermostat-v0")
+    model, seen = env.unwrapped.model, [env.reset(seed=0)[0], env.step(3)[0]]
+    codes = [np.ravel_multi_index(each, model.observation_sizes) for each in seen]
+    expected = ExactFilter(model.tabulate()).beliefs([3], codes)
+    exact, particle = ExactFilter(model), ParticleFilter(model, 20_000, seed=0)
+    np.testing.assert_array_equal(exact.update(exact.start(seen[0]), 3, seen[1]), expected[1])
+    for episode in (seen, np.array(seen), [each.tolist() for each in seen]):
+        np.testing.assert_array_equal(exact.beliefs([3], episode), expected)
+    particles = particle.update(particle.start(seen[0]), 3, seen[1])
+    np.testing.assert_allclose(particles.histogram(model.n_states), expected[1], atol=0.03)
+    assert particle.start("none,none").weights.ndim == 1
+    assert particle.start([seen[0]] * 3).weights.shape == (3, 20_000)
+    with pytest.raises(ValueError, match="one whole number for each sensor"):
+        exact.start([1, 2, 3])
+
+
+def test_names_may_come_in_arrays():
+    exact, heard = ExactFilter(world("Tiger")), ["hear-left", None]
+    np.testing.assert_array_equal(
+        exact.beliefs(np.array(["listen"] * 2), np.array(heard)), exact.beliefs([0, 0], heard)
+    )

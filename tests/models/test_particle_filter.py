@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from beliefgym.models import (
     FunctionModel,
     ImpossibleEvidenceError,
     ParticleFilter,
+    Particles,
     resample,
 )
 
@@ -152,3 +155,47 @@ def test_bad_input_is_named():
         ParticleFilter(WALK, resampling="sistematic")
     with pytest.raises(ValueError, match="over the limit"):
         ParticleFilter(WALK, 10**10)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_weights_that_have_nearly_underflowed(scheme):
+    weights, uniforms = np.array([1.0, 2, 0, 5]), np.linspace(0.01, 0.99, 9)
+    np.testing.assert_array_equal(
+        resample(weights * 2.0**-1070, uniforms, scheme), resample(weights, uniforms, scheme)
+    )
+
+
+def test_a_slice_of_a_batch_goes_on_as_it_would_have():
+    tracker = ParticleFilter(
+        gym.make("beliefgym/TemperatureTracker-v0").unwrapped.model, 50, seed=0
+    )
+    batch = tracker.start([5] * 6)
+    whole = tracker.update(batch, 0, 5)
+    part = tracker.update(Particles(*(field[::-2] for field in batch)), 0, 5)
+    np.testing.assert_array_equal(part.states, whole.states[::-2])
+
+
+@pytest.mark.parametrize("weights", [[-50.0, 1, 50], [np.nan, 0.5, 0.5], [1e-320] * 3])
+def test_edited_weights_must_be_probabilities(weights):
+    tracker = ParticleFilter(WALK, 3, threshold=1, seed=0)
+    with pytest.raises(ValueError, match="must be probabilities"):
+        tracker.update(tracker.start()._replace(weights=np.array(weights)), 0, 0.0)
+
+
+def test_slips_in_a_models_functions_are_named():
+    def first_reward(**changes):
+        model = replace(WALK, **{"observe": lambda x, action, rng: x} | changes)
+        env = gym.make("beliefgym/POMDP-v0", model=model)
+        env.reset(seed=0)
+        return env.step(0)[1]
+
+    assert first_reward(reward=lambda x, action, reached: -1) == -1
+    for changes, message in [
+        ({"reward": lambda x, action, reached: x * np.nan}, "reward nan"),
+        ({"terminal": lambda x: x[:, None] > 0}, "`terminal` must give one value"),
+        ({"observe": lambda x, action, rng: np.array([x, x])}, "along the first axis"),
+        ({"action_names": 3}, "one name for each action"),
+        ({"discount": 95}, "from 0 to 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            first_reward(**changes)
