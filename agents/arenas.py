@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import gymnasium as gym
 import numpy as np
@@ -39,21 +40,46 @@ def env_maker(source: Any) -> Callable[[], gym.Env[Any, Any]] | None:
     """A function that makes envs, if `source` is a recipe for them and not an env itself."""
     if isinstance(source, str | os.PathLike | Simulator):
         return partial(make_env, source)
-    return source if isinstance(source, type) or not hasattr(source, "step") else None
+    if hasattr(source, "step") and not isinstance(source, type):
+        return None
+    if not callable(source):
+        raise ValueError(
+            f"Expected an env, its id, a model or a function that makes envs; got {source!r}."
+        )
+    return cast(Callable[[], gym.Env[Any, Any]], source)
 
 
-def open_arena(env: Any, make: Callable[[], Any] | None, size: int, horizon: int) -> Arena:
+def made(make: Callable[[], Any], cleanup: ExitStack) -> Any:
+    """A new env, which `cleanup` will close."""
+    env = make()
+    cleanup.callback(env.close)
+    return env
+
+
+def open_arena(
+    env: Any, make: Callable[[], Any] | None, size: int, horizon: int, cleanup: ExitStack
+) -> Arena:
     """An arena of up to `size` slots. `make`, if there is one, gives more envs like `env`."""
     if getattr(env, "render_mode", None) != "human":
         native = native_vector(env, size, max_episode_steps=horizon)
         if native is not None:
             return _VectorArena(native)
     if isinstance(env, gym.Env):
-        more = [make() for _ in range(min(size, _MOST_COPIES) - 1)] if make else []
-        return _SeparateEnvs([env, *more])
+        return _SeparateEnvs(_copies(env, make, min(size, _MOST_COPIES), cleanup))
     if horizon > (time_limit_of(env) or horizon):
         raise ValueError(f"The horizon {horizon} is past this vector env's time limit.")
-    return _VectorArena(env) if isinstance(env, VectorEnv) else _SB3Arena(env)
+    return _VectorArena(env) if isinstance(env, VectorEnv) else _SB3Arena(env, cleanup)
+
+
+def _copies(env: Any, make: Callable[[], Any] | None, most: int, cleanup: ExitStack) -> list[Any]:
+    envs = [env]
+    # In a window, episodes are shown one after another.
+    while make and len(envs) < most and env.render_mode != "human":
+        envs.append(made(make, cleanup))
+        # A function such as `lambda: env` hands out one env, which can play one episode at a time.
+        if envs[-1].unwrapped is env.unwrapped:
+            return [env]
+    return envs
 
 
 class _VectorArena:
@@ -76,8 +102,15 @@ class _VectorArena:
 
 
 class _SB3Arena:
-    def __init__(self, envs: Any) -> None:
+    """A `VecNormalize` scales rewards for training: it is held still, and they are not scaled."""
+
+    def __init__(self, envs: Any, cleanup: ExitStack) -> None:
         self._envs, self.size = envs, envs.num_envs
+        for layer in layers(envs):
+            if "norm_reward" in vars(layer):
+                for switch in ("training", "norm_reward"):
+                    cleanup.callback(setattr, layer, switch, getattr(layer, switch))
+                    setattr(layer, switch, False)
 
     def reset(self, seed: int) -> Any:
         self._envs.seed(seed)

@@ -104,7 +104,7 @@ class BeliefAgent(Agent):
 
     def with_actions(self, state: State, actions: Ints) -> State:
         """The state to carry on from when the env took these actions in place of the agent's."""
-        return *state[:2], np.array(actions, np.int64).reshape(-1), *state[3:]
+        return *state[:2], np.array(actions, np.int64).reshape(len(state[0])), *state[3:]
 
     def beliefs(self, state: State) -> Any:
         """The batch of beliefs in a state, as `Exact` or `Particles`."""
@@ -144,6 +144,8 @@ def _tick(
 ) -> tuple[Keys, Keys, Keys, Ints, Ints]:
     """The next keys, the filter's and the planner's keys, the step counts and the last actions."""
     count = len(starts)
+    if not len(keys) == len(steps) == len(actions) == count:
+        raise ValueError("The state must hold one step count and one action for each env.")
     derived, numbers = np.empty((3, count), np.uint64), np.empty((2, count), np.int64)
     for i in range(count):
         if not START <= actions[i] < n_actions:

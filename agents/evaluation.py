@@ -6,6 +6,7 @@ draws, and no score depends on how episodes are batched.
 
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from ..models.draws import Keys, children, stream
 from ..models.errors import UnsuitableError, require_count
 from ..models.kernels import lean_kernel
 from ..models.markov.validation import checked_discount
-from .arenas import Arena, env_maker, open_arena
+from .arenas import Arena, env_maker, made, open_arena
 from .base import Agent, State
 
 DEFAULT_HORIZON = 1000
@@ -84,20 +85,35 @@ def evaluate(
         agent: any object with SB3's `predict`.
         env: an env, a vector env, an SB3 `VecEnv`, a function that makes envs, or anything that
             `make_env` takes. An unwrapped beliefgym env is played as a compiled batch. Any other
-            single env plays one episode at a time, so an id or a function is faster.
+            single env plays one episode at a time, so an id or a function is faster. Envs that
+            are made here are closed here.
         discount: by default the model's, else 0.99.
         horizon: the most steps in an episode: by default the env's limit, else 1,000.
         watch: called before each step.
     """
     episodes = require_count("episodes", episodes, most=MAX_EPISODES)
     make = env_maker(env)
-    env = make() if make else env
-    discount = discount_of(env) if discount is None else checked_discount(discount)
-    limit = time_limit_of(env) or DEFAULT_HORIZON
-    horizon = limit if horizon is None else require_count("horizon", horizon)
-    require_fit(agent, env)
-    size = min(episodes, getattr(agent, "batch_limit", Agent.batch_limit))
-    arena = open_arena(env, make, size, horizon)
+    with ExitStack() as cleanup:
+        env = made(make, cleanup) if make else env
+        discount = discount_of(env) if discount is None else checked_discount(discount)
+        limit = time_limit_of(env) or DEFAULT_HORIZON
+        horizon = limit if horizon is None else require_count("horizon", horizon)
+        require_fit(agent, env)
+        size = min(episodes, getattr(agent, "batch_limit", Agent.batch_limit))
+        arena = open_arena(env, make, size, horizon, cleanup)
+        return _play(agent, arena, episodes, seed, discount, horizon, deterministic, watch)
+
+
+def _play(
+    agent: Any,
+    arena: Arena,
+    episodes: int,
+    seed: int,
+    discount: float,
+    horizon: int,
+    deterministic: bool,
+    watch: Callable[[Glimpse], None] | None,
+) -> Evaluation:
     totals, lengths, seconds = np.zeros((2, episodes)), np.zeros(episodes, np.int64), 0.0
     for first in range(0, episodes, arena.size):
         count = min(arena.size, episodes - first)
@@ -173,11 +189,22 @@ class _Player:
                 episode_start=np.full(self._size, not self._begun),
                 deterministic=self._deterministic,
             )
-            actions = actions if isinstance(actions, dict | tuple) else np.asarray(actions)
+            actions = self._one_each(actions)
         else:
             actions = self._decide_for_live(observations, live, self.own_state)
         self._begun = True
         self.seconds += time.perf_counter() - started
+        return actions
+
+    def _one_each(self, actions: Any) -> Any:
+        if isinstance(actions, dict | tuple):
+            return actions
+        actions = np.asarray(actions)
+        if actions.shape[:1] != (self._size,):
+            raise ValueError(
+                f"predict was given a batch of {self._size} observations, and must return an "
+                f"action for each; got shape {actions.shape}."
+            )
         return actions
 
     def _decide_for_live(self, observations: Any, live: Bools, state: State) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..envs.inspection import make_env, single_spaces
+from ..envs.worlds.own_model import as_model
 from ..models.errors import UnsuitableError, require_options
 from ..models.files import PathLike, read_archive
 from ..models.simulator import Simulator
@@ -26,11 +27,14 @@ def make_agent(
     Args:
         name: one that `beliefgym list` shows, or a `Planner` or `Agent` class of your own.
         env: an env, a vector env, or anything that `make_env` takes.
-        discount: by default the model's, else 0.99.
+        discount: by default that of the `model` option or of the env's model, else 0.99.
         options: the agent's own. Any learner also takes `ica=True`.
     """
     if isinstance(env, str | os.PathLike | Simulator):
         env = make_env(env)
+    if options.get("model") is not None:
+        options["model"] = as_model(options["model"], "The agent")
+        discount = options["model"].discount if discount is None else discount
     if isinstance(name, type):
         task = Task.of(name.__name__, env, seed, discount)
         return (

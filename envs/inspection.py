@@ -1,18 +1,19 @@
 """What can be read off any Gymnasium env: its model, its discount and its time limit."""
 
-from collections.abc import Iterator
+import pickle
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from ..models.discrete import DiscreteModel
 from ..models.errors import UnsuitableError
 from ..models.files import PathLike
 from ..models.markov.mdp import MDP
-from ..models.markov.toy_text import has_toy_text_table
+from ..models.markov.toy_text import TOY_TEXT_ATTRIBUTES, has_toy_text_table
 from ..models.simulator import Simulator
 from .model_env import ModelEnv
 from .registry import NAMESPACE, WORLDS
@@ -22,6 +23,7 @@ from .world import World
 
 DEFAULT_DISCOUNT = 0.99
 _MAKES_OWN = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+_STAND_INS: WeakKeyDictionary[Any, gym.Env[Any, Any]] = WeakKeyDictionary()
 
 
 def make_env(source: PathLike | Simulator, **parameters: Any) -> gym.Env[Any, Any]:
@@ -56,8 +58,34 @@ def layers(env: Any) -> Iterator[Any]:
         yield env
         held = vars(env)
         inner = (held.get(name) for name in ("env", "venv", "vector_env"))
-        first = held["envs"][0] if isinstance(held.get("envs"), list) else None
-        env = next((each for each in inner if hasattr(each, "step")), first)
+        env = next((each for each in inner if hasattr(each, "step")), None) or _first_of(env)
+
+
+def _first_of(batch: Any) -> Any:
+    """The first env of a batch of separate ones, or a stand-in if it is in another process."""
+    held = vars(batch)
+    if isinstance(held.get("envs"), list):
+        return held["envs"][0]
+    if not (isinstance(batch, AsyncVectorEnv) or "work_remotes" in held):
+        return None
+    if batch not in _STAND_INS:
+        call = batch.call if isinstance(batch, AsyncVectorEnv) else batch.env_method
+        _STAND_INS[batch] = _stand_in(lambda *request: call(*request)[0])
+    return _STAND_INS[batch]
+
+
+def _stand_in(ask: Callable[..., Any]) -> gym.Env[Any, Any]:
+    """An env with the model and the time limit of a worker's. `ask` calls a method of that one."""
+    env: gym.Env[Any, Any] = gym.Env()
+    if ask("has_wrapper_attr", "pickled_world"):
+        env = ModelEnv(pickle.loads(ask("pickled_world")))
+    elif ask("has_wrapper_attr", "P"):
+        for name in TOY_TEXT_ATTRIBUTES:
+            if ask("has_wrapper_attr", name):
+                setattr(env, name, ask("get_wrapper_attr", name))
+    if ask("has_wrapper_attr", "_max_episode_steps"):
+        env = TimeLimit(env, ask("get_wrapper_attr", "_max_episode_steps"))
+    return env
 
 
 def model_of(env: Any) -> Simulator | None:
@@ -76,10 +104,15 @@ def visible_model(env: Any, user: str, model: Simulator | None = None) -> Simula
             f"{user} needs a model, and this env has none. Use an agent that learns."
         )
     observations, actions = single_spaces(env)
-    if isinstance(model, DiscreteModel) and observations != observation_space_of(World(model)):
+    *_, inner = layers(env)
+    own = observations
+    if hasattr(model, "observation_sizes"):
+        own = observation_space_of(World(model))
+    elif isinstance(inner, ModelEnv | ModelVectorEnv) and inner.model is model:
+        own = single_spaces(inner)[0]
+    if observations != own:
         raise UnsuitableError(
-            f"{user} needs the model's own observations, {observation_space_of(World(model))}, "
-            f"but this env shows {observations}."
+            f"{user} needs the model's own observations, {own}, but this env shows {observations}."
         )
     if actions != gym.spaces.Discrete(len(model.action_names)):
         raise UnsuitableError(

@@ -72,6 +72,12 @@ class ModelEnv(gym.Env[Any, Any]):
         self.__dict__.update(state)
         self._bind()
 
+    def pickled_world(self) -> bytes:
+        """The world, lambdas and all, for the process whose worker this env runs in."""
+        import cloudpickle
+
+        return bytes(cloudpickle.dumps(self.world))
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:

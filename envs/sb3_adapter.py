@@ -1,20 +1,24 @@
 """Makes a Gymnasium vector env into a Stable-Baselines3 `VecEnv`."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ..models.arrays import Array
 from ..models.errors import needs_extra
 from .spaces import take
+from .vector_env import ModelVectorEnv
 
 with needs_extra("sb3", "SB3VecEnv"):
     from stable_baselines3.common.vec_env import VecEnv
     from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 _FINAL = ("final_obs", "final_info")
+# Others, such as Gymnasium's CartPole batch, ignore "reset_mask" and restart every env.
+_RESET_IN_PART = (ModelVectorEnv, SyncVectorEnv, AsyncVectorEnv)
 
 
 class SB3VecEnv(VecEnv):
@@ -27,7 +31,13 @@ class SB3VecEnv(VecEnv):
         if not isinstance(envs, VectorEnv):
             raise ValueError("SB3VecEnv takes a Gymnasium vector env, such as gym.make_vec gives.")
         self.vector_env = envs
-        self._resets_itself = envs.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
+        mode = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        if mode is AutoresetMode.NEXT_STEP and not isinstance(envs.unwrapped, _RESET_IN_PART):
+            raise ValueError(
+                f"{type(envs.unwrapped).__name__} may not be able to reset one env alone, as SB3 "
+                'needs. Make it with vectorization_mode="sync" or "async".'
+            )
+        self._resets_itself = mode is AutoresetMode.SAME_STEP
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     def reset(self) -> Any:
@@ -46,15 +56,17 @@ class SB3VecEnv(VecEnv):
         dones, infos = terminated | truncated, self._split(info)
         finished = dones.nonzero()[0].tolist()
         final_infos = self._split(info["final_info"]) if finished and self._resets_itself else infos
+        # With copy=False, the reset below writes into the same buffer.
+        shown = deepcopy(observations) if finished and not self._resets_itself else None
         for i in finished:
-            last = info["final_obs"][i] if self._resets_itself else take(observations, i)
+            last = info["final_obs"][i] if self._resets_itself else take(shown, i)
             infos[i] = final_infos[i] | {
                 "terminal_observation": last,
                 "TimeLimit.truncated": bool(truncated[i] and not terminated[i]),
             }
         if finished and not self._resets_itself:
             observations, _ = self.vector_env.reset(options={"reset_mask": dones.copy()})
-        return observations, np.asarray(rewards, np.float32), dones, infos
+        return observations, np.array(rewards, np.float32), dones, infos
 
     def _split(self, info: dict[str, Any]) -> list[dict[str, Any]]:
         """Gymnasium's dict of arrays as SB3's list of dicts."""

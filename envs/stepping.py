@@ -5,6 +5,7 @@ step t draws from that key's t-th child, the start being step 0. The kernels run
 `DiscreteModel`, and as plain Python on any other simulator.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -107,7 +108,10 @@ class _SampledDynamics:
     def draw_step(self, state: Any, action: int, key: Key) -> tuple[Any, Any, float, bool]:
         step = self._model.sample_step(np.array([state]), int(action), self._generator.at(key))
         shown = self._shown(step.observations[0])
-        return step.states[0], shown, float(step.rewards[0]), bool(step.terminated[0])
+        reward = float(step.rewards[0])
+        if not math.isfinite(reward):
+            raise ValueError(f"The model gave the reward {reward} for action {action}.")
+        return step.states[0], shown, reward, bool(step.terminated[0])
 
     def _shown(self, observation: Any) -> Any:
         return np.array(observation, self._space.dtype).reshape(self._space.shape or ())[()]

@@ -55,7 +55,8 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         }
         # gym.make takes -1 to mean that there is no limit.
         self.max_episode_steps = None if max_episode_steps == -1 else max_episode_steps
-        self._limit = require_count("max_episode_steps", self.max_episode_steps or 2**62)
+        limit = 2**62 if self.max_episode_steps is None else self.max_episode_steps
+        self._limit = require_count("max_episode_steps", limit)
         self._n_actions = len(self.model.action_names)
         self.single_action_space = gym.spaces.Discrete(self._n_actions)
         self.single_observation_space = space = observation_space_of(self.world)
@@ -190,6 +191,8 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
     def render(self) -> tuple[Any, ...] | None:
         if self.render_mode is None:
             return None
+        if not self._seeded:
+            raise gym.error.ResetNeeded("Call reset() before render().")
         if not self._displays:
             from .rendering.display import Display
 

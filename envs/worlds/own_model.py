@@ -17,8 +17,13 @@ def own_model(
     *, model: Simulator | PathLike | None = None, observation_space: Space[Any] | None = None
 ) -> World:
     """`model` is any `Simulator`, a .pomdp file, or a file that a model's `save` wrote."""
+    return World(as_model(model, "POMDP-v0"), observation_space=observation_space)
+
+
+def as_model(model: object, user: str) -> Simulator:
+    """The model itself, or the one in the file."""
     if isinstance(model, str | os.PathLike):
-        model = DiscreteModel.load(model) if zipfile.is_zipfile(model) else POMDP.read(model)
+        return DiscreteModel.load(model) if zipfile.is_zipfile(model) else POMDP.read(model)
     if not isinstance(model, Simulator):
-        raise ValueError(f"POMDP-v0 needs model=, a model or the path of one; got {model!r}.")
-    return World(model, observation_space=observation_space)
+        raise ValueError(f"{user} needs model=, a model or the path of one; got {model!r}.")
+    return model

@@ -8,10 +8,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from ...models.arrays import Array, Bools, Ints
+from ...models.discrete import checked_indices
 from ...models.filters.beliefs import Exact
 from ...models.filters.exact import ExactFilter
 from ...models.simulator import START
-from ..inspection import single_spaces, visible_model
+from ..inspection import layers, single_spaces, visible_model
 from ..spaces import encode
 
 
@@ -19,7 +20,15 @@ class _Tracker:
     """The beliefs of a batch of envs."""
 
     def __init__(self, env: Any, count: int) -> None:
+        if not isinstance(env, gym.Env | VectorEnv):
+            raise ValueError(
+                f"BeliefObservation wraps a Gymnasium env, not a {type(env).__name__}. For SB3, "
+                "use make_vec_env(..., wrapper_class=BeliefObservation)."
+            )
+        if any(isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env)):
+            raise ValueError("BeliefObservation must see each reset: put Autoreset outside it.")
         self._filter = ExactFilter(visible_model(env, "BeliefObservation"))
+        self._n_actions = self._filter.model.n_actions
         self._raw_space = single_spaces(env)[0]
         self._beliefs = self._filter.blank(count).probabilities
         self.space = gym.spaces.Box(0.0, 1.0, (self._filter.belief_size,), np.float32)
@@ -28,7 +37,9 @@ class _Tracker:
         self, actions: Ints, observations: Array, ended: Bools, rows: Bools | slice = slice(None)
     ) -> Array:
         codes = encode(self._raw_space, observations)
-        prior = Exact(self._beliefs[rows])
+        # Another wrapper may have let any action through, and the filter trusts its arguments.
+        actions = checked_indices("action", actions, self._n_actions, least=START)
+        prior, ended = Exact(self._beliefs[rows]), np.ascontiguousarray(ended, bool)
         self._beliefs[rows] = self._filter.advance(prior, actions, codes, ended=ended)[0][0]
         return self._beliefs.astype(np.float32)
 
@@ -41,8 +52,8 @@ class BeliefObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
 
     def __init__(self, env: Any) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
-        super().__init__(env)
         self._tracker = _Tracker(env, 1)
+        super().__init__(env)
         self.observation_space = self._tracker.space
 
     def reset(self, **options: Any) -> tuple[Array, dict[str, Any]]:
@@ -74,7 +85,7 @@ class _VectorBeliefObservation(VectorWrapper):
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        mask = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))
+        mask = np.array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         observations, info = self.env.reset(seed=seed, options=options)
         return self._restart(observations, mask), info
 

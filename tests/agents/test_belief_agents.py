@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import VecMonitor
 from beliefgym import evaluate, load_agent, make_agent
 from beliefgym.agents import Planner
 from beliefgym.envs import BeliefObservation, SB3VecEnv, make_env
-from beliefgym.models import POMDP
+from beliefgym.models import POMDP, FunctionModel
 
 
 def assert_near(samples, expected, slack=0.0):
@@ -176,3 +176,27 @@ def test_observations_that_are_not_the_models_are_refused():
         make_agent("qmdp", BeliefObservation(make_env("Tiger")))
     with pytest.raises(ValueError, match="Illegal observation 3"):
         make_agent("qmdp", "Tiger").predict(3)
+
+
+def test_a_given_model_may_be_a_file_and_brings_its_discount(tmp_path):
+    make_env("Tiger", discount=0.5).unwrapped.model.save(tmp_path / "hasty.npz")
+    assert make_agent("qmdp", "Tiger", model=tmp_path / "hasty.npz").task.discount == 0.5
+    with pytest.raises(ValueError, match="a model or the path of one"):
+        make_agent("qmdp", "Tiger", model=3)
+
+
+def test_a_simulators_observations_may_not_be_rescaled_under_its_filter():
+    model = FunctionModel(
+        lambda count, rng: rng.random(count),
+        lambda x, action, rng: x,
+        lambda x, action, reading: -((x - reading) ** 2),
+        lambda x, action, rng: x,
+    )
+    with pytest.raises(ValueError, match="the model's own observations"):
+        make_agent("pomcp", gym.wrappers.NormalizeObservation(make_env(model)))
+
+
+def test_one_episode_start_covers_a_batch():
+    agent = make_agent("qmdp", "Tiger")
+    _, state = agent.predict([0, 1], agent.predict([2, 2])[1], episode_start=False)
+    np.testing.assert_allclose(agent.beliefs(state).probabilities[:, 0], [0.85, 0.15])

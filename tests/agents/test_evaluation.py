@@ -1,7 +1,9 @@
+from contextlib import closing
+
 import gymnasium as gym
 import numpy as np
 import pytest
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from beliefgym import evaluate, make_agent
 from beliefgym.agents.evaluation import episode_seed
@@ -83,3 +85,63 @@ def test_foreign_spaces(world):
 def test_an_agent_for_another_env_is_refused():
     with pytest.raises(ValueError, match="was made for"):
         evaluate(make_agent("qmdp", "Tiger"), FOG)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("world", ["beliefgym/Tiger-v0", "FrozenLake-v1"])
+@pytest.mark.parametrize(
+    "batch", [gym.vector.AsyncVectorEnv, lambda makers: SubprocVecEnv(makers, "fork")]
+)
+def test_envs_in_other_processes_keep_their_model_discount_and_limit(world, batch):
+    def make():
+        return gym.make(world, max_episode_steps=30)
+
+    expected = evaluate(make_agent("qmdp", make()), make, 8)
+    with closing(batch([make] * 2)) as envs:
+        result = evaluate(make_agent("qmdp", envs), envs, 8)
+    assert (result.discount, result.horizon) == (expected.discount, 30)
+    np.testing.assert_allclose(result.discounted_returns, expected.discounted_returns)
+
+
+def test_vec_normalize_neither_scales_the_score_nor_learns_from_it():
+    agent = make_agent("random", "Tiger")
+    envs = VecNormalize(DummyVecEnv([lambda: gym.make("beliefgym/Tiger-v0")]), norm_obs=False)
+    assert evaluate(agent, envs, 3).returns.tolist() == evaluate(agent, "Tiger", 3).returns.tolist()
+    assert envs.ret_rms.count < 1
+    assert envs.training
+    assert envs.norm_reward
+
+
+def test_it_closes_the_envs_that_it_made_and_no_other():
+    still_open = set()
+
+    class Counted(gym.Wrapper):
+        def __init__(self):
+            super().__init__(gym.make(FOG))
+            still_open.add(self)
+
+        def close(self):
+            still_open.discard(self)
+
+    mine, agent = Counted(), make_agent("random", FOG)
+    evaluate(agent, mine, 3)
+    evaluate(agent, Counted, 3)
+    with pytest.raises(ValueError, match="was made for"):
+        evaluate(make_agent("random", "Tiger"), Counted)
+    assert still_open == {mine}
+
+
+def test_a_function_that_always_gives_the_same_env():
+    env, agent = gym.Wrapper(gym.make(FOG)), make_agent("qmdp", FOG)
+    np.testing.assert_array_equal(
+        evaluate(agent, lambda: env, 9).returns, evaluate(agent, FOG, 9).returns
+    )
+
+
+def test_an_agent_that_answers_for_only_one_env_is_refused():
+    class Single:
+        def predict(self, observation, **_):
+            return [0], None
+
+    with pytest.raises(ValueError, match="an action for each"):
+        evaluate(Single(), "CartPole-v1", 4)

@@ -60,3 +60,32 @@ def test_misuse_of_a_vector_env_is_named():
     for actions, message in [([0, 4], "Illegal action 4"), ([0], "2 actions"), ([0.5, 1], "whole")]:
         with pytest.raises(ValueError, match=message):
             envs.step(actions)
+
+
+def test_the_adapter_refuses_a_batch_that_restarts_every_env_at_once():
+    with pytest.raises(ValueError, match="reset one env alone"):
+        SB3VecEnv(gym.make_vec("CartPole-v1", num_envs=2))
+
+
+def test_the_last_observation_outlives_a_reused_buffer():
+    ours = SB3VecEnv(gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")], copy=False))
+    ours.reset()
+    while not (step := ours.step(np.array([0])))[2][0]:
+        pass
+    assert abs(step[3][0]["terminal_observation"][2]) > 0.2
+
+
+def test_the_belief_wrapper_refuses_what_it_cannot_follow():
+    with pytest.raises(ValueError, match="put Autoreset outside"):
+        BeliefObservation(gym.wrappers.Autoreset(gym.make(**FOG)))
+    with pytest.raises(ValueError, match="wrapper_class"):
+        BeliefObservation(DummyVecEnv([lambda: gym.make(**FOG)]))
+    env = BeliefObservation(gym.wrappers.TransformAction(gym.make(**FOG), lambda a: a % 4, None))
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="Illegal action"):
+        env.step(10**9)
+
+
+def test_a_time_limit_of_zero_does_not_mean_none():
+    with pytest.raises(ValueError, match="max_episode_steps"):
+        gym.make_vec(FOG["id"], num_envs=2, max_episode_steps=0)
