@@ -28,7 +28,7 @@ from ..models.markov.tabular import TabularModel
 from .base import Agent, State, Task
 from .mdp.evaluation import evaluate_policy
 from .mdp.process import Process
-from .mdp.solve import require_episodic, solve_mdp
+from .mdp.solve import solve_mdp
 from .planners.point_based import needed_horizon
 from .pointbased.blocks import Moves
 
@@ -79,20 +79,26 @@ class MemorylessAgent(Agent):
 @lru_cache(maxsize=2)
 def best_memoryless(model: TabularModel, discount: float, horizon: int | None) -> Memoryless:
     """The best table found for this discount and horizon. The search is the same on every run."""
+    tolerance = 1e-6 * max(float(np.abs(model.rewards).max()), 1.0)
+    steps = needed_horizon(model, discount, horizon)
+    visible = solve_mdp(model, tolerance, horizon=steps, discount=discount)
     if not isinstance(model, POMDP):
-        steps = needed_horizon(model, discount, horizon)
-        policy = solve_mdp(model, horizon=steps, discount=discount).policy
-        values = evaluate_policy(model, policy, horizon=horizon, discount=discount)
-        return Memoryless(frozen(policy), float(model.start @ values))
+        values = evaluate_policy(model, visible.policy, horizon=horizon, discount=discount)
+        return Memoryless(frozen(visible.policy), float(model.start @ values))
     search, rng = _Search(model, discount, horizon), np.random.default_rng(0)
     constants = (np.full(model.n_symbols, action) for action in range(model.n_actions))
-    best = search.climb(max(constants, key=search.value))
+    best = search.climb(max(constants, key=search.value), _BUDGET / 4)
+    # Where reward is far off, no single change to a table shows the way. The MDP's values do.
+    for table in search.imitations(visible.action_values):
+        best = max(
+            best, search.climb(table, search.work + _BUDGET / 8), key=lambda found: found.value
+        )
     fruitless = 0
     while fruitless < _FRUITLESS_RESTARTS and search.work < _BUDGET:
         # From a nudge to a fresh start.
         shaken = rng.random(model.n_symbols) < rng.choice([0.2, 0.5, 1.0])
         actions = rng.integers(model.n_actions, size=model.n_symbols)
-        found = search.climb(np.where(shaken, actions, best.table))
+        found = search.climb(np.where(shaken, actions, best.table), _BUDGET)
         best, fruitless = (found, 0) if _beats(found.value, best.value) else (best, fruitless + 1)
     return Memoryless(frozen(best.table), best.value)
 
@@ -103,8 +109,6 @@ def _beats(value: float, other: float) -> bool:
 
 class _Search:
     def __init__(self, model: POMDP, discount: float, horizon: int | None) -> None:
-        if discount == 1 and horizon is None:
-            require_episodic(model)
         process = Process.of(model, discount)
         self._moves = moves = Moves.of(model, process.endings)
         self._rewards = np.vstack([process.rewards, np.zeros(model.n_actions)])
@@ -118,18 +122,32 @@ class _Search:
     def value(self, table: Ints) -> float:
         return self._play(table)[0]
 
-    def climb(self, table: Ints) -> Memoryless:
-        """Take the first change that helps, until none does or the budget is spent."""
+    def climb(self, table: Ints, until: float) -> Memoryless:
+        """Take the first change that helps, until none does or the work reaches `until`."""
         value, visits = self._play(table)
-        while self.work < _BUDGET:
+        while self.work < until:
             for changed in self._changes(table, visits):
                 worth, seen = self._play(changed)
-                if _beats(worth, value) or self.work > _BUDGET:
+                if _beats(worth, value) or self.work > until:
                     break
             if not _beats(worth, value):
                 break
             table, value, visits = changed, worth, seen
         return Memoryless(table, value)
+
+    def imitations(self, action_values: Floats) -> Iterator[Ints]:
+        """Tables that are greedy for (S, A) values, each over the states that the last visited."""
+        values = np.vstack([action_values, np.zeros(action_values.shape[1])])
+        visits = np.ones(len(self._start))
+        for _ in range(3):
+            table = self._by_observation(visits, values).argmax(axis=1)
+            yield table
+            visits = self._play(table)[1] + _NEGLIGIBLE
+
+    def _by_observation(self, visits: Floats, values: Floats) -> Floats:
+        """(O, A): the (S, A) values, summed over the visits on which each observation is seen."""
+        weighted = (visits.reshape(-1, len(values), 1) * values).reshape(-1, values.shape[1])
+        return np.asarray(self._moves.readings.T @ weighted)
 
     def _play(self, table: Ints) -> tuple[float, Floats]:
         value, visits, work = _push_forward(
@@ -146,12 +164,12 @@ class _Search:
 
     def _changes(self, table: Ints, visits: Floats) -> Iterator[Ints]:
         """Every promising change at once; then each single change, the most promising first."""
-        readings, (count, actions) = self._moves.readings, self._rewards.shape
+        readings, actions = self._moves.readings, self._rewards.shape[1]
         values = _action_values(
             *self._arrays, self._moves.sensors, self._rewards, table, self._discount, self._memory
         )
         self.work += 50_000 + self._memory * (self._moves.table.nnz + readings.nnz + values.size)
-        gains = readings.T @ (visits.reshape(-1, count, 1) * values).reshape(-1, actions)
+        gains = self._by_observation(visits, values)
         gains -= gains[np.arange(len(table)), table][:, None]
         yield np.where(gains.max(axis=1) > 0, gains.argmax(axis=1), table)
         seen = readings.T @ visits > 0
