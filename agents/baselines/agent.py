@@ -74,15 +74,14 @@ class BaselineAgent(Agent):
             trainer = self._trainer = self._trainer or self._new_trainer()
             budget, self._budget = self._budget + steps, 0
             try:
-                trainer.run(budget)
+                trainer.run(budget, self._seed_for("practice"))
                 self._budget = self.steps + budget - trainer.model.num_timesteps
             finally:
                 self.steps = trainer.model.num_timesteps
         return self
 
     def _new_trainer(self) -> Trainer:
-        seed = self._seed_for("practice")
-        trainer = Trainer(self.task, self.settings, self.inputs, self.steps, seed)
+        trainer = Trainer(self.task, self.settings, self.inputs, self.steps)
         network.restore(trainer.model.policy, network.to_arrays(self.policy))
         trainer.reward_statistics.update(self._reward_statistics)
         self.policy, self._reward_statistics = trainer.model.policy, trainer.reward_statistics
@@ -125,8 +124,8 @@ class BaselineAgent(Agent):
         if self.task.name == "dqn":
             at_random = uniforms(keys) < self.settings["exploration_final_eps"]
             return np.where(at_random[:, None], draws, outputs)
-        if hasattr(self.policy, "log_std"):
-            draws = draws * self.policy.log_std.detach().exp().numpy()
+        if isinstance(self.task.action_space, spaces.Box):
+            draws = draws * self.policy.state_dict()["log_std"].exp().numpy()
         return np.asarray(outputs + draws)
 
     def to_content(self) -> dict[str, Any]:

@@ -47,24 +47,23 @@ def private_globals(seed: int) -> Iterator[None]:
     """
     with _GLOBALS_IN_USE, torch.random.fork_rng(devices=[]):
         python, numpy = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
-        bits, threads = np.random.get_bit_generator(), torch.get_num_threads()
+        threads = torch.get_num_threads()
         try:
             random.seed(seed)
-            np.random.set_bit_generator(np.random.MT19937(seed))
+            np.random.seed(seed)  # noqa: NPY002
             torch.default_generator.manual_seed(seed)
             torch.set_num_threads(1)
             yield
         finally:
             random.setstate(python)
-            np.random.set_bit_generator(bits)
             np.random.set_state(numpy)  # noqa: NPY002
             torch.set_num_threads(threads)
 
 
 def policy_recipe(name: str, settings: Settings) -> tuple[type[Policy], dict[str, Any]]:
     """The policy's class, and its `policy_kwargs`."""
-    arguments = {key: settings[key] for key in ("net_arch", "lstm_hidden_size") if key in settings}
-    arguments |= {
+    arguments = {
+        **{key: settings[key] for key in ("net_arch", "lstm_hidden_size") if key in settings},
         "activation_fn": getattr(torch.nn, settings["activation_fn"]),
         "optimizer_class": torch.optim.Adam,
         "optimizer_kwargs": {"eps": 1e-5, "fused": True},

@@ -1,9 +1,5 @@
 """The batch of envs that a baseline trains on, as SB3 wants it."""
 
-import copy
-import pickle
-from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -20,23 +16,16 @@ from .inputs import Inputs
 from .outputs import env_actions, sb3_space
 
 
-def open_batch(env: Any, count: int) -> VecEnv:
-    """`count` envs like `env`; or `env` itself, if it is a batch already or cannot be copied."""
-    batch = native_vector(env, count, autoreset_mode=AutoresetMode.SAME_STEP) or env
+def open_batch(env: Any, count: int) -> tuple[VecEnv, bool]:
+    """A compiled batch of `count` envs like `env`, else `env` itself; and whether it borrowed.
+
+    Other envs are never copied: a copy may share state through a closure, or stand for a device.
+    """
+    native = native_vector(env, count, autoreset_mode=AutoresetMode.SAME_STEP)
+    batch = native or env
     if isinstance(batch, gym.Env):
-        envs = [env]
-        with suppress(TypeError, ValueError, RuntimeError, pickle.PicklingError):
-            envs = [_unseen_copy(env) for _ in range(count)] if count > 1 else envs
-        makers = [partial(gym.Wrapper, each) for each in envs]
-        batch = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)
-    return SB3VecEnv(batch) if isinstance(batch, VectorEnv) else batch
-
-
-def _unseen_copy(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    twin = copy.deepcopy(env)
-    if twin.unwrapped.render_mode == "human":
-        twin.unwrapped.render_mode = None
-    return twin
+        batch = SyncVectorEnv([lambda: env], autoreset_mode=AutoresetMode.SAME_STEP)
+    return SB3VecEnv(batch) if isinstance(batch, VectorEnv) else batch, native is None
 
 
 def input_space(inputs: Inputs) -> gym.spaces.Box:

@@ -14,7 +14,7 @@ from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecNormalize
 
 from ...models.errors import UnsuitableError
 from ..base import Task
@@ -33,16 +33,15 @@ class Trainer:
         model: the SB3 algorithm. Its `num_timesteps` goes on from `steps`.
     """
 
-    def __init__(self, task: Task, settings: Settings, inputs: Inputs, steps: int, seed: int):
+    def __init__(self, task: Task, settings: Settings, inputs: Inputs, steps: int) -> None:
         self._settings, self._replays = settings, "buffer_size" in settings
         # The steps between updates, which stay the same on a batch of another size.
         self._period = settings["n_envs"] * settings["train_freq" if self._replays else "n_steps"]
         self._require_room(inputs)
-        envs: VecEnv = NetworkView(open_batch(task.practice_env(), settings["n_envs"]), inputs)
+        envs, self._borrowed = open_batch(task.practice_env(), settings["n_envs"])
+        envs = NetworkView(envs, inputs)
         if settings.get("normalize_reward"):
             envs = VecNormalize(envs, norm_obs=False, gamma=task.discount)
-        envs.seed(seed)
-        envs.action_space.seed(seed)
         algorithm = _ALGORITHMS.get(task.name, PPO)
         known = inspect.signature(algorithm).parameters
         given = {key: value for key, value in settings.items() if key in known}
@@ -76,8 +75,11 @@ class Trainer:
         scaler = self.model.get_vec_normalize_env()
         return vars(scaler.ret_rms) if scaler else {}
 
-    def run(self, budget: int) -> None:
+    def run(self, budget: int, seed: int) -> None:
         """Use as much of the budget as whole steps of the batch can."""
+        if self._borrowed or self.model._last_obs is None:
+            # A borrowed env may have been used since the last call.
+            self._start_new_episodes(seed)
         count = self.model.n_envs
         left = budget // count
         # A rollout of one step has no spread by which to normalise its advantage.
@@ -88,6 +90,17 @@ class Trainer:
             self._follow_schedules()
             self.model.learn(length * count, log_interval=None, reset_num_timesteps=False)
             left -= length
+
+    def _start_new_episodes(self, seed: int) -> None:
+        model = self.model
+        model.env.seed(seed)
+        model.action_space.seed(seed)
+        model._last_obs = None
+        if self._replays:
+            # Returns over several steps must not run on into the new episodes.
+            buffer, last = model.replay_buffer, model.replay_buffer.pos - 1
+            buffer.timeouts[last, buffer.dones[last] == 0] = 1
+            buffer.dones[last] = 1
 
     def _fit_rollout(self, length: int) -> None:
         model = self.model

@@ -6,7 +6,6 @@ table's row takes a shift and a mask for each parent, and nothing is allocated.
 """
 
 import math
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -184,7 +183,7 @@ def compile_network(model: "DecisionNetwork") -> NetworkDynamics:
     )
 
 
-def _fields(word: int, variables: States) -> Mapping[str, tuple[int, ...]]:
+def _fields(word: int, variables: States) -> dict[str, tuple[int, ...]]:
     """Each variable's word, shift, mask, stride and size. The last variable varies fastest."""
     fields, shift, stride = {}, 0, 1
     for name in reversed(variables):

@@ -107,7 +107,7 @@ def _joint(
         lengths = np.diff(own.indptr)[picked]
         _require_room(int(lengths.sum()) * copies)
         branches = own[picked]
-        rows, codes, chances = (each.repeat(lengths) for each in (rows, codes, chances))
+        rows, codes, chances = rows.repeat(lengths), codes.repeat(lengths), chances.repeat(lengths)
         codes += branches.indices.astype(np.int64) * _stride(variables, name)
         chances *= branches.data
     return csr_array((chances, (rows, codes)), (count, math.prod(map(len, variables.values()))))

@@ -2,7 +2,6 @@ import itertools
 import random
 import subprocess
 import sys
-import threading
 
 import gymnasium as gym
 import numpy as np
@@ -25,7 +24,7 @@ FOG = "beliefgym/SlipperyGridFog-v0"
 
 
 class Echo(gym.Env):
-    """Shows random observations, checks its actions, and counts the steps of all its copies."""
+    """Shows random observations, checks its actions, and counts the steps of all its kind."""
 
     taken = 0
 
@@ -73,7 +72,7 @@ def test_it_learns_to_go_right(name):
 
 @pytest.mark.parametrize("name", ["ppo-stack", "recurrent-ppo"])
 def test_it_learns_to_remember(name):
-    agent = make_agent(name, Recall(), n_steps=10, learning_rate=0.01).learn(2000)
+    agent = make_agent(name, make_vec_env(Recall, 20), n_steps=10).learn(2000)
     assert evaluate(agent, Recall, 50).returns.mean() == 1
 
 
@@ -81,7 +80,7 @@ def test_it_learns_to_remember(name):
 @pytest.mark.parametrize("n_envs", [1, 7])
 def test_it_keeps_to_its_budget(name, n_envs):
     Echo.taken, asked = 0, 0
-    agent = make_agent(name, Echo(), n_envs=n_envs)
+    agent = make_agent(name, make_vec_env(Echo, n_envs))
     for steps in (1, 3, 130, 0, 51):
         agent.learn(steps)
         asked += steps
@@ -149,7 +148,7 @@ ACTIONS = [
 @pytest.mark.parametrize("name", ["ppo-stack", "recurrent-ppo"])
 @pytest.mark.parametrize("actions", ACTIONS, ids=str)
 def test_any_spaces(name, actions):
-    agent = make_agent(name, Echo(NESTED, actions), n_envs=2).learn(20)
+    agent = make_agent(name, Echo(NESTED, actions)).learn(20)
     for deterministic in (True, False):
         result = evaluate(agent, lambda: Echo(NESTED, actions), 3, deterministic=deterministic)
         assert result.returns.tolist() == [4, 4, 4]
@@ -173,7 +172,7 @@ def test_frames_hold_the_actions_and_forget_the_last_episode():
 
 def test_ppo_belief_trains_on_what_the_belief_wrapper_shows():
     env = gym.make("beliefgym/TemperatureTracker-v0", max_episode_steps=3)
-    view = NetworkView(open_batch(env, 1), make_agent("ppo-belief", env).inputs)
+    view = NetworkView(open_batch(env, 1)[0], make_agent("ppo-belief", env).inputs)
     wrapped = BeliefObservation(env)
     view.seed(4)
     assert np.allclose(view.reset()[0], wrapped.reset(seed=4)[0])
@@ -212,18 +211,20 @@ def test_the_fused_lstm_is_sb3s():
         torch.testing.assert_close(FusedLSTMPolicy._process_sequence(*given), expected)
 
 
-def uncopyable():
+@pytest.mark.parametrize("name", ["ppo", "dqn"])
+def test_its_env_may_be_used_between_lessons(name):
     env = Echo()
-    env.lock = threading.Lock()
-    return env
+    agent = make_agent(name, env).learn(6)
+    evaluate(agent, env, 1)
+    assert agent.learn(3).steps == 9
+    assert env.time == 3
 
 
 @pytest.mark.parametrize(
     "make",
     [
-        uncopyable,
         lambda: BeliefObservation(gym.make(FOG)),
-        lambda: gym.make_vec("CartPole-v1", 4),
+        lambda: gym.make_vec("CartPole-v1", 4, vectorization_mode="sync"),
         lambda: gym.make_vec("FrozenLake-v1", 4),
         lambda: make_vec_env("CartPole-v1", 4),
     ],
