@@ -14,7 +14,7 @@ from harness import DATA
 
 from beliefgym import evaluate, make_agent
 
-FILES = "tiger.95 4x3.95 4x4.95 loadunload 1d network parr95.95 heavenhell_1 three_state hallway"
+FILES = "tiger.95 4x3.95 4x4.95 loadunload hallway heavenhell_1 parr95.95 light_maze network 1d"
 # The steps to learn from, the episodes to score on, and the planner that knows the model.
 WORLDS = {
     "SlipperyGridFog": (10_000, 20_000, "point-based"),

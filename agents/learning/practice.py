@@ -93,10 +93,11 @@ class Player:
         if learned and past:
             self._policy = Policy.for_practice(task, learned)
             situations = codes_of(learned.sensors, past.readings)
-            if self._policy and self._hidden and learned.trail:
+            if self._hidden and learned.trail:
                 # Steps that were played and never fitted have no state yet.
-                past = past.take(np.s_[: len(learned.trail.path)])
-                situations = np.column_stack([situations[: len(past.actions)], learned.trail.path])
+                path = learned.trail.path * (self._policy is not None)
+                past = past.take(np.s_[: len(path)])
+                situations = np.column_stack([situations[: len(path)], path])
             past = past._replace(readings=situations)
         count, travels = int(task.discrete_actions().n), bool(learned and learned.observed)
         self._explorer = Explorer(past if learned else None, count, travels, Random(seed))
@@ -125,8 +126,8 @@ class Player:
         if policy and (self._hidden or policy.learned.has_gaps or MISSING not in seen):
             state = policy.agent.with_actions(self._state, np.array([action]))
             self._best, self._state = policy.act(codes, state, np.array([action == START]))
-            if self._hidden:
-                seen.append(int(policy.agent.beliefs(self._state)[0].argmax()))
+        if self._hidden:
+            seen.append(int(policy.agent.beliefs(self._state)[0].argmax()) if policy else 0)
         return tuple(seen)
 
     def action(self, explores: bool) -> int:

@@ -22,13 +22,13 @@ _DOUBT = 0.1
 
 def hidden_network(
     fit: Fit,
-    variables: Mapping[str, int],
+    known: Knowledge,
     sensors: Sequence[Sensor],
     action_names: Sequence[str],
     discount: float,
-    known: Knowledge,
 ) -> DecisionNetwork:
     """The posterior mean. The first variable gets a further value for each kind of ending."""
+    variables = known.variables
     states = {name: list(map(str, range(size))) for name, size in variables.items()}
     leader, endings = next(iter(states)), fit.evidence.n_endings
     states[leader] += [f"end {kind}" for kind in range(endings)]
@@ -64,15 +64,14 @@ def hidden_network(
         actions=action_names,
         step=step,
         start=start,
-        utilities={REWARD: _given_reward(known, variables, len(action_names), endings) or paid},
+        utilities={REWARD: _given_reward(known, len(action_names), endings) or paid},
         ending=([leader], np.arange(sizes[leader]) >= variables[leader]) if endings else None,
         discount=discount,
     )
 
 
-def _given_reward(
-    known: Knowledge, variables: Mapping[str, int], n_actions: int, endings: int
-) -> Node | None:
+def _given_reward(known: Knowledge, n_actions: int, endings: int) -> Node | None:
+    variables = known.variables
     sizes = {ACTION: n_actions, **variables} | {previous(n): size for n, size in variables.items()}
     parents = list(known.parents.get(REWARD, ()))
     table = known.table(REWARD, [sizes[name] for name in parents])

@@ -5,6 +5,7 @@ Finding those few is what lets the model predict a combination of values that it
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import combinations, permutations
 
 import numpy as np
@@ -51,7 +52,6 @@ class Factored:
         self.parents = self._find_parents()
         self._terminal = self._ending()
         self._flags_end = self._terminal is None and bool(episodes.ended.any())
-        self._scopes = self._utilities([*self._causes, *names, *[self.ending] * self._flags_end])
 
     def _find_parents(self) -> dict[str, list[str]]:
         names, given = list(self._states), self._known.parents
@@ -87,34 +87,36 @@ class Factored:
         return max(options, key=lambda own: self._score(self._columns[name], own) - len(own))
 
     def _score(self, values: Ints, parents: Sequence[str]) -> float:
-        return observed_score(self._contexts(parents, len(values)), values)
+        return observed_score(self._contexts(parents), values)
 
-    def _contexts(self, parents: Sequence[str], count: int) -> Ints:
-        return number_rows([np.zeros(count, np.int64), *(self._columns[p] for p in parents)])[1]
+    def _contexts(self, parents: Sequence[str]) -> Ints:
+        return number_rows([0 * self._rows, *(self._columns[name] for name in parents)])[1]
 
-    def score(self) -> float:
-        """The score of the data, on the scale of `Fit.score`, if the observation is the state."""
-        evidence, count = self._evidence, len(self._rows)
+    def beats(self, bar: float) -> bool:
+        """Whether the data's score, on the scale of `Fit.score`, passes this one."""
+        evidence = self._evidence
         going = ~evidence.episodes.ended[self._rows]
-        total = sum(
-            observed_score(
-                self._contexts(self.parents[name], count)[going], self._columns[name][going]
-            )
-            for name in self._states
+        total = gap_score(evidence) + self._score(
+            self._columns[self.ending], self.parents[self.ending]
         )
-        total += self._score(self._columns[self.ending], self.parents[self.ending])
-        paid = [self._contexts(own, count) for own in self._scopes]
+        for name, first in zip(
+            self._states, evidence.readings[evidence.episodes.firsts].T, strict=True
+        ):
+            total += observed_score(
+                self._contexts(self.parents[name])[going], self._columns[name][going]
+            )
+            total += observed_score(0 * first, first + 1)
+        if total < bar:  # The rewards, which are costly to explain, can only lower it.
+            return False
         outcomes = evidence.outcomes[self._rows]
         sums = sum(
-            table[tuple(self._columns[p] for p in own)] for own, table in self._scopes.items()
+            table[tuple(self._columns[p] for p in own)] for own, table in self._rewards.items()
         )
         predicted = np.unique(np.round(sums + 0.0 * outcomes, 4), return_inverse=True)[1]
-        total += max(observed_score(2 * each + going, outcomes) for each in (predicted, *paid))
-        firsts = evidence.readings[evidence.episodes.firsts] + 1
-        starts = sum(observed_score(0 * column, column) for column in firsts.T)
-        return total + starts + gap_score(evidence)
+        contexts = [predicted, *map(self._contexts, self._rewards)]
+        return total + max(observed_score(2 * each + going, outcomes) for each in contexts) >= bar
 
-    def network(self, action_names: Sequence[str], discount: float) -> DecisionNetwork:
+    def model(self, action_names: Sequence[str], discount: float) -> DecisionNetwork:
         """The tables are ratios of counts. In a case never seen, a variable keeps its value."""
         states, step = dict(self._states), {name: self._node(name) for name in self._states}
         start, ending = self._start(), self._terminal
@@ -125,8 +127,8 @@ class Factored:
                 ([self.ending], np.array([False, True])),
             )
         utilities = {
-            f"{REWARD} {place}" if len(self._scopes) > 1 else REWARD: (list(own), table)
-            for place, (own, table) in enumerate(self._scopes.items(), 1)
+            f"{REWARD} {place}" if len(self._rewards) > 1 else REWARD: (list(own), table)
+            for place, (own, table) in enumerate(self._rewards.items(), 1)
         }
         if (costs := self._evidence.episodes.untried_costs(len(action_names))).any():
             utilities[f"{REWARD} if untried"] = [ACTION], -costs
@@ -177,7 +179,9 @@ class Factored:
         seen[(*self._firsts.T[[names.index(name) for name in used]], 0)] = True
         return None if seen.all(axis=-1).any() else (used, seen[..., 1])
 
-    def _utilities(self, names: Sequence[str]) -> Mapping[tuple[str, ...], Floats]:
+    @cached_property
+    def _rewards(self) -> Mapping[tuple[str, ...], Floats]:
+        names = [*self._causes, *self._states, *[self.ending] * self._flags_end]
         given = self._known.parents.get(REWARD)
         if given is not None:
             table = self._known.table(REWARD, [self._sizes[name] for name in given])

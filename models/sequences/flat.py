@@ -1,6 +1,7 @@
 """A world whose one observation is its state: each row of the model is a ratio of counts."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,6 +12,19 @@ from .columns import Sensor
 from .episodes import MISSING, Episodes, number_rows
 from .evidence import Evidence
 from .families import observed_score
+
+
+class Flat(NamedTuple):
+    """The account of the data in which the one sensor shows the state."""
+
+    evidence: Evidence
+    sensor: Sensor
+
+    def beats(self, bar: float) -> bool:
+        return _score(self.evidence) >= bar
+
+    def model(self, action_names: Sequence[str], discount: float) -> MDP:
+        return _model(self.evidence.episodes, self.sensor, action_names, discount)
 
 
 def complete_steps(episodes: Episodes) -> Ints:
@@ -35,7 +49,7 @@ def is_deterministic(evidence: Evidence) -> bool:
     return count == results and 2 * count < len(rows)
 
 
-def flat_score(evidence: Evidence) -> float:
+def _score(evidence: Evidence) -> float:
     """The score of the data, on the scale of `Fit.score`, if the observation is the state."""
     episodes, kinds = evidence.episodes, evidence.episodes.readings[:, 0]
     rows, firsts = complete_steps(episodes), episodes.firsts
@@ -62,9 +76,7 @@ def gap_score(evidence: Evidence) -> float:
     return total
 
 
-def flat_model(
-    episodes: Episodes, sensor: Sensor, action_names: Sequence[str], discount: float
-) -> MDP:
+def _model(episodes: Episodes, sensor: Sensor, action_names: Sequence[str], discount: float) -> MDP:
     """The MDP of the counts. An action never tried in a state stays there and pays the least.
 
     A state is terminal if episodes always ended there. Other endings lead to one added state.

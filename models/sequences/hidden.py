@@ -97,7 +97,7 @@ class Fit:
         return replace(self, families=tuple(each.refitted(n, regroup) for each, n in pairs))
 
     def untied(self) -> "Fit":
-        """A table for each action. A shared table can hide the very difference that would split it."""
+        """A table for each action. A shared one can hide the difference that would split it."""
         families = (Family.fitted(table, np.arange(len(table))) for table in self.tables)
         return replace(self, families=tuple(families))
 

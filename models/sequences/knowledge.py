@@ -76,13 +76,18 @@ class Knowledge:
             known._check_shapes({ACTION: n_actions, **columns})
         return known
 
+    @property
+    def variables(self) -> Mapping[str, int]:
+        """The size of each hidden variable, if those are known."""
+        return self.states if isinstance(self.states, Mapping) else {}
+
     def _check_names(self, columns: Sequence[str]) -> None:
         if self.states in (None, HIDDEN):
             raise ValueError(
                 "With `parents` or `tables`, also give `states`: 'observed', the number of hidden "
                 "states, or the size of each hidden variable."
             )
-        variables = list(self.states if isinstance(self.states, Mapping) else columns)
+        variables = list(self.variables or columns)
         for name, own in self.parents.items():
             require_choice("variable", name, dict.fromkeys([*variables, *columns, REWARD]))
             earlier = [*map(previous, variables)] if name in (*variables, REWARD) else []
@@ -103,7 +108,7 @@ class Knowledge:
 
     def _check_shapes(self, sizes: dict[str, int | None]) -> None:
         """As far as is possible before a continuous column is binned."""
-        hidden = self.states if isinstance(self.states, Mapping) else {}
+        hidden = self.variables
         sizes |= hidden
         sizes |= {previous(name): size for name, size in sizes.items()}
         for name in self.tables:
@@ -166,8 +171,7 @@ class Product(NamedTuple):
 
 def constrained(fit: Fit, known: Knowledge, sensors: Sequence[Sensor]) -> Fit:
     """The fit, with each table of which the user said something replaced by one that obeys."""
-    assert isinstance(known.states, Mapping)
-    variables, families = dict(known.states), list(fit.families)
+    variables, families = dict(known.variables), list(fit.families)
     sizes = variables | {previous(name): size for name, size in variables.items()}
     sizes |= {ACTION: fit.evidence.n_actions} | {each.name: len(each.labels) for each in sensors}
 

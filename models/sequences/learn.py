@@ -4,7 +4,7 @@ Both accounts of the data are fitted where both are affordable, and their scores
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -16,15 +16,16 @@ from ..decision.network import previous
 from ..discrete import DiscreteModel
 from ..errors import require_count
 from . import proposals
+from .chain import Weights
 from .columns import Column, Sensor, choose_sensors, codes_of
 from .episodes import MISSING, Episodes, number_rows
 from .evidence import Evidence
 from .export import hidden_network
 from .factored import Factored
-from .flat import complete_steps, flat_model, flat_score, is_deterministic, unused_name
+from .flat import Flat, complete_steps, is_deterministic, unused_name
 from .hidden import Fit
 from .knowledge import MOST_GIVEN_STATES, OBSERVED, Knowledge, constrained
-from .search import Search
+from .search import MOST_STATES, Search
 
 MOST_READINGS = 256
 """Over all sensors. With more values than this, the state is hidden only if the user says so."""
@@ -70,25 +71,23 @@ class ModelLearner:
         sensors = self._sensors(episodes)
         coded = episodes._replace(readings=codes_of(sensors, episodes.readings))
         evidence = Evidence(coded, [len(each.labels) for each in sensors], len(self.action_names))
-        states, model, score = self.known.states, None, -np.inf
-        gaps = bool(coded.readings[coded.steps - 1].min() == MISSING)
-        undecided = states is None and episodes.states.max() == MISSING
-        if states == OBSERVED and not len(complete_steps(coded)):
-            raise ValueError("With states='observed', some step must have no missing reading.")
-        if (states == OBSERVED or undecided) and len(complete_steps(coded)):
-            model, score = self._observed(evidence, sensors, rng)
-            if not undecided or sum(evidence.sizes) > MOST_READINGS or is_deterministic(evidence):
-                return Learned(model, sensors, True, gaps, None)
-            if last and last.observed:
-                effort /= 2
-        fit, variables = self._hidden(evidence, sensors, last and last.trail, effort, rng)
-        trail = Trail(fit.sample_path(rng), fit.pays_on_arrival)
-        if model and (fit.score < score + _CONVINCING or _shows_all(evidence, trail.path)):
-            return Learned(model, sensors, True, gaps, trail)
-        network = hidden_network(
-            fit, variables, sensors, self.action_names, self.discount, self.known
-        )
-        return Learned(network, sensors, False, gaps, trail)
+        gaps, trail = MISSING in coded.readings[coded.steps - 1], None
+        seen = self._observed(evidence, sensors, rng)
+        is_plain = sum(evidence.sizes) > MOST_READINGS or is_deterministic(evidence)
+        if seen is None or not (self.known.states == OBSERVED or is_plain):
+            search = Search(evidence, rng, effort / 2 if last and last.observed else effort)
+            fit, known = self._hidden(search, sensors, last.trail if last else None)
+            trail = Trail(fit.sample_path(rng), fit.pays_on_arrival)
+            if not seen or not (
+                _shows_all(coded, trail.path) or seen.beats(fit.score - _CONVINCING)
+            ):
+                if not known.variables:
+                    fit = search.refined(fit)
+                    trail = trail._replace(path=fit.sample_path(rng))
+                    known = replace(known, states={_state_name(sensors): fit.size})
+                network = hidden_network(fit, known, sensors, self.action_names, self.discount)
+                return Learned(network, sensors, False, gaps, trail)
+        return Learned(seen.model(self.action_names, self.discount), sensors, True, gaps, trail)
 
     def _sensors(self, episodes: Episodes) -> list[Sensor]:
         named = {*self.known.parents, *(p for own in self.known.parents.values() for p in own)}
@@ -99,80 +98,68 @@ class ModelLearner:
 
     def _observed(
         self, evidence: Evidence, sensors: list[Sensor], rng: Generator
-    ) -> tuple[DiscreteModel, float]:
+    ) -> Flat | Factored | None:
+        """The account in which the observation is the state, if that is possible."""
+        episodes, states = evidence.episodes, self.known.states
+        if states != OBSERVED and (states or episodes.states.max() != MISSING):
+            return None
+        if not len(complete_steps(episodes)):
+            if states == OBSERVED:
+                raise ValueError("With states='observed', some step must have no missing reading.")
+            return None
         if len(sensors) == 1 and not self.known.parents:
-            model = flat_model(evidence.episodes, sensors[0], self.action_names, self.discount)
-            return model, flat_score(evidence)
-        factored = Factored(evidence, sensors, self.known, int(rng.integers(2**31)))
-        return factored.network(self.action_names, self.discount), factored.score()
+            return Flat(evidence, sensors[0])
+        return Factored(evidence, sensors, self.known, int(rng.integers(2**31)))
 
     def _hidden(
-        self,
-        evidence: Evidence,
-        sensors: list[Sensor],
-        trail: Trail | None,
-        effort: float,
-        rng: Generator,
-    ) -> tuple[Fit, Mapping[str, int]]:
-        name, logged = (
-            unused_name("state", [each.name for each in sensors]),
-            evidence.episodes.states,
-        )
-        variables = self.known.states if isinstance(self.known.states, Mapping) else None
-        if logged.max() != MISSING:
-            variables = variables or {name: int(logged.max()) + 1}
-            most = min(math.prod(variables.values()), MOST_GIVEN_STATES)
-            require_count("The highest logged state", int(logged.max()), least=0, most=most - 1)
-        size = math.prod(variables.values()) if variables else 64
+        self, search: Search, sensors: list[Sensor], trail: Trail | None
+    ) -> tuple[Fit, Knowledge]:
+        """The fit, and what was known, with the variable that logged states imply."""
+        evidence, known = search.evidence, self.known
+        logged = int(evidence.episodes.states.max()) + 1
+        if logged and not known.variables:
+            known = replace(known, states={_state_name(sensors): logged})
+        size = math.prod(known.variables.values()) if known.variables else MOST_STATES
+        require_count("The highest logged state + 1", logged, 0, min(size, MOST_GIVEN_STATES))
         entries = size * max(
             (evidence.n_actions + 1) * sum(evidence.sizes), evidence.n_moves * size
         )
-        require_count(
-            "The number of entries in a hidden model's tables", entries, most=_MOST_ENTRIES
-        )
-        search = Search(evidence, rng, effort)
-        if variables and (
-            len(variables) > 1 or self.known.tables or self.known.parents or logged.max() != MISSING
-        ):
-            known = replace(self.known, states=variables)
-            return _restarted(
-                search, evidence, size, trail, lambda fit: constrained(fit, known, sensors), rng
-            ), variables
+        require_count("The size of a hidden model's tables", entries, most=_MOST_ENTRIES)
+        if logged or known.tables or known.parents or len(known.variables) > 1:
+            return _restarted(search, known, sensors, trail), known
         fit = search.run(Fit.of_path(evidence, *trail) if trail else None, _PATIENCE)
-        return (search.resized(fit, size), variables) if variables else (fit, {name: fit.size})
+        return search.resized(fit, size) if known.variables else fit, known
 
 
-def _restarted(
-    search: Search,
-    evidence: Evidence,
-    size: int,
-    trail: Trail | None,
-    obeying: Callable[[Fit], Fit],
-    rng: Generator,
-) -> Fit:
+def _state_name(sensors: list[Sensor]) -> str:
+    return unused_name("state", [each.name for each in sensors])
+
+
+def _restarted(search: Search, known: Knowledge, sensors: list[Sensor], trail: Trail | None) -> Fit:
     """Where states have a meaning, none is split or merged: EM is run from several starts."""
+    evidence, rng, size = search.evidence, search.rng, math.prod(known.variables.values())
+
+    def obeying(counts: Weights, pays_on_arrival: bool) -> Fit:
+        return constrained(Fit.of(evidence, counts, pays_on_arrival), known, sensors)
+
     fits = []
     if trail and trail.path.max() < size:
         counts = proposals.blurred(evidence.path_counts(trail.path, size), 0.02)
-        fits.append(search.settled(obeying(Fit.of(evidence, counts, trail.pays_on_arrival))))
+        fits.append(search.settled(obeying(counts, trail.pays_on_arrival)))
     while len(fits) < 3 or (len(fits) < 2 * _PATIENCE and not search.exhausted):
         if len(fits) % 3 == 2:
             best = max(fits, key=lambda fit: fit.score)
             start = best.with_counts(proposals.blurred(best.counts, 0.3))
         else:
-            start = obeying(
-                Fit.of(
-                    evidence, proposals.random_counts(evidence, size, rng), bool(rng.integers(2))
-                )
-            )
+            start = obeying(proposals.random_counts(evidence, size, rng), bool(rng.integers(2)))
         fits.append(search.settled(search.settled(start)))
     return max(fits, key=lambda fit: fit.score)
 
 
-def _shows_all(evidence: Evidence, path: Ints) -> bool:
+def _shows_all(coded: Episodes, path: Ints) -> bool:
     """Whether each observation belongs to one state, so that nothing is hidden after all."""
-    rows = evidence.episodes.steps - 1
-    kinds = number_rows(list(evidence.episodes.readings[rows].T))[1]
+    rows = coded.steps - 1
+    kinds = number_rows(list(coded.readings[rows].T))[1]
     cells, counts = np.unique(kinds * (path.max() + 1) + path[rows], return_counts=True)
     commonest = np.zeros(kinds.max() + 1)
     np.maximum.at(commonest, cells // (path.max() + 1), counts)

@@ -5,6 +5,8 @@ conditional expectations find the function of the past and the function of the f
 best, for all states at once, on one sampled path. Their sum sorts the visits into two halves.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.random import Generator
 
@@ -17,6 +19,7 @@ from .hidden import Fit
 
 _ROUNDS = 8
 _SHRINKAGE = 4.0
+_SURE = 6.0
 
 
 def observation_path(evidence: Evidence, most: int, rng: Generator) -> Ints:
@@ -30,52 +33,87 @@ def observation_path(evidence: Evidence, most: int, rng: Generator) -> Ints:
 
 
 def split(fit: Fit, most: int, rng: Generator) -> Weights:
-    """Counts in which up to `most` states are halved, those with the most to gain first."""
+    """Counts in which up to `most` states are halved, roughly those with the most to gain."""
+    halves = _halves(fit, rng, shown_as_past=0.6)
+    return halves.counts(np.argsort(-halves.agreement * rng.uniform(0.5, 1, fit.size))[:most])
+
+
+def split_where_sure(fit: Fit, most: int, rng: Generator) -> Weights | None:
+    """Counts in which each state is halved whose past clearly bears on its future, if any does."""
+    halves = _halves(fit, rng, shown_as_past=1.0)
+    chosen = np.argsort(-halves.agreement)[: min(most, np.sum(halves.agreement > _SURE))]
+    return halves.counts(chosen) if len(chosen) else None
+
+
+class _Halves(NamedTuple):
+    """
+    Attributes:
+        upper: the rows of the path that belong to their state's other half.
+        agreement: (S,): how well past and future agree on the halves, in standard errors.
+    """
+
+    evidence: Evidence
+    path: Ints
+    upper: Ints
+    agreement: Floats
+
+    def counts(self, chosen: Ints) -> Weights:
+        size, path = len(self.agreement), self.path.copy()
+        labels = np.arange(size)
+        labels[chosen] = size + np.arange(len(chosen))
+        path[self.upper] = labels[path[self.upper]]
+        return blurred(self.evidence.path_counts(path, size + len(chosen)), 0.02)
+
+
+def _halves(fit: Fit, rng: Generator, shown_as_past: float) -> _Halves:
+    """What a visit itself showed may count as its past or as its future: that is drawn."""
     path, evidence = fit.sample_path(rng), fit.evidence
     rows = evidence.episodes.steps - 1
     states = path[rows]
-    past, future = _contexts(fit, path, rows, rng)
+    past, shown, future = _contexts(fit, path, rows, rng)
+    for key in shown:
+        (past if rng.random() < shown_as_past else future).append(key)
     action = states * evidence.n_actions + evidence.episodes.actions[rows + 1]
     visits = np.bincount(states, minlength=fit.size) + 1e-9
 
-    def standard(values: Floats, within: Ints) -> Floats:
-        values = values - (np.bincount(within, values) / (np.bincount(within) + 1e-9))[within]
-        return np.asarray(
-            values / np.sqrt(np.bincount(states, values**2, fit.size) / visits + 1e-12)[states]
-        )
+    def standard(parts: list[Floats]) -> Floats:
+        """The next action is no part of the future: the policy chose it from the past."""
+        values = _centred(np.sum(parts, axis=0), action)
+        deviations = np.sqrt(np.bincount(states, values**2, fit.size) / visits + 1e-12)
+        return np.asarray(values / deviations[states])
 
-    after = sum(rng.standard_normal(len(key.weights))[key.cells] for key in future)
+    guess = standard([rng.standard_normal(key.cells.max() + 1)[key.cells] for key in future])
     for _ in range(_ROUNDS):
-        after = standard(after, action)
-        before = standard(sum(key.expected(after) for key in past), action)
-        after = sum(key.expected(before) for key in future)
-    after = standard(after, action)
+        before = standard([key.expected(guess) for key in past])
+        after = standard([key.expected(before, centred=True) for key in future])
+        # Keeping some of the last guess damps a pattern that flips its sign each round.
+        guess = after + guess / 3
     agreement = np.bincount(states, before * after, fit.size) / np.sqrt(visits)
-    chosen = np.argsort(-agreement * rng.uniform(0.5, 1, fit.size))[:most]
-    labels = np.arange(fit.size)
-    labels[chosen] = fit.size + np.arange(len(chosen))
-    moved = rows[_upper_half(before + after, states)]
-    path[moved] = labels[path[moved]]
-    return evidence.path_counts(path, fit.size + len(chosen))
+    return _Halves(evidence, path, rows[_upper_half(before + after, states)], agreement)
 
 
 class _Key:
-    """One way of sorting visits into cells."""
+    """One way of sorting visits into cells: by a value, within groups that are not of interest."""
 
-    def __init__(self, *columns: Ints) -> None:
-        self.cells = np.zeros(len(columns[0]), np.int64)
-        for column in columns:
-            self.cells = self.cells * (column.max() + 2) + column + 1
-        self.weights = 1 / (np.bincount(self.cells) + _SHRINKAGE)
+    def __init__(self, states: Ints, given: Ints, values: Ints) -> None:
+        self._groups = states * (given.max() + 2) + given + 1
+        self.cells = self._groups * (values.max() + 2) + values + 1
+        if self.cells.max() > len(values):
+            self.cells = np.unique(self.cells, return_inverse=True)[1]
+        self._weights = 1 / (np.bincount(self.cells)[self.cells] + _SHRINKAGE)
 
-    def expected(self, values: Floats) -> Floats:
+    def expected(self, values: Floats, centred: bool = False) -> Floats:
         """The mean of the others in each visit's cell, so that noise predicts nothing."""
-        others = np.bincount(self.cells, values)[self.cells] - values
-        return np.asarray(others * self.weights[self.cells])
+        values = _centred(values, self._groups) if centred else values
+        return np.asarray((np.bincount(self.cells, values)[self.cells] - values) * self._weights)
 
 
-def _contexts(fit: Fit, path: Ints, rows: Ints, rng: Generator) -> tuple[list[_Key], list[_Key]]:
-    """What came before each visit and what followed. What it showed may count as either."""
+def _centred(values: Floats, groups: Ints) -> Floats:
+    return np.asarray(values - (np.bincount(groups, values) / (np.bincount(groups) + 1e-9))[groups])
+
+
+def _contexts(fit: Fit, path: Ints, rows: Ints, rng: Generator) -> tuple[list[_Key], ...]:
+    """What came before each visit, what it showed, and what followed."""
     evidence, states = fit.evidence, path[rows]
     actions, outcomes = evidence.episodes.actions, evidence.outcomes
     moves, pays = (np.append(fit.groups(i), -1)[actions] for i in (TRANSITIONS, REWARDS))
@@ -88,12 +126,11 @@ def _contexts(fit: Fit, path: Ints, rows: Ints, rng: Generator) -> tuple[list[_K
     ]
     shown = [_Key(states, pays[rows], outcomes[rows])]
     for sensor in rng.permutation(len(evidence.sizes))[:4]:
-        readings, senses = evidence.readings[:, sensor], fit.groups(SENSORS + sensor)[actions]
+        readings = evidence.readings[:, sensor]
+        senses = np.append(fit.groups(SENSORS + sensor)[:-1], -1)[actions]
         shown.append(_Key(states, senses[rows], readings[rows]))
         future.append(_Key(states, actions[rows + 1], readings[rows + 1]))
-    for key in shown:
-        (past if rng.random() < 0.6 else future).append(key)
-    return past, future
+    return past, shown, future
 
 
 def _upper_half(values: Floats, states: Ints) -> Ints:

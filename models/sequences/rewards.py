@@ -6,7 +6,8 @@ description length falls.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from .episodes import number_rows
 Scope: TypeAlias = tuple[str, ...]
 _MOST_CELLS = 2**20
 _EXACT = 1e-9
+_TRIED = 3
 
 
 def additive_rewards(
@@ -27,15 +29,18 @@ def additive_rewards(
     """Tables whose sum predicts the reward. Of columns that do equally well, the first is used."""
     problem = _Regression(columns, sizes, rewards)
     scopes: list[Scope] = []
-    length, residuals, _ = problem.solve(scopes)
     while True:
-        ranked = sorted(problem.growths(scopes, residuals), key=lambda option: -option[0])
-        options = [option for _, option in ranked[:4]] if problem.is_inexact(residuals) else []
-        best = _shortest(problem, options, length) or _shortest(problem, _cuts(scopes), length)
+        length, residuals, tables = problem.solve(scopes)
+        # The later kinds of change are the costlier to try.
+        kinds = (
+            partial(problem.growths, scopes, [(), *scopes], residuals),
+            partial(problem.growths, scopes, [(name,) for name in columns], residuals),
+            partial(_cuts, scopes),
+        )
+        best = next(filter(None, (_shortest(problem, kind(), length) for kind in kinds)), None)
         if best is None:
-            return problem.solve(scopes)[2]
+            return tables
         scopes = best
-        length, residuals, _ = problem.solve(scopes)
 
 
 def _shortest(problem: "_Regression", options: list[list[Scope]], bar: float) -> list[Scope] | None:
@@ -80,9 +85,6 @@ class _Regression:
     def _length(self, squares: float, parameters: int) -> float:
         return self._rows * math.log(self._floor + squares) + parameters * math.log(self._rows)
 
-    def is_inexact(self, residuals: Floats) -> bool:
-        return bool(self._counts @ residuals**2 > 1e-3 * self._floor)
-
     def solve(self, scopes: list[Scope]) -> tuple[float, Floats, dict[Scope, Floats]]:
         """Twice the description length, the residuals, and the tables."""
         if not scopes:
@@ -112,19 +114,25 @@ class _Regression:
         )
 
     def growths(
-        self, scopes: list[Scope], residuals: Floats
-    ) -> Iterator[tuple[float, list[Scope]]]:
-        """Each way to add a table of one or two variables, or to grow one, with its likely gain."""
-        names = list(self._columns)
-        stems = {(), *scopes, *((name,) for name in names)}
-        grown = {
-            tuple(n for n in names if n in stem or n == name) for stem in stems for name in names
-        }
+        self, scopes: list[Scope], stems: list[Scope], residuals: Floats
+    ) -> list[list[Scope]]:
+        """The most promising ways to add a table whose variables are a stem's and one more."""
         squares, weighted = self._counts @ residuals**2, self._counts * residuals
-        for scope in sorted(grown - set(scopes), key=lambda s: [names.index(name) for name in s]):
-            if math.prod(self._sizes[name] for name in scope) <= _MOST_CELLS:
+        if squares < 1e-3 * self._floor:
+            return []
+        order = {name: place for place, name in enumerate(self._columns)}
+        grown = (
+            tuple(sorted({*stem, name}, key=order.__getitem__)) for stem in stems for name in order
+        )
+        lengths = {}
+        for scope in dict.fromkeys(grown):
+            if (
+                scope not in scopes
+                and math.prod(self._sizes[name] for name in scope) <= _MOST_CELLS
+            ):
                 cells = self._cells(scope)
                 counts = np.bincount(cells, self._counts)
                 explained = np.sum(np.bincount(cells, weighted) ** 2 / np.maximum(counts, 1))
                 left = max(squares - explained, 0)
-                yield -round(self._length(left, np.count_nonzero(counts)), 3), _with(scopes, scope)
+                lengths[scope] = round(self._length(left, np.count_nonzero(counts)), 3)
+        return [_with(scopes, scope) for scope in sorted(lengths, key=lengths.__getitem__)[:_TRIED]]

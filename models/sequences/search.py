@@ -34,7 +34,7 @@ class Search:
     """
 
     def __init__(self, evidence: Evidence, rng: Generator, effort: float) -> None:
-        self._evidence, self._rng, self._effort = evidence, rng, effort
+        self.evidence, self.rng, self._effort = evidence, rng, effort
 
     @property
     def exhausted(self) -> bool:
@@ -42,32 +42,40 @@ class Search:
 
     def run(self, start: Fit | None, patience: int) -> Fit:
         """Improve on `start` until the effort is spent, or `patience` proposals in a row fail."""
-        if start is None:
-            start = Fit.of_path(self._evidence, np.zeros_like(self._evidence.outcomes), True)
-        best, failures, kind = self._simplified(self.settled(start)), 0, "split"
+        planned = ["split"] if start else ["split", "observations"]
+        start = start or Fit.of_path(self.evidence, np.zeros_like(self.evidence.outcomes), True)
+        best, failures = self._simplified(self.settled(start)), 0
         while failures < patience and not self.exhausted:
+            kinds, chances = list(_KINDS), list(_KINDS.values())
+            kind = planned.pop(0) if planned else self.rng.choice(kinds, p=chances)
             proposal = self._proposal(best, kind)
-            grown = self.settled(proposal.untied() if self._rng.random() < _UNTYING else proposal)
-            fit = self._simplified(grown)
-            failures = 0 if fit.score > best.score + _WORTHWHILE else failures + 1
+            proposal = proposal.untied() if self.rng.random() < _UNTYING else proposal
+            fit, failures = self._simplified(self.settled(proposal)), failures + 1
+            if fit.score > best.score + _WORTHWHILE:
+                failures, planned = 0, planned or ["split"]
             best = max(best, fit, key=lambda each: each.score)
-            kind = self._rng.choice(list(_KINDS), p=list(_KINDS.values())) if failures else "split"
-            if start.size == 1:
-                kind, start = "observations", grown
         return best
+
+    def refined(self, fit: Fit) -> Fit:
+        """Add the distinctions that are clearly real, though too slight to pay for their tables.
+
+        They hardly help to predict, but a plan that lacks one may go round in circles.
+        """
+        counts = proposals.split_where_sure(fit, MOST_STATES - fit.size, self.rng)
+        return self._iterated(fit.with_counts(counts), 40, False) if counts else fit
 
     def resized(self, fit: Fit, size: int) -> Fit:
         """Split or merge states until there are so many."""
         while fit.size != size:
             if fit.size < size:
-                counts = proposals.split(fit, size - fit.size, self._rng)
+                counts = proposals.split(fit, size - fit.size, self.rng)
             else:
                 counts = proposals.merged(fit.counts, *_best_pair(proposals.merge_gains(fit)))
             fit = self.settled(fit.with_counts(counts))
         return fit
 
     def _proposal(self, fit: Fit, kind: str) -> Fit:
-        rng, evidence, room = self._rng, self._evidence, MOST_STATES - fit.size
+        rng, evidence, room = self.rng, self.evidence, MOST_STATES - fit.size
         if kind == "retime":
             return fit.retimed().with_counts(proposals.blurred(fit.counts, 0.1))
         if kind == "shake":
@@ -77,7 +85,7 @@ class Search:
         if kind in ("split", "double"):
             self._effort -= 1e-6 * len(evidence.outcomes)
             counts = proposals.split(fit, min(int(rng.integers(1, fit.size // 2 + 3)), room), rng)
-            return fit.with_counts(proposals.blurred(counts, 0.02))
+            return fit.with_counts(counts)
         if kind == "observations":
             path = proposals.observation_path(evidence, 32, rng)
             counts = proposals.blurred(evidence.path_counts(path, int(path.max()) + 1), 0.2)
@@ -86,11 +94,15 @@ class Search:
         return Fit.of(evidence, counts, bool(rng.integers(2)))
 
     def _iterated(self, fit: Fit, iterations: int, variational: bool) -> Fit:
+        evidence, sensors = self.evidence, len(self.evidence.sizes)
         cells = fit.size * -(-fit.size // 16) * 16
-        rows, moves = len(self._evidence.outcomes), self._evidence.n_moves
-        self._effort -= 1e-3 + iterations * (
-            2e-4 + rows * (25e-9 + 8e-11 * cells) + 2e-8 * moves * cells
+        nanoseconds = (
+            len(evidence.outcomes) * (25 + 0.08 * cells)
+            + evidence.n_moves * 20 * cells
+            + sensors * (50_000 + 3 * evidence.n_symbols * fit.size)
+            + 150_000
         )
+        self._effort -= 1e-9 * (iterations * nanoseconds + (3 + sensors) * 250_000)
         return fit.iterated(iterations, variational, _MOMENTUM)
 
     def _converged(
