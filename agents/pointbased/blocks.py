@@ -39,7 +39,6 @@ class Moves(NamedTuple):
         starts = csr_array(np.tile(model.start, (model.n_actions, 1)))
         table = csr_array(vstack([model.transition_table, starts]) @ diags_array(1.0 * ~endings))
         table.eliminate_zeros()
-        table.resize((table.shape[0], count + 1))
         distinct = {id(sensor): sensor for sensor in model.observations}
         sensors = np.array([list(distinct).index(id(sensor)) for sensor in model.observations])
         first = model.first_observation
@@ -47,10 +46,9 @@ class Moves(NamedTuple):
             first = csr_array(
                 (np.ones(count), (np.arange(count), np.full(count, model.n_symbols - 1)))
             )
-        padded = [sensor.copy() for sensor in (*distinct.values(), first)]
-        for sensor in padded:
-            sensor.resize((count + 1, model.n_symbols))
-        return cls(table, csr_array(vstack(padded, format="csr")), sensors)
+        padded = [_padded(each, count + 1, model.n_symbols) for each in (*distinct.values(), first)]
+        readings = csr_array(vstack(padded, format="csr"))
+        return cls(_padded(table, table.shape[0], count + 1), readings, sensors)
 
 
 class Blocks(NamedTuple):
@@ -167,6 +165,11 @@ def _outcomes(moves: Moves, members: csr_array) -> _Outcomes:
     sensors = np.where(taken < actions, first_sensor, moves.sensors[taken % actions])
     pairs, observations = moves.readings[sensors * count + reached].tocoo().coords
     return _Outcomes(taken[pairs].astype(np.int64), observations, sensors[pairs], reached[pairs])
+
+
+def _padded(table: csr_array, rows: int, columns: int) -> csr_array:
+    starts = np.pad(table.indptr, (0, rows - table.shape[0]), mode="edge")
+    return csr_array((table.data, table.indices, starts), shape=(rows, columns))
 
 
 def _members(classes: Ints) -> csr_array:
