@@ -49,22 +49,27 @@ _RECURRENT = _PPO | {
     "ent_coef": 0.12,
     "lstm_hidden_size": 64,
 }
-_STACK = _PPO | {
+_ONE_LAYER = _PPO | {
     "net_arch": [128],
     "activation_fn": "ReLU",
     "learning_rate": 0.015,
     "decay_steps": 7000,
     "gae_lambda": 0.7,
-    "ent_coef": 0.1,
-    "frames": 5,
+}
+_A2C = _ACTOR_CRITIC | {
+    "net_arch": [64],
+    "learning_rate": 0.01,
+    "decay_steps": 20_000,
+    "gae_lambda": 1.0,
+    "n_steps": 10,
 }
 DEFAULTS: dict[str, Settings] = {
     "ppo": _PPO,
-    "a2c": _ACTOR_CRITIC | {"learning_rate": 2e-3, "n_steps": 5},
+    "a2c": _A2C,
     "dqn": _DQN,
     "recurrent-ppo": _RECURRENT,
-    "ppo-stack": _STACK,
-    "ppo-belief": _PPO,
+    "ppo-stack": _ONE_LAYER | {"ent_coef": 0.1, "frames": 5},
+    "ppo-belief": _ONE_LAYER | {"ent_coef": 0.03},
 }
 
 _MOST_UNITS, _MOST_LAYERS = 8192, 16

@@ -141,5 +141,5 @@ def _require_room(entries: int) -> None:
 def _too_large(reason: str) -> ValueError:
     return ValueError(
         f"This network is too large to flatten: {reason}, and the limit is {MAX_ENTRIES:,}. "
-        "The env, the particle filter and pomcp with leaves=rollout need no tables."
+        "The env, the particle filter and pomcp need no tables."
     )

@@ -74,7 +74,7 @@ def checked_node(name: str, given: Given, variables: States) -> Node:
     require_distinct(f"the parents of {name!r}", parents)
     shape = tuple(len(variables[parent]) for parent in parents)
     require_table_size(name, (*shape, 1))
-    table = dense(f"The table of {name!r}", values).copy()
+    table = np.array(values)
     if table.shape != shape:
         raise ValueError(
             f"The table of {name!r} must have shape {shape}, for ({', '.join(parents)}); "
@@ -112,7 +112,7 @@ def _checked_pair(
         case [[*parents], table] if all(isinstance(parent, str) for parent in parents):
             for parent in parents:
                 require_choice(f"parent for {name!r}:", parent, allowed)
-            return tuple(parents), table
+            return tuple(parents), dense(f"The table of {name!r}", table)
     raise ValueError(f"Give {name!r} as a pair: the names of its parents, and its table.")
 
 

@@ -177,7 +177,7 @@ def test_a_network_too_large_to_flatten_still_plays():
         model.tabulate()
     starts = model.decode(model.sample_start(4000, np.random.default_rng(0))[0])
     assert [values.mean() for values in starts.values()] == pytest.approx([0.5] * 62, abs=0.04)
-    agent = make_agent("pomcp", model, simulations=30, depth=1, particles=20, leaves="rollout")
+    agent = make_agent("pomcp", model, simulations=30, depth=1, particles=20)
     assert evaluate(agent, model, 2, horizon=5).returns.tolist() == [5, 5]
     with pytest.raises(ValueError, match="over the limit of 62"):
         lamps(63)
@@ -231,6 +231,7 @@ SAME = [[1, 0], [0, 1]]
         ({"utilities": {"wet": (["rain"], [0])}}, r"shape \(2,\)"),
         ({"ending": (["rain"], [True, False])}, "weight 0.5 on states that end"),
         ({"ending": (["rain"], [0.5, 0])}, "only True and False"),
+        ({"step": {"rain": (["previous rain"], [[1, 0], [1]])}}, "'rain' must be a rectangular"),
         ({"states": {}}, "number of state variables"),
         ({"discount": 2}, "discount"),
     ],
