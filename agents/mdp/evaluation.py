@@ -41,13 +41,8 @@ def evaluate_policy(
     chain = process.following(_checked_policy(policy, *process.rewards.shape))
     if horizon is None:
         return chain_values(chain)
-    steps = require_count("The horizon", horizon, most=MAX_HORIZON)
-    return step_back(chain, np.zeros(len(chain.rewards)), steps)
-
-
-def step_back(chain: Process, values: Floats, steps: int) -> Floats:
-    """(S,): the worth of following a process with one action for some steps, and then `values`."""
-    for _ in range(steps):
+    values = np.zeros(len(chain.rewards))
+    for _ in range(require_count("The horizon", horizon, most=MAX_HORIZON)):
         values = chain.action_values(values)[:, 0]
     return values
 

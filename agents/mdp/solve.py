@@ -25,13 +25,15 @@ from ...models.arrays import Bools, Floats, Ints
 from ...models.discrete import DiscreteModel
 from ...models.errors import require_choice, require_count
 from .episodic import finite_policy, may_pay_for_ever, not_episodic
-from .evaluation import MAX_HORIZON, chain_values, step_back
+from .evaluation import MAX_HORIZON, chain_values
+from .mixing import SLOWEST_MIXING, Mixer, greedy_update
 from .process import EPSILON, Process
 from .sweeps import Sweeper
 
 METHODS = ("modified", "value", "policy")
 MAX_STAGE_VALUES = 250_000_000
 _ROUNDS_BEFORE_EXACT = 500
+_ROUGHEST = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,14 +134,14 @@ def _induct_backward(process: Process, horizon: int) -> tuple[_Estimate, tuple[F
     values = np.zeros((steps + 1, count))
     policies = np.zeros((steps + 1, count), np.min_scalar_type(-actions))
     for to_go in range(1, steps + 1):
-        values[to_go], policies[to_go] = _greedy(process.action_values(values[to_go - 1]))
+        values[to_go], policies[to_go] = greedy_update(process, values[to_go - 1])
     remembered = steps if process.discount == 1 else min(steps, 1 / (1 - process.discount))
     error = _round_off(values) * remembered
     return _Estimate(values[-1], policies[-1].astype(np.int64), error, steps), (values, policies)
 
 
 def _solve_discounted(process: Process, method: str, tolerance: float, limit: int) -> _Estimate:
-    best, policy = _greedy(process.rewards)
+    best, policy = greedy_update(process, np.zeros(len(process.rewards)))
     if method == "policy":
         return _iterate_policies(process, policy, tolerance, 0, limit)
     rounds = 0
@@ -166,13 +168,18 @@ def _iterate_while_mixing(
 
     They do where every state soon leads everywhere, and then sweeps are not worth arranging.
     """
-    steps = 12 if method == "modified" else 0
+    mixer, changed = Mixer(process), 1.0
     found, expected = _bracket(process, values, 1), np.inf
     while tolerance < found.error < expected and found.iterations < limit:
-        values, expected = found.values, found.error * 0.85 ** (steps + 1)
-        if steps:
-            values = step_back(process.following(found.policy), values, steps)
+        values, policy, expected = found.values, found.policy, found.error * SLOWEST_MIXING
+        if method == "modified":
+            # The fewer actions have changed, the more exactly a policy is worth evaluating.
+            error = max(found.error * min(changed, _ROUGHEST), tolerance / 2)
+            values, mixed = mixer.follow(policy, values, 2 * error * (1 - process.discount))
+            # While the policy is being found, the bracket may widen for a round or two.
+            expected = 0.0 if not mixed else np.inf if found.iterations < 4 else expected
         found = _bracket(process, values, found.iterations + 1)
+        changed = np.count_nonzero(found.policy != policy) / len(policy)
     return found
 
 
@@ -212,7 +219,7 @@ def _iterate_policies(
         values = chain_values(chain, previous)
         steps = _longest_episode(chain) if process.discount == 1 else 1.0
         margin = _round_off(values) * (4 + steps)
-        best, greedy = _greedy(process.action_values(values))
+        best, greedy = greedy_update(process, values)
         better = (best > values + margin) & (greedy != policy)
         stalled = previous is not None and np.sum(values - previous) <= 0
         finished = stalled or not better.any()
@@ -234,18 +241,12 @@ def _longest_episode(chain: Process) -> float:
 
 
 def _bracket(process: Process, values: Floats, rounds: int) -> _Estimate:
-    updated, policy = _greedy(process.action_values(values))
+    updated, policy = greedy_update(process, values)
     residuals, discount = updated - values, process.discount
     low, high, later = residuals.min(), residuals.max(), discount / (1 - discount)
     error = later * (high - low) / 2 + _round_off(updated) / (1 - discount)
     middle = np.where(process.endings, 0.0, updated + later * (low + high) / 2)
     return _Estimate(middle, policy, float(error), rounds)
-
-
-def _greedy(action_values: Floats) -> tuple[Floats, Ints]:
-    """The best value and the first best action of each state."""
-    policy = action_values.argmax(axis=1)
-    return action_values[np.arange(len(policy)), policy], policy
 
 
 def _round_off(values: Floats) -> float:

@@ -15,14 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.arrays import Floats, Ints
+from ...models.arrays import Floats, Ints, frozen
 from ...models.kernels import kernel
 from .process import EPSILON, Process
 
 _BATCH = 8
 
 
-class _Updates(NamedTuple):
+class Updates(NamedTuple):
     """Row r is worth `rewards[r]` plus its `weights` times the values of its `states`."""
 
     starts: Ints
@@ -31,7 +31,19 @@ class _Updates(NamedTuple):
     rewards: Floats
 
     @classmethod
-    def empty(cls, rows: int, entries: int) -> "_Updates":
+    def of(cls, process: Process) -> "Updates":
+        """A view of the process's own table, with no discount in its weights."""
+        table = process.table
+        starts, states = (np.asarray(part, np.int32) for part in (table.indptr, table.indices))
+        return cls(
+            starts.view(np.uint32),
+            states.view(np.uint32),
+            table.data,
+            frozen(process.rewards.ravel()),
+        )
+
+    @classmethod
+    def empty(cls, rows: int, entries: int) -> "Updates":
         starts, states = np.zeros(rows + 1, np.uint32), np.empty(entries, np.uint32)
         return cls(starts, states, np.empty(entries), np.empty(rows))
 
@@ -48,14 +60,12 @@ class Sweeper:
         lengths = np.diff(table.indptr)
         # Rows of nearly equal length are padded: a mispredicted loop end costs more than a row.
         width = int(lengths.max()) if lengths.max() <= min(8, 2 * lengths.mean()) else 0
-        self._all = _Updates.empty(len(lengths), max(table.nnz, width * len(lengths)))
-        rewards = process.rewards.flatten()
-        source = _Updates(table.indptr, table.indices, table.data, rewards)
-        _renumber(source, process.discount, width, self._order, self._ranks, self._all)
+        self._all = Updates.empty(len(lengths), max(table.nnz, width * len(lengths)))
+        _renumber(Updates.of(process), process.discount, width, self._order, self._ranks, self._all)
         self._chosen = self._all
         if process.rewards.shape[1] > 1:
             longest = np.diff(self._all.starts).reshape(count, -1).T.copy().max(axis=0)
-            self._chosen = _Updates.empty(count, int(longest.sum()))
+            self._chosen = Updates.empty(count, int(longest.sum()))
 
     @property
     def values(self) -> Floats:
@@ -77,7 +87,7 @@ class Sweeper:
     def follow(self, extrapolate: bool) -> None:
         """Some sweeps that keep to the policy."""
         if self._chosen is not self._all:
-            _choose(self._all, self._policy, self._chosen)
+            choose_rows(self._all, self._policy, self._chosen)
         misfit = 0.1
         while True:
             _follow(self._chosen, self._values, _BATCH)
@@ -119,7 +129,7 @@ def _sweep_order(process: Process, values: Floats) -> Ints:
 
 @kernel
 def _renumber(
-    source: _Updates, discount: float, width: int, order: Ints, ranks: Ints, out: _Updates
+    source: Updates, discount: float, width: int, order: Ints, ranks: Ints, out: Updates
 ) -> None:
     actions = len(source.rewards) // len(order)
     filled = 0
@@ -148,7 +158,7 @@ def _renumber(
 
 
 @kernel
-def _improve(updates: _Updates, values: Floats, policy: Ints, margin: float) -> float:
+def _improve(updates: Updates, values: Floats, policy: Ints, margin: float) -> float:
     starts, states, weights, rewards = updates
     actions, largest = len(rewards) // len(values), 0.0
     for state in range(len(values)):
@@ -170,7 +180,8 @@ def _improve(updates: _Updates, values: Floats, policy: Ints, margin: float) -> 
 
 
 @kernel
-def _choose(updates: _Updates, policy: Ints, chosen: _Updates) -> None:
+def choose_rows(updates: Updates, policy: Ints, chosen: Updates) -> None:
+    """Copy the row of each state's action."""
     starts, states, weights, rewards = updates
     actions, filled = len(rewards) // len(policy), 0
     for state in range(len(policy)):
@@ -183,7 +194,7 @@ def _choose(updates: _Updates, policy: Ints, chosen: _Updates) -> None:
 
 
 @kernel
-def _follow(chosen: _Updates, values: Floats, sweeps: int) -> None:
+def _follow(chosen: Updates, values: Floats, sweeps: int) -> None:
     starts, states, weights, rewards = chosen
     for _ in range(sweeps):
         for state in range(len(values)):

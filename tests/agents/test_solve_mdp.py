@@ -307,3 +307,19 @@ def test_a_policy_that_never_ends_has_no_undiscounted_value():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(MDP(*SLOW_PAIR))
+
+
+@pytest.mark.parametrize("branches", [2, 5])
+def test_a_process_that_mixes_quickly_needs_few_rounds_at_any_discount(branches):
+    rng = np.random.default_rng(branches)
+    moves = np.zeros((3, 200, 200))
+    np.put_along_axis(moves, rng.integers(200, size=(3, 200, branches)), 1.0, axis=2)
+    moves /= moves.sum(axis=2, keepdims=True)
+    model = MDP(moves, rng.random((200, 3)), 0.999)
+    solution, states = solve_mdp(model), np.arange(200)
+    exact = np.linalg.solve(
+        np.eye(200) - 0.999 * moves[solution.policy, states], model.rewards[states, solution.policy]
+    )
+    assert np.abs(solution.values - exact).max() <= solution.error <= 1e-6
+    assert (model.rewards + 0.999 * (moves @ exact).T).max(axis=1) == pytest.approx(exact, abs=1e-8)
+    assert solution.iterations <= 12
