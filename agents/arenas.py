@@ -65,7 +65,7 @@ def open_arena(
         if native is not None:
             return _VectorArena(native)
     if isinstance(env, gym.Env):
-        return _SeparateEnvs(_copies(env, make, min(size, _MOST_COPIES), cleanup))
+        return _SeparateEnvs(_copies(env, make, min(size, _MOST_COPIES), cleanup), horizon, cleanup)
     if horizon > (time_limit_of(env) or horizon):
         raise ValueError(f"The horizon {horizon} is past this vector env's time limit.")
     return _VectorArena(env) if isinstance(env, VectorEnv) else _SB3Arena(env, cleanup)
@@ -80,6 +80,11 @@ def _copies(env: Any, make: Callable[[], Any] | None, most: int, cleanup: ExitSt
         if envs[-1].unwrapped is env.unwrapped:
             return [env]
     return envs
+
+
+def _override(owner: object, name: str, value: object, cleanup: ExitStack) -> None:
+    cleanup.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
 
 
 class _VectorArena:
@@ -108,9 +113,8 @@ class _SB3Arena:
         self._envs, self.size = envs, envs.num_envs
         for layer in layers(envs):
             if "norm_reward" in vars(layer):
-                for switch in ("training", "norm_reward"):
-                    cleanup.callback(setattr, layer, switch, getattr(layer, switch))
-                    setattr(layer, switch, False)
+                _override(layer, "training", False, cleanup)
+                _override(layer, "norm_reward", False, cleanup)
 
     def reset(self, seed: int) -> Any:
         self._envs.seed(seed)
@@ -125,14 +129,17 @@ class _SB3Arena:
 
 
 class _SeparateEnvs:
-    def __init__(self, envs: list[gym.Env[Any, Any]]) -> None:
-        self._envs, self.size = envs, len(envs)
-        self._space, self._limit = envs[0].observation_space, time_limit_of(envs[0]) or np.inf
+    """For the time being, a time limit that is short of the horizon is moved up to it."""
+
+    def __init__(self, envs: list[gym.Env[Any, Any]], horizon: int, cleanup: ExitStack) -> None:
+        self._envs, self.size, self._space = envs, len(envs), envs[0].observation_space
+        for layer in (layer for env in envs for layer in layers(env)):
+            if (vars(layer).get("_max_episode_steps") or horizon) < horizon:
+                _override(layer, "_max_episode_steps", horizon, cleanup)
         self._actions = batch_space(envs[0].action_space, self.size)
 
     def reset(self, seed: int) -> Any:
         self._latest = [env.reset(seed=seed + i)[0] for i, env in enumerate(self._envs)]
-        self._steps = 0
         return stack(self._space, self._latest)
 
     def step(self, actions: Any, live: Bools) -> tuple[Any, Floats, Bools, Bools]:
@@ -140,14 +147,7 @@ class _SeparateEnvs:
         for i, action in enumerate(iterate(self._actions, actions)):
             if live[i]:
                 self._latest[i], rewards[i], *flags[:, i], _ = self._envs[i].step(action)
-        self._steps += 1
-        # The evaluation keeps the horizon itself, which may lie past the env's own limit.
-        return (
-            stack(self._space, self._latest),
-            rewards,
-            flags[0],
-            flags[1] & (self._steps < self._limit),
-        )
+        return stack(self._space, self._latest), rewards, flags[0], flags[1]
 
     def states(self) -> Array | None:
         inner = [list(layers(env))[-1] for env in self._envs]

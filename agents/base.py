@@ -41,9 +41,10 @@ class Task:
 
     @classmethod
     def of(cls, name: str, env: Any, seed: int = 0, discount: float | None = None) -> "Task":
+        both_spaces = single_spaces(env)
         factor = discount_of(env) if discount is None else checked_discount(discount)
         seed = require_count("The seed", seed, least=0)
-        return cls(name, *single_spaces(env), factor, time_limit_of(env), seed, env)
+        return cls(name, *both_spaces, factor, time_limit_of(env), seed, env)
 
     def to_content(self) -> dict[str, Any]:
         packed = {name: pack_space(getattr(self, name)) for name in _SPACES}

@@ -62,6 +62,7 @@ class BeliefAgent(Agent):
             min(planner.batch_limit, _BATCH_NUMBERS // self.filter.belief_size), 1
         )
         self._numbered = isinstance(model, DiscreteModel)
+        self._state_length = _OWN_ARRAYS + len(self.filter.blank(0))
 
     @classmethod
     def option_names(cls, name: str) -> list[str]:
@@ -88,6 +89,8 @@ class BeliefAgent(Agent):
 
     def act_on_codes(self, observations: Array, state: State, starts: Bools) -> tuple[Array, State]:
         """`act`, given the model's own observations: if numbered, int64, in range or `SKIPPED`."""
+        if len(state) != self._state_length:
+            raise ValueError("This state comes from another kind of agent or filter.")
         n_actions = len(self.model.action_names)
         keys, filter_keys, planner_keys, steps, previous = _tick(
             state[0], state[1], state[2], starts, n_actions

@@ -49,6 +49,8 @@ def single_spaces(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
     """The observation and action spaces of one env, also where `env` is a batch."""
     if isinstance(env, VectorEnv):
         return env.single_observation_space, env.single_action_space
+    if not hasattr(env, "action_space"):
+        raise ValueError(f"Expected an env; got {env!r}.")
     return env.observation_space, env.action_space
 
 

@@ -21,7 +21,10 @@ def observation_space_of(world: World) -> Space[Any]:
     """Discrete for one sensor, MultiDiscrete for several, and by default a Box for a simulator."""
     sizes = getattr(world.model, "observation_sizes", None)
     if sizes is not None:
-        return spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(list(sizes))
+        own = spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(list(sizes))
+        if world.observation_space not in (None, own):
+            raise ValueError(f"This model shows {own}: leave out `observation_space`.")
+        return own
     if world.observation_space is not None:
         return world.observation_space
     example = np.asarray(world.model.sample_start(1, np.random.default_rng(0))[1][0])

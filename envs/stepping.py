@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import Space
+from gymnasium import Space, spaces
 
 from ..models.arrays import Array, Bools, Floats, Ints
 from ..models.discrete import DiscreteModel
@@ -36,7 +36,8 @@ class Slots(NamedTuple):
 
 @lean_kernel
 def start_one(model: Dynamics, stream: Key, episode: int) -> tuple[Key, int, int]:
-    key = derive(stream, episode)
+    # Run as Python, a key is a plain int, which Numba would try to fit into a signed one.
+    key = np.uint64(derive(np.uint64(stream), episode))
     state, observation = model.draw_start(derive(key, 0))
     return key, state, observation
 
@@ -114,4 +115,9 @@ class _SampledDynamics:
         return step.states[0], shown, reward, bool(step.terminated[0])
 
     def _shown(self, observation: Any) -> Any:
-        return np.array(observation, self._space.dtype).reshape(self._space.shape or ())[()]
+        shown = np.array(observation, self._space.dtype).reshape(self._space.shape or ())[()]
+        if isinstance(self._space, spaces.Discrete) and not (
+            shown == observation and 0 <= shown - self._space.start < self._space.n
+        ):
+            raise ValueError(f"The model gave the observation {observation}, not in {self._space}.")
+        return shown

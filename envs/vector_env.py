@@ -48,6 +48,8 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         self.world = build_world(world, parameters)
         self.model = self.world.model
         self.render_mode, self.reveal_state = render_mode, reveal_state
+        if not isinstance(autoreset_mode, AutoresetMode):
+            require_choice("autoreset mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = RENDER_METADATA | {
             "render_modes": modes,

@@ -18,7 +18,7 @@ from .dynamics import Dynamics
 from .errors import UnsuitableError
 from .files import PathLike, read_archive, write_archive
 from .kernels import kernel
-from .simulator import Simulator, Step
+from .simulator import Simulator, Step, require_model
 
 if TYPE_CHECKING:
     from .markov.tabular import TabularModel
@@ -138,6 +138,7 @@ class DiscreteModel(Simulator):
 def tables_of(model: Simulator) -> "TabularModel":
     """The model as tables, for a planner or filter that cannot do without them."""
     if not isinstance(model, DiscreteModel):
+        require_model(model)
         raise UnsuitableError(
             f"A {type(model).__name__} has no tables: use particles, and pomcp to plan."
         )

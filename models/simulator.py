@@ -62,6 +62,12 @@ class Simulator(Protocol):
         return None
 
 
+def require_model(model: object) -> None:
+    if not isinstance(model, Simulator):
+        hint = " An env's own is env.unwrapped.model." if hasattr(model, "unwrapped") else ""
+        raise ValueError(f"Expected a model; got a {type(model).__name__}.{hint}")
+
+
 @dataclass(frozen=True)
 class FunctionModel(Simulator):
     """A simulator made of NumPy functions. States may be continuous, and of any shape.

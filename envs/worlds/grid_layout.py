@@ -16,13 +16,16 @@ _SYMBOLS = ".#S+-"
 def read_layout(layout: PathLike | Sequence[str]) -> Array:
     """A (height, width) array of the characters . (floor), # (wall), S (start), + and - (exits).
 
-    `layout` is a list of rows, one text with a row on each line, or the path of such a text.
-    Blank lines and spaces are ignored.
+    `layout` is a list of rows (texts, or lists of characters), one text with a row on each line,
+    or the path of such a text. Blank lines and spaces are ignored.
     """
     source = "The layout"
     if isinstance(layout, os.PathLike) or (isinstance(layout, str) and _is_path(layout)):
         source, layout = str(layout), read_text(Path(layout))
-    lines = layout.splitlines() if isinstance(layout, str) else list(layout)
+    try:
+        lines = layout.splitlines() if isinstance(layout, str) else ["".join(row) for row in layout]
+    except TypeError:
+        raise ValueError(f"A layout is rows of the characters {_SYMBOLS}, or a path.") from None
     rows = {number: "".join(line.split()) for number, line in enumerate(lines, 1) if line.strip()}
     if not rows:
         raise ValueError(f"{source} is empty.")

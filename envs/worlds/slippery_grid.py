@@ -1,6 +1,7 @@
 """The slippery grid, from Russell and Norvig by way of Stanford CS229, in clear air and in fog."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from ...models.errors import require_probability
 from ...models.files import PathLike
 from ...models.markov.mdp import MDP
 from ...models.markov.pomdp import POMDP
-from ...models.markov.validation import dense
 from ..world import World
 from .grid_layout import read_layout
 
@@ -88,8 +88,10 @@ def _neighbours(cells: Array) -> Ints:
 
 def _process(cells: Array, neighbours: Ints, slip: float, step_reward: float) -> dict[str, Any]:
     slip = require_probability("slip", slip)
+    if not isinstance(step_reward, Real):
+        raise ValueError(f"step_reward must be a number; got {step_reward!r}.")
     kinds, count = cells[cells != "#"], neighbours.shape[1]
-    worth = np.select([kinds == "+", kinds == "-"], [1.0, -1.0], dense("step_reward", step_reward))
+    worth = np.select([kinds == "+", kinds == "-"], [1.0, -1.0], float(step_reward))
     transitions, rewards = [], []
     for action in range(4):
         reached = neighbours[[action, (action + 1) % 4, action - 1]].T.ravel()

@@ -39,6 +39,8 @@ class Particles(NamedTuple):
     def histogram(self, n_states: int) -> Floats:
         """The total weight of each numbered state: (S,), or (B, S) for a batch."""
         states = np.atleast_2d(self.states)
+        if states.dtype.kind not in "iu":
+            raise ValueError("A histogram needs numbered states. Use `states` and `weights`.")
         cells = states + n_states * np.arange(len(states))[:, None] if len(states) > 1 else states
         totals = np.bincount(cells.ravel(), self.weights.ravel(), len(states) * n_states)
         return np.asarray(totals, np.float64).reshape(*self.weights.shape[:-1], n_states)

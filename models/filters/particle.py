@@ -18,7 +18,7 @@ from ..draws import KeyedGenerator, Keys, children, derive, stream
 from ..errors import require_count, require_probability
 from ..kernels import specialised
 from ..markov.tabular import TabularModel
-from ..simulator import SKIPPED, START, Simulator
+from ..simulator import SKIPPED, START, Simulator, require_model
 from . import particle_kernels as kernels
 from .beliefs import Beliefs, Particles
 from .evidence import action_codes, impossible, observation_codes, spread
@@ -49,6 +49,7 @@ class ParticleFilter:
         threshold: float = 0.5,
         seed: int | None = None,
     ) -> None:
+        require_model(model)
         self.model = model
         self.belief_size = require_count("particles", particles, most=MAX_PARTICLES)
         self.resampling = resampling

@@ -112,6 +112,8 @@ def checked_names(what: str, names: Iterable[object] | None, count: int) -> tupl
     """Distinct names, one for each item; None if they are just the items' numbers."""
     if names is None:
         return None
+    if not isinstance(names, Iterable):
+        raise ValueError(f"The {what} names must be a list; got {names!r}.")
     listed = tuple(map(str, names))
     if len(listed) != count:
         raise ValueError(f"There are {count} {what}s, but {len(listed)} {what} names.")

@@ -3,6 +3,7 @@ from contextlib import closing
 import gymnasium as gym
 import numpy as np
 import pytest
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from beliefgym import evaluate, make_agent
@@ -145,3 +146,11 @@ def test_an_agent_that_answers_for_only_one_env_is_refused():
 
     with pytest.raises(ValueError, match="an action for each"):
         evaluate(Single(), "CartPole-v1", 4)
+
+
+def test_a_horizon_past_the_limit_goes_through_wrappers_that_watch_for_it():
+    agent, env = make_agent("qmdp", "Tiger"), gym.make("beliefgym/Tiger-v0", max_episode_steps=5)
+    expected = evaluate(agent, env, 3, horizon=20).returns
+    for wrap in (Monitor, gym.wrappers.Autoreset):
+        np.testing.assert_array_equal(evaluate(agent, wrap(env), 3, horizon=20).returns, expected)
+    assert evaluate(agent, env, 1).horizon == 5

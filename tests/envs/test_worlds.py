@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -133,3 +136,26 @@ def test_a_model_of_numpy_functions_is_an_env_and_a_vector_env():
         assert reward == pytest.approx(1)
         np.testing.assert_array_equal(observation, envs.step([0, 1])[0][1])
     assert 20 < env.unwrapped.state <= 21
+
+
+def test_a_layout_may_be_an_array_of_characters():
+    def model(layout):
+        return gym.make("beliefgym/SlipperyGrid-v0", layout=layout).unwrapped.model
+
+    assert model(np.array([list("S.+"), list(".#-")])) == model(["S.+", ".#-"])
+    with pytest.raises(ValueError, match="rows of the characters"):
+        model(np.zeros((2, 2)))
+
+
+def test_a_simulators_env_takes_keys_on_both_sides_of_the_sign_bit():
+    script = """
+from beliefgym.envs import make_env
+from beliefgym.models import FunctionModel
+from beliefgym.models.draws import derive
+derive(1, 0)
+same = lambda x, *_: x
+env = make_env(FunctionModel(lambda count, rng: rng.random(count), same, same, same))
+for seed in range(20):
+    env.reset(seed=seed), env.step(0)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -199,3 +199,19 @@ def test_slips_in_a_models_functions_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             first_reward(**changes)
+
+
+def test_observations_must_lie_in_the_space_that_was_given():
+    for observe in (lambda x, a, rng: np.full(len(x), 2), lambda x, a, rng: np.full(len(x), 0.5)):
+        given = {
+            "model": replace(WALK, observe=observe),
+            "observation_space": gym.spaces.Discrete(2),
+        }
+        with pytest.raises(ValueError, match=r"not in Discrete\(2\)"):
+            gym.make("beliefgym/POMDP-v0", **given).reset()
+
+
+@pytest.mark.parametrize("kind", [ExactFilter, ParticleFilter])
+def test_an_env_is_not_a_model(kind):
+    with pytest.raises(ValueError, match=r"env\.unwrapped\.model"):
+        kind(gym.make("beliefgym/Tiger-v0"))
