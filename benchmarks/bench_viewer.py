@@ -25,15 +25,16 @@ def large_layout(side):
 
 def viewer_frame(env, names, size=None):
     """A function that does all the work of one frame, by default at the size of a new window."""
-    from beliefgym.agents.comparison.recipes import resolve_agent
+    from beliefgym.agents.comparison.recipes import agent_recipe, build_agent
+    from beliefgym.agents.comparison.specs import parse_spec
     from beliefgym.agents.watching import side_by_side
     from beliefgym.envs.rendering.panel import natural_size
     from beliefgym.scripts.viewer.controls import Controls
     from beliefgym.scripts.viewer.screen import draw
 
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    controls = Controls(side_by_side([(n, resolve_agent(n, env)) for n in names], env, 0))
-
+    agents = [(name, build_agent(agent_recipe(parse_spec(name)), env)) for name in names]
+    controls = Controls(side_by_side(agents, env, 0))
     surface = pygame.Surface(size or natural_size(controls.panels()), depth=32)
 
     def frame():

@@ -1,7 +1,9 @@
 """The `beliefgym` command: gathers the subcommands, and turns bad input into one message."""
 
 import logging
+import os
 import sys
+import warnings
 from importlib import import_module
 
 import typer
@@ -17,10 +19,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in COMMANDS:
-        try:
-            module = import_module(f".{name}_command", __package__)
-        except ModuleNotFoundError:
-            continue
+        module = import_module(f".{name}_command", __package__)
         app.command(name)(getattr(module, "list_all" if name == "list" else name))
     return app
 
@@ -38,6 +37,10 @@ def main() -> None:
     compiling.setLevel(logging.INFO)
     compiling.addHandler(_CompilingNotice())
     compiling.propagate = False
+    # A warning is for the user, to whom the line of our code that gave it says nothing.
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    # Gymnasium's own envs start pygame's sound to draw, and complain where there is none.
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     try:
         build_app()()
     except (ValueError, OSError, ImportError, MemoryError) as error:

@@ -71,21 +71,26 @@ def compare(
     if worlds and len(worlds) == 1 and (Path(worlds[0]) / "study.json").is_file():
         if agents or given or out:
             raise ValueError(f"To add to a study, name its worlds and pass --out {worlds[0]}.")
-        out = Path(worlds[0])
-        results = StudyFolder(out).results()
+        folder = StudyFolder(out := Path(worlds[0]))
+        results = folder.results()
+        if not results.records:
+            raise ValueError(f"{out} holds no finished run. Run its study again to go on.")
+        folder.write_tables(results)
     else:
         study = _study(worlds or [], agents or [], given)
         with _progress(out) as progress, redirect_stdout(sys.stderr):
             results = run_study(study, out, workers, scheduler, progress)
-    if json:
-        typer.echo(results.to_json())
-    else:
-        print_results(results)
-    if out:
-        from .report.page import write_report
+    try:
+        if json:
+            typer.echo(results.to_json())
+        else:
+            print_results(results)
+    finally:  # The reader of a pipe may leave early, as `head` does.
+        if out:
+            from .report.page import write_report
 
-        folder = StudyFolder(out)
-        typer.echo(f"\nReport: {write_report(folder, folder.results(results))}", err=True)
+            folder = StudyFolder(out)
+            typer.echo(f"\nReport: {write_report(folder, folder.results(results))}", err=True)
     if results.failures:
         typer.echo(f"{len(results.failures)} of the runs failed.", err=True)
     if results.failures or not results.table.seeds.any():
@@ -103,11 +108,13 @@ def _study(worlds: list[str], agents: list[str], settings: dict[str, Any]) -> "S
             for text in worlds
             for spec in ([text] if Path(text).is_file() else split_specs(text))
         ]
-        return Study.of(listed or DEFAULT_WORLDS, named or default_agents(), **settings)
+        return Study.of(
+            listed if worlds else DEFAULT_WORLDS, named if agents else default_agents(), **settings
+        )
     if len(worlds) > 1:
         raise ValueError("A study file lists its own worlds: give it alone.")
     study = Study.read(worlds[0])
-    return replace(study, agents=named or study.agents, **settings)
+    return replace(study, agents=named if agents else study.agents, **settings)
 
 
 @contextmanager

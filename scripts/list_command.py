@@ -1,18 +1,21 @@
 """`beliefgym list`."""
 
+import shutil
+import textwrap
+
 from ..agents.registry import AGENTS
 from ..envs.registry import NAMESPACE, WORLDS
 
 
 def list_all() -> None:
     """Show the worlds and the agents."""
-    sections = {
-        "Worlds": {f"{NAMESPACE}/{name}": world.summary for name, world in WORLDS.items()},
-        "Agents": {name: agent.summary for name, agent in AGENTS.items()},
-    }
-    for title, summaries in sections.items():
-        width = max(map(len, summaries))
-        print(
-            title, *(f"  {name:{width}}  {text}" for name, text in summaries.items()), "", sep="\n"
-        )
-    print("An agent's options follow its name: qmdp:filter=particle,particles=500")
+    columns = shutil.get_terminal_size().columns
+    for title, listings in (("Worlds", WORLDS), ("Agents", AGENTS)):
+        print(title)
+        indent = " " * (max(map(len, listings)) + 4)
+        for name, listing in listings.items():
+            head = f"  {name}".ljust(len(indent))
+            print(textwrap.fill(head + listing.summary, columns, subsequent_indent=indent))
+        print()
+    print("Options follow a name: Tiger:accuracy=0.7, qmdp:filter=particle,particles=500")
+    print(f'In Python: gym.make("{NAMESPACE}/Tiger-v0")')

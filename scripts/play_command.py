@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -57,14 +58,14 @@ def play(
     from ..envs.rendering.recording import checked_format, checked_fps
     from .viewer.cast import HUMAN, gather, is_state_hidden
 
-    # Gymnasium's own envs start pygame's sound to draw, and complain where there is none.
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     names = [name for given in agent or () for name in split_specs(given)]
     pixels, fps = None if size is None else checked_size(_sides(size)), checked_fps(fps)
     if record is not None:
         checked_format(record)
         if HUMAN in names or episodes:
             raise ValueError("--record films one episode, without --agent human or --episodes.")
+        # Gymnasium's own envs look for a screen even to draw into an array.
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     elif length is not None:
         raise ValueError("--length is for --record.")
     else:
@@ -72,6 +73,7 @@ def play(
 
         if not has_display():
             raise OSError("There is no display to open a window on. Use --record episode.gif.")
+    sys.path.append(str(Path.cwd()))  # An agent may import its neighbours as it plays.
     cast = gather(env, world, names, seed, steps)
     if hide_state is None:
         hide_state = HUMAN in names and is_state_hidden(cast.env)

@@ -5,21 +5,20 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
-from ...envs.inspection import discount_of, model_of, time_limit_of
-from ...models.discrete import DiscreteModel
+from ...envs.inspection import discount_of, time_limit_of
 from ...models.errors import require_count
 from ...models.files import PathLike
 from ..evaluation import DEFAULT_HORIZON
 from ..registry import agent_class
 from .execution import execute
 from .folder import StudyFolder
-from .jobs import ReferenceJob, RunJob, explained, library_versions
-from .recipes import Recipe, agent_recipe, build_env, world_recipe
+from .jobs import ReferenceJob, RunJob, library_versions
+from .outsiders import explained
+from .recipes import Recipe, agent_recipe, build_env, world_content, world_recipe
 from .records import Run, World
 from .results import Results
 from .specs import STUDY_OPTIONS, WORLD_STUDY_OPTIONS, Spec
@@ -85,6 +84,9 @@ def run_study(
     if workers is not None:
         require_count("workers", workers, least=0, most=MAX_WORKERS)
     plan = _Plan(study, None if out is None else StudyFolder(out))
+    if others := plan.other_libraries():
+        message = f"{out} holds runs made with {', '.join(others)}. They are kept."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     jobs = plan.jobs()
     progress(0, len(jobs), plan.summary(jobs))
     folders = {spec.folder.resolve() for spec in (*study.worlds, *study.agents)}
@@ -140,15 +142,20 @@ class _Plan:
         """Training comes first, so that no long run is left to go on alone at the end."""
         runs = [job for job in self._wanted if job.run.key not in self.runs]
         long = [job for job in runs if _may_learn(job.agent_recipe)]
-        return [*long, *self._references, *(j for j in runs if not _may_learn(j.agent_recipe))]
+        # World by world, so that a worker can use its last solution again for the next seed.
+        short = [job for job in runs if not _may_learn(job.agent_recipe)]
+        return [*long, *self._references, *sorted(short, key=lambda job: job.run.world)]
 
     def summary(self, jobs: Sequence[object]) -> str:
         news = f"runs: {len(jobs) - len(self._references)} to do"
         if self.runs:
             news += f", {len(self.runs)} done before"
-        if any(run.versions != library_versions() for run in self.runs.values()):
-            news += ", some with other library versions"
         return news
+
+    def other_libraries(self) -> list[str]:
+        """The libraries, with their versions, that kept runs used in place of today's."""
+        used = {pair for run in self.runs.values() for pair in run.versions.items()}
+        return [" ".join(pair) for pair in sorted(used - library_versions().items())]
 
     def accept(self, job: ReferenceJob | RunJob, outcome: Any) -> str:
         """Keep a job's result or its exception, and say what it was."""
@@ -158,7 +165,7 @@ class _Plan:
             self.worlds[label] = replace(job.world, bound=explained(outcome)) if failed else outcome
             if self.folder and not failed:
                 self.folder.add_world(outcome)
-            return f"{label}: {'no ' * failed}reference values"
+            return f"{label}: {'no ' * (self.worlds[label].upper is None)}reference values"
         run, files = (job.stopped_by(outcome), {}) if failed else outcome
         self.runs[run.key] = run
         if self.folder and run.status == "done":
@@ -170,10 +177,7 @@ class _Plan:
 def _reference_job(study: Study, spec: Spec) -> ReferenceJob:
     recipe = world_recipe(spec)
     with build_env(recipe) as env:
-        model, packed = model_of(env), recipe.packed()
-        content = packed.digest()
-        if isinstance(model, DiscreteModel) and isinstance(recipe.target, str | Path):
-            content = model.fingerprint[:16]  # A comment added to a file changes no result.
+        content = world_content(recipe, env)
         horizon = study.horizon or time_limit_of(env) or DEFAULT_HORIZON
         discount = discount_of(env) if study.discount is None else study.discount
     terms = {
@@ -182,7 +186,7 @@ def _reference_job(study: Study, spec: Spec) -> ReferenceJob:
         "step_factor": spec.options.get("step_factor"),
     }
     settings = _settings(spec, WORLD_STUDY_OPTIONS, content, **terms)
-    return ReferenceJob(World(spec.label, settings), packed)
+    return ReferenceJob(World(spec.label, settings), recipe.packed())
 
 
 def _settings(spec: Spec, ours: Sequence[str], content: str, **more: object) -> dict[str, Any]:

@@ -23,6 +23,7 @@ import loky
 from threadpoolctl import threadpool_limits
 
 from ...models.errors import needs_extra
+from .outsiders import importing_from
 
 Job: TypeAlias = Callable[[], Any]
 Parcels: TypeAlias = Iterator[tuple[int, bytes]]
@@ -74,7 +75,9 @@ def execute(
     elif workers:
         yield from _on_cores(parcels(), workers, folders)
     for index, job in left.items():
-        yield index, _outcome(job)
+        with importing_from(folders):
+            outcome = _outcome(job)
+        yield index, outcome
 
 
 def _outcome(job: Job) -> Any:
@@ -140,6 +143,8 @@ def _on_cluster(parcels: Parcels, scheduler: str, folders: Collection[Path]) -> 
     with needs_extra("dask", "A cluster"):
         dask = import_module("distributed")
 
+    # A client that is given a malformed address hangs as it closes.
+    dask.comm.get_address_host_port(scheduler)
     with dask.Client(scheduler, timeout=15, set_as_default=False) as client:
         with _pickled_with_their_code(folders):
             futures = {
@@ -176,5 +181,7 @@ def _pickled_with_their_code(folders: Collection[Path]) -> Iterator[None]:
 
 def _home(module: object) -> Path | None:
     """The folder from which a top-level module or package was imported."""
-    file = getattr(module, "__dict__", {}).get("__file__")
-    return Path(file).resolve().parents[Path(file).stem == "__init__"] if file else None
+    held = getattr(module, "__dict__", {})
+    # A package with no __init__.py has a path but no file.
+    place = next(iter(held.get("__path__") or ()), held.get("__file__"))
+    return Path(place).resolve().parent if place else None

@@ -43,6 +43,8 @@ class StudyFolder:
 
     def _read_index(self) -> dict[str, Any]:
         file = self.path / "study.json"
+        if self.path.is_file():
+            raise NotADirectoryError(f"{self.path} is a file. A study needs a folder.")
         if not file.exists():
             if self.path.exists() and any(f.name[0] != "." for f in self.path.iterdir()):
                 raise ValueError(f"{self.path} holds other files than a study's. Use a new folder.")
@@ -63,6 +65,11 @@ class StudyFolder:
             if any(self._place("runs", label).glob("*/seed-*.npz")) or self.world(label):
                 self._require_same(self.index["worlds"].get(label, {}), settings, label)
         for run in self.runs():
+            if (theirs := run.versions.get("beliefgym")) != versions.get("beliefgym"):
+                raise ValueError(
+                    f"{self.path} holds runs of beliefgym {theirs}, whose agents and worlds may "
+                    f"differ from those of {versions.get('beliefgym')}. Use a new folder."
+                )
             if run.agent in agents:
                 ignored = {} if run.learns else {_TRAINING: None}
                 self._require_same(
@@ -116,10 +123,12 @@ class StudyFolder:
 
     def results(self, latest: Results | None = None) -> Results:
         """Every run in the folder, and those of the latest results that were skipped or failed."""
-        unfinished = latest.unfinished if latest else []
+        unfinished, known = (latest.unfinished, latest.worlds) if latest else ([], {})
         self.index = self._read_index()
         worlds = [
-            self.world(label) or World(label, settings)
+            self.world(label)
+            or known.get(label)
+            or World(label, settings, bound="not computed yet")
             for label, settings in self.index["worlds"].items()
         ]
         return Results(worlds, list(self.index["agents"]), [*self.runs(), *unfinished])

@@ -3,7 +3,6 @@
 import platform
 import re
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +12,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
+import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numba.core import event
 
 from ...envs.inspection import is_unaltered, layers, model_of
@@ -24,14 +25,14 @@ from ..base import Agent
 from ..evaluation import Evaluation, evaluate
 from ..reference import reference_values
 from .belief_quality import BeliefWatcher
-from .outsiders import can_learn, learn_more, require_fit, steps_learned
+from .outsiders import can_learn, explained, learn_more, require_fit, steps_learned
 from .recipes import Recipe, build_agent, build_env, is_finished
 from .records import Run, World
 from .study import Budget
 
 Maker: TypeAlias = Callable[..., Any]
 
-_NOTE_HALF = 160
+_HARMLESS = (TimeLimit, OrderEnforcing, PassiveEnvChecker, MixObservation)
 _FILM_STEPS, _FILM_SIZE = 20, (480, 420)
 _LIBRARIES = [
     "beliefgym",
@@ -62,18 +63,35 @@ class ReferenceJob:
     def __call__(self) -> World:
         settings = self.world.settings
         with TemporaryDirectory() as scratch, build_env(self.recipe.unpacked(Path(scratch))) as env:
-            mixers = [layer for layer in layers(env) if isinstance(layer, MixObservation)]
-            plain = is_unaltered(mixers[0].env if mixers else env)
-            # Any other wrapper may change the rewards, and then the model says nothing.
-            model = model_of(env) if plain else None
+            model, unaltered, modelled = model_of(env), is_unaltered(env), _plays_its_model(env)
         if not isinstance(model, DiscreteModel):
             return self.world
+        if not modelled:
+            return replace(self.world, bound="a wrapper or subclass may alter the model")
         values = reference_values(model, settings["discount"], settings["horizon"])
-        if mixers:  # Mixing only hides the readings, so what they allow is still an upper bound.
+        if (
+            not unaltered
+        ):  # Mixing only hides the readings, so what they allow is still an upper bound.
             return replace(
                 self.world, random=values.random, upper=values.upper, bound="readings unmixed"
             )
         return replace(self.world, **vars(values))
+
+
+def _plays_its_model(env: Any) -> bool:
+    """Whether the env's states and rewards are known to be those of the model underneath it."""
+    *wrappers, inner = layers(env)
+    own = [kind for kind in type(inner).__mro__ if kind is not gym.Env]
+    overrides = any(sum(name in vars(kind) for kind in own) > 1 for name in ("reset", "step"))
+    return not overrides and all(type(wrapper) in _HARMLESS for wrapper in wrappers)
+
+
+def _timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """The result, and the seconds that it took apart from compiling and loading kernels."""
+    started, compiling = time.perf_counter(), event.TimingListener()
+    with event.install_listener("numba:compiler_lock", compiling):
+        result = work(*arguments)
+    return result, time.perf_counter() - started - (compiling.duration if compiling.done else 0)
 
 
 @dataclass(frozen=True)
@@ -106,9 +124,7 @@ class RunJob:
         env_recipe = self.env_recipe.unpacked(scratch)
         make = partial(build_env, env_recipe, max_episode_steps=settings["horizon"])
         with make() as env:
-            started = time.perf_counter()
-            agent = build_agent(recipe, env, self.run.seed, settings["discount"])
-            seconds = time.perf_counter() - started
+            agent, seconds = _timed(build_agent, recipe, env, self.run.seed, settings["discount"])
             require_fit(agent, env)
             learns = not is_finished(recipe.target) and can_learn(agent)
             run = self._trained_and_scored(agent, env, make, learns, seconds)
@@ -119,11 +135,9 @@ class RunJob:
     ) -> Run:
         curve, trained = [], steps_learned(agent, 0 if learns else np.nan)
         for mark in self.budget.checkpoints if learns else (0,):
-            started = time.perf_counter()
             if mark > trained:
-                learn_more(agent, int(mark - trained))
+                seconds += _timed(learn_more, agent, int(mark - trained))[1]
                 trained = steps_learned(agent, mark)
-            seconds += time.perf_counter() - started
             scores, measures = self._scored(agent, env, make)
             curve.append([trained, scores.returns.mean(), scores.discounted_returns.mean()])
         return replace(
@@ -163,32 +177,23 @@ class RunJob:
         self, run: Run, agent: Any, make: Maker, scratch: Path
     ) -> tuple[Run, dict[str, bytes]]:
         """The scores stand even if the agent cannot be saved or filmed."""
-        stem = f"seed-{run.seed}"
+        stem, notes = f"seed-{run.seed}", []
         try:
             if run.learns and hasattr(agent, "save"):
                 agent.save(scratch / (f"{stem}.npz" if isinstance(agent, Agent) else stem))
         except Exception as error:
-            run = replace(run, note=f"Not saved: {explained(error)}")
+            notes.append(f"Not saved: {explained(error)}")
         files = {f.name: f.read_bytes() for f in scratch.glob(f"{stem}*") if f.is_file()}
-        if self.film:
-            with suppress(Exception):  # Many envs have no picture, or need a library to draw it.
-                from ..watching import record_episode
+        try:
+            if self.film:
+                run = replace(run, episode=np.frombuffer(self._gif(agent, make), np.uint8))
+        except Exception as error:
+            notes.append(f"No episode was recorded: {explained(error)}")
+        return replace(run, note=" ".join(notes)), files
 
-                film = record_episode(agent, make, run.seed, steps=_FILM_STEPS, size=_FILM_SIZE)
-                run = replace(run, episode=np.frombuffer(film.gif(), np.uint8))
-        return run, files
+    def _gif(self, agent: Any, make: Maker) -> bytes:
+        from ..watching import record_episode
 
-
-def explained(error: BaseException) -> str:
-    """One line. Our own messages stand alone; any other error gets its type and its place."""
-    message = " ".join(str(error).split())
-    if len(message) > 2 * _NOTE_HALF:
-        message = f"{message[:_NOTE_HALF]} ... {message[-_NOTE_HALF:]}"
-    frames = list(traceback.walk_tb(error.__traceback__))
-    if not frames or isinstance(error, UnsuitableError):
-        return message
-    frame, line = frames[-1]
-    module = frame.f_globals.get("__name__", "")
-    if module.startswith("beliefgym.") and isinstance(error, ValueError | ImportError):
-        return message
-    return f"{type(error).__name__}: {message} (in {module}, line {line})"
+        labelled = {self.run.agent: agent}
+        steps = min(_FILM_STEPS, self.world.settings["horizon"])
+        return record_episode(labelled, make, self.run.seed, steps=steps, size=_FILM_SIZE).gif()

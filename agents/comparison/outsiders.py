@@ -1,13 +1,39 @@
-"""Agents that are not ours: a user's factory, and models that SB3 trained or saved."""
+"""Code that is not ours: a user's factory, models that SB3 trained or saved, and their errors."""
 
 import inspect
+import sys
+import traceback
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from ...envs.inspection import single_spaces
-from ...models.errors import UnsuitableError, needs_extra
+from ...models.errors import UnsuitableError, needs_extra, require_options
+from ..base import Agent
+
+_NOTE_HALF = 160
+
+
+@contextmanager
+def importing_from(folders: Iterable[Path]) -> Iterator[None]:
+    """Find modules beside a study, as `python script.py` would. Installed ones come first."""
+    added = [str(folder) for folder in folders if str(folder) not in sys.path]
+    sys.path.extend(added)
+    try:
+        yield
+    finally:
+        sys.path[:] = [entry for entry in sys.path if entry not in added]
+
+
+def check_factory(name: str, factory: Callable[..., Any], options: Mapping[str, Any]) -> None:
+    """Refuse an option that a factory does not take, or that is the study's to give."""
+    parameters = inspect.signature(factory).parameters
+    if fixed := options.keys() & parameters.keys() & {"env", "seed"}:
+        raise ValueError(f"{name} gets its {min(fixed)} from each run, not from an option.")
+    if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        require_options(name, options, [key for key in parameters if key not in ("env", "seed")])
 
 
 def call_factory(
@@ -36,7 +62,8 @@ def learn_more(agent: Any, steps: int) -> None:
 
 
 def steps_learned(agent: Any, otherwise: float) -> float:
-    count = getattr(agent, "num_timesteps", getattr(agent, "steps", None))
+    """Our agents and SB3's keep count. Another agent's `steps` might mean anything."""
+    count = agent.steps if isinstance(agent, Agent) else getattr(agent, "num_timesteps", None)
     return count if isinstance(count, int) else otherwise
 
 
@@ -76,3 +103,18 @@ def load_sb3_policy(path: Path, env: Any) -> Any:
     policy.num_timesteps = data["num_timesteps"]
     require_fit(policy, env)
     return policy
+
+
+def explained(error: BaseException) -> str:
+    """One line. Our own messages stand alone; any other error gets its type and its place."""
+    message = " ".join(str(error).split())
+    if len(message) > 2 * _NOTE_HALF:
+        message = f"{message[:_NOTE_HALF]} ... {message[-_NOTE_HALF:]}"
+    frames = list(traceback.walk_tb(error.__traceback__))
+    if not frames or isinstance(error, UnsuitableError | SyntaxError):
+        return message
+    frame, line = frames[-1]
+    module = frame.f_globals.get("__name__", "")
+    if module.startswith("beliefgym.") and isinstance(error, ValueError | ImportError):
+        return message
+    return f"{type(error).__name__}: {message} (in {module}, line {line})"

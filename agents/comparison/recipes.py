@@ -4,28 +4,36 @@ import hashlib
 import inspect
 import json
 import secrets
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import zipfile
+from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from ...envs.inspection import make_env
+from ...envs.inspection import make_env, model_of
 from ...envs.registry import NAMESPACE
 from ...models.discrete import DiscreteModel
 from ...models.simulator import Simulator
 from ..base import Agent
 from ..factory import check_agent, load_agent, make_agent
 from ..planners.planner import Planner
-from .outsiders import call_factory, is_sb3_zip, load_sb3_policy
+from ..registry import AGENTS
+from .outsiders import (
+    call_factory,
+    check_factory,
+    explained,
+    importing_from,
+    is_sb3_zip,
+    load_sb3_policy,
+)
 from .specs import STUDY_OPTIONS, WORLD_STUDY_OPTIONS, Spec, parse_spec
 
 
@@ -106,16 +114,6 @@ def _options(spec: Spec, ours: tuple[str, ...]) -> dict[str, Any]:
     return {key: located(value) for key, value in spec.options.items() if key not in ours}
 
 
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Find modules beside the study, as `python script.py` would. Installed ones come first."""
-    sys.path.append(str(folder))
-    try:
-        yield
-    finally:
-        sys.path.remove(str(folder))
-
-
 def world_recipe(spec: Spec) -> Recipe:
     options = _options(spec, WORLD_STUDY_OPTIONS)
     if spec.given is not None:
@@ -123,15 +121,27 @@ def world_recipe(spec: Spec) -> Recipe:
     path = spec.folder / spec.name
     if path.is_file() or path.suffix.lower() in (".pomdp", ".npz"):
         return Recipe(path, options)
-    with _importing_from(spec.folder), make_env(spec.name, **options) as env:
-        assert env.spec is not None
-        listed = gym.spec(env.spec.id)
+    try:
+        with importing_from([spec.folder]), make_env(spec.name, **options) as env:
+            assert env.spec is not None
+            listed = gym.spec(env.spec.id)
+    except (ValueError, OSError, ImportError):
+        raise
+    except Exception as error:
+        raise ValueError(f"Cannot make the env {str(spec)!r}: {explained(error)}") from error
     if listed.namespace == NAMESPACE:
         return Recipe(listed.id, options)
     # Another process has not seen the user's registration, so take it along.
     maker: Any = listed.entry_point
     maker = load_env_creator(maker) if isinstance(maker, str) else maker
     return Recipe(replace(listed, entry_point=maker, vector_entry_point=None), options)
+
+
+def world_content(recipe: Recipe, env: gym.Env[Any, Any]) -> str:
+    """A hash of what a world's name and options leave open. `env` was built from the recipe."""
+    model = model_of(env) if isinstance(recipe.target, str | Path) else None
+    # By the model and not its file, since an added comment changes no result.
+    return model.fingerprint[:16] if isinstance(model, DiscreteModel) else recipe.packed().digest()
 
 
 def build_env(recipe: Recipe, **more: Any) -> gym.Env[Any, Any]:
@@ -153,13 +163,11 @@ def agent_recipe(spec: Spec) -> Recipe:
     if target is None and (path.suffix in (".npz", ".zip") or (path.suffix and path.is_file())):
         if not path.is_file():
             raise FileNotFoundError(f"There is no saved agent at {path}.")
+        if not zipfile.is_zipfile(path):
+            raise ValueError(f"{spec.name} is not a saved agent or an SB3 zip, or it is damaged.")
         target = path
     elif target is None and ":" in spec.name:
-        try:
-            with _importing_from(spec.folder):
-                target = resolve_name(spec.name)
-        except Exception as error:
-            raise ValueError(f"Cannot import the agent {spec.name!r}: {error!r}") from error
+        target = _imported(spec)
     elif target is None:
         check_agent(spec.name, options)
         return Recipe(spec.name, options)
@@ -171,7 +179,27 @@ def agent_recipe(spec: Spec) -> Recipe:
         raise ValueError(
             f"{spec.name} is a finished agent: it takes no option {next(iter(options))!r}."
         )
+    if not (is_finished(target) or _is_our_class(target)):
+        check_factory(spec.name, cast(Any, target), options)
     return Recipe(target, options)
+
+
+def _imported(spec: Spec) -> object:
+    module, _, rest = spec.name.partition(":")
+    try:
+        with importing_from([spec.folder]):
+            return resolve_name(spec.name)
+    except Exception as error:
+        cause = explained(error)
+        if module in AGENTS:
+            cause = f"an option needs a value, as in {module}:{rest}=VALUE."
+        elif module.endswith(".py"):
+            cause = f"name the module without .py, as in {Path(module).stem}:{rest}."
+        raise ValueError(f"Cannot import the agent {spec.name!r}: {cause}") from error
+
+
+def _is_our_class(target: object) -> bool:
+    return isinstance(target, type) and issubclass(target, Agent | Planner)
 
 
 def is_finished(target: object) -> bool:
@@ -187,9 +215,7 @@ def build_agent(recipe: Recipe, env: Any, seed: int = 0, discount: float | None 
         return load_sb3_policy(target, env) if is_sb3_zip(target) else load_agent(target, env)
     if is_finished(target):
         return target
-    if isinstance(target, str) or (
-        isinstance(target, type) and issubclass(target, Agent | Planner)
-    ):
+    if isinstance(target, str) or _is_our_class(target):
         return make_agent(target, env, seed, discount, **recipe.options)
     return call_factory(target, env, seed, recipe.options)
 
@@ -197,8 +223,3 @@ def build_agent(recipe: Recipe, env: Any, seed: int = 0, discount: float | None 
 def resolve_env(text: str, **more: Any) -> gym.Env[Any, Any]:
     """The env for `ENV_OR_FILE[:option=value,...]`. `more` goes to `gym.make`."""
     return build_env(world_recipe(parse_spec(text)), **more)
-
-
-def resolve_agent(text: str, env: Any, seed: int = 0, discount: float | None = None) -> Any:
-    """The agent, untrained, for a name, a saved agent, an SB3 zip or `module:factory`."""
-    return build_agent(agent_recipe(parse_spec(text)), env, seed, discount)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ MEASURES = [
     "recoveries",
 ]
 TABLES = ("table", "runs", "curves", "differences", "overall", "sweeps")
+_GRAVITY = ("done", "skipped", "failed")
 _REFERENCES = ["random", "memoryless", "optimum_low", "optimum_high"]
 
 
@@ -69,7 +70,9 @@ class Results:
 
     def _summary(self, label: str, agent: str) -> Row:
         world, runs = self.worlds[label], self._done.get((label, agent))
-        worst = max(self.records[label, agent], key=lambda r: (r.status == "failed", bool(r.note)))
+        worst = max(
+            self.records[label, agent], key=lambda run: (_GRAVITY.index(run.status), bool(run.note))
+        )
         references = np.array([world.random, world.memoryless, world.lower, world.upper], float)
         row = {"world": label, "agent": agent, "status": worst.status, "note": worst.note}
         row |= {"bound": world.bound, **dict(zip(_REFERENCES, references, strict=True))}
@@ -77,16 +80,17 @@ class Results:
             return row | {"interval": "", "seeds": 0, "episodes": 0}
         learns = runs[0].learns
         discounted, over = estimate(_by_seed(runs), learns)
-        measures = np.array([[run.measures.get(m, np.nan) for m in MEASURES] for run in runs])
-        # A worker's first run also pays for imports and compiling, which the median leaves out.
-        timed = [name.endswith("_seconds") for name in MEASURES]
-        typical = np.where(timed, np.median(measures, axis=0), measures.mean(axis=0))
+        measures = {m: np.array([run.measures.get(m, np.nan) for run in runs]) for m in MEASURES}
+        typical = {name: values.mean() for name, values in measures.items()}
+        # A median leaves out a worker's first imports. But a planner may solve once for all seeds.
+        typical["train_seconds"] = (np.median if learns else np.max)(measures["train_seconds"])
+        typical["decision_seconds"] = np.median(measures["decision_seconds"])
         return (
             row
             | _cells("return", estimate({run.seed: run.returns for run in runs}, learns)[0])
             | _cells("discounted", discounted)
             | dict(zip(_columns("regret")[1:], regret(discounted, *references[2:]), strict=True))
-            | dict(zip(MEASURES, typical, strict=True))
+            | typical
             | {"interval": over, "seeds": len(runs), "episodes": len(runs[0].returns)}
             | {"score": _normalised(discounted.mean, world)}
         )
@@ -135,12 +139,15 @@ class Results:
 
     @cached_property
     def overall(self) -> pd.DataFrame:
-        """The interquartile mean score of each agent that finished on every scored world."""
+        """Each agent's interquartile mean score, on the seeds that it finished on every world.
+
+        A world with more seeds would otherwise weigh more, and differently for each agent.
+        """
         scored = self.runs.dropna(subset="score")
         worlds, rows = scored.world.nunique(), []
         for agent, runs in scored.groupby("agent", sort=False):
-            by_world = [scores.to_numpy() for _, scores in runs.groupby("world").score]
-            if len(by_world) == worlds:
+            complete = runs[runs.groupby("seed").world.transform("size") == worlds]
+            if by_world := [scores.to_numpy() for _, scores in complete.groupby("world").score]:
                 rows.append([agent, *interquartile_mean(by_world), worlds])
         return pd.DataFrame(rows, columns=["agent", *_columns("iqm"), "worlds"])
 
@@ -150,14 +157,14 @@ class Results:
 
         The world or agent that is swept is written without the swept option.
         """
-        settings = {
-            "world": {label: world.settings for label, world in self.worlds.items()},
-            "agent": {agent: runs[0].settings for (_, agent), runs in self._done.items()},
+        specs = {
+            "world": {label: _world_terms(world) for label, world in self.worlds.items()},
+            "agent": {agent: _agent_terms(runs[0]) for (_, agent), runs in self._done.items()},
         }
         kept = [*_columns("discounted"), "optimum_low", "optimum_high", "filter_distance"]
         rows = [
             row | {"swept": swept, "option": option, "value": value, swept: family}
-            for swept, by_label in settings.items()
+            for swept, by_label in specs.items()
             for family, option, value, label in _families(by_label)
             for row in self.table[(self.table[swept] == label) & (self.table.seeds > 0)].to_dict(
                 "records"
@@ -183,15 +190,41 @@ def _normalised(discounted: float, world: World) -> float:
     return (discounted - world.random) / (world.upper - world.random)
 
 
-def _families(settings: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str, str, float, str]]:
+class _Terms(NamedTuple):
+    """A world or an agent, and what else a sweep must hold fixed to compare like with like."""
+
+    name: str
+    options: Mapping[str, Any]
+    held: Mapping[str, Any]
+
+
+def _world_terms(world: World) -> _Terms:
+    settings, options = world.settings, world.settings["options"]
+    held = {"step_factor": settings["step_factor"] or 1}
+    for term, option in (("horizon", "max_episode_steps"), ("discount", "discount")):
+        if settings[term] != options.get(option):
+            held[term] = settings[term]
+    return _Terms(settings["name"], options, held)
+
+
+def _agent_terms(run: Run) -> _Terms:
+    held = {"steps": run.settings["checkpoints"][-1]} if run.learns else {}
+    return _Terms(run.settings["name"], run.settings["options"], held)
+
+
+def _families(specs: Mapping[str, _Terms]) -> Iterator[tuple[str, str, float, str]]:
     """(family, option, value, label) for specs that are alike but for one numeric option."""
     families: dict[tuple[str, str], dict[float, str]] = defaultdict(dict)
-    for label, setting in settings.items():
-        options = setting["options"]
+    seen = defaultdict(set)
+    for name, _, held in specs.values():
+        for term, value in held.items():
+            seen[name, term].add(value)
+    for label, (name, options, held) in specs.items():
+        telling = {term: value for term, value in held.items() if len(seen[name, term]) > 1}
         for option, value in options.items():
             if isinstance(value, int | float) and not isinstance(value, bool):
                 others = {key: options[key] for key in sorted(options) if key != option}
-                families[str(Spec(setting["name"], others)), option][value] = label
+                families[str(Spec(name, others | telling)), option][value] = label
     for (family, option), members in families.items():
         if len(members) > 1:
             yield from ((family, option, value, members[value]) for value in sorted(members))

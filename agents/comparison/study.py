@@ -22,8 +22,8 @@ DEFAULT_WORLDS = ("NoisyRobot-v0", "SlipperyGrid-v0", "TemperatureTracker-v0", "
 
 
 def default_agents() -> list[str]:
-    """Belief agents, and PPO where the `sb3` extra is installed."""
-    planners = ["memoryless", "lookahead", "qmdp", "qmdp:filter=particle"]
+    """No memory, the likeliest state, the whole belief, particles; and PPO if it is installed."""
+    planners = ["memoryless", "mdp", "qmdp", "qmdp:filter=particle"]
     return [*planners, "ppo"] if find_spec("stable_baselines3") else planners
 
 

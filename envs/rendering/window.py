@@ -5,16 +5,21 @@ they close, which takes every window along; ours open again at their next frame.
 """
 
 import os
+import sys
 from weakref import WeakSet
 
 import pygame
 
 _SMALLEST = (320, 240)
+_SCREEN_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
 _windows: "WeakSet[Window]" = WeakSet()
 
 
 def has_display() -> bool:
     """False where SDL finds no screen, and was not told to do without one."""
+    # With nothing to go by, SDL tries Wayland, which prints a complaint of its own.
+    if sys.platform == "linux" and not any(map(os.environ.get, _SCREEN_VARIABLES)):
+        return False
     try:
         _start_display()
     except pygame.error:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 Row = Mapping[Any, Any]
+_ROUNDING_ERROR = 1e-10
 
 
 class Column(NamedTuple):
@@ -16,9 +17,10 @@ class Column(NamedTuple):
 
 
 def decimals(*values: float) -> int:
-    """Enough for four figures of the largest value, and never more than three."""
+    """Enough for four figures of the largest value; past three places, for two figures."""
     largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
-    return min(3, max(0, 3 - math.floor(math.log10(largest or 1))))
+    order = math.floor(math.log10(largest)) if largest > _ROUNDING_ERROR else 0
+    return max(0, min(3, 3 - order), 1 - order)
 
 
 def number(value: float, places: int | None = None) -> str:
@@ -54,7 +56,8 @@ def references(row: Row) -> str:
     if optimum := bracket(low, high, decimals(low, high)):
         values["optimum"] = f"{optimum} ({row['bound']})"
     known = ", ".join(f"{name} {value}" for name, value in values.items() if value)
-    return known or f"no optimum is known ({row['bound'] or 'no model of this env'})"
+    reasons = {"": "no model of this env", "none": "the model is too large"}
+    return known or f"no optimum is known ({reasons.get(row['bound'], row['bound'])})"
 
 
 def sampling(settings: Row) -> str:
@@ -76,6 +79,11 @@ def _over(row: Row) -> str:
     )
 
 
+def _regret(row: Row) -> str:
+    places = decimals(row["discounted"], row["regret_high"])
+    return bracket(row["regret_low"], row["regret_high"], places)
+
+
 MAIN_COLUMNS = (
     Column(
         "return",
@@ -95,7 +103,7 @@ MAIN_COLUMNS = (
     ),
     Column(
         "regret",
-        lambda row: bracket(row["regret_low"], row["regret_high"], decimals(row["discounted"])),
+        _regret,
         "The optimum minus the discounted return. It spans the bracket on the optimum and the "
         "agent's 95% interval.",
     ),
@@ -107,7 +115,8 @@ MAIN_COLUMNS = (
     Column(
         "prepare",
         lambda row: duration(row["train_seconds"]),
-        "The median time that a run took to build and train the agent, on one core.",
+        "The time to build and train the agent on one core, apart from compiling: the median over "
+        "a learner's seeds, or the longest of a planner's.",
     ),
     Column(
         "decide",
@@ -120,7 +129,7 @@ FURTHER_COLUMNS = (
         "score",
         lambda row: number(row["score"], 3),
         "The discounted return on a scale from 0, acting at random, to 1, the upper bound on the "
-        "optimum.",
+        "optimum. Lucky episodes can put it a little above 1.",
     ),
     Column(
         "log-loss",

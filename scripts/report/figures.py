@@ -4,7 +4,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +18,10 @@ from matplotlib.ticker import EngFormatter, NullFormatter
 
 from ...agents.comparison.results import Results
 from ...models.files import atomic_path
+from .cells import number
 
 MAX_PANELS = 24
+_NAMES, _SUFFIXES = {"scores", "curves", "differences", "sweeps"}, ("pdf", "png")
 # Okabe and Ito's colours, then Tol's, which readers with colour blindness can tell apart.
 _COLOURS = [
     "#0072B2",
@@ -34,6 +36,9 @@ _COLOURS = [
     "#000000",
 ]
 _MARKERS = "osD^vPX"
+# The edge keeps the band in view where the optimum is known exactly.
+_BAND: Mapping[str, Any] = {"facecolor": "0.85", "edgecolor": "0.6", "linewidth": 1.5, "zorder": 0}
+_BASELINES = {"random": ("random policy", ":"), "memoryless": ("best memoryless", "-.")}
 _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -44,6 +49,8 @@ _STYLE: Any = {
     "axes.titlesize": 10,
     "axes.titleweight": "bold",
     "legend.frameon": False,
+    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.1,
 }
 
 Legend = dict[str, Artist]
@@ -58,15 +65,17 @@ class Picture(NamedTuple):
 
 
 def write_figures(results: Results, folder: Path) -> list[Picture]:
-    """Write each figure that the results allow, as PNG and PDF."""
+    """Write each figure that the results allow, as PNG and PDF, and remove the outdated rest."""
     pictures = []
     with mpl.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         for name, title, caption, figure in _Figures(results).all():
-            for suffix in ("pdf", "png"):
+            for suffix in _SUFFIXES:
                 with atomic_path(path := folder / f"{name}.{suffix}") as scratch:
                     figure.savefig(scratch, dpi=150)
             pictures.append(Picture(name, title, caption, path.read_bytes()))
+    for name, suffix in product(_NAMES - {picture.name for picture in pictures}, _SUFFIXES):
+        (folder / f"{name}.{suffix}").unlink(missing_ok=True)
     return pictures
 
 
@@ -81,10 +90,16 @@ class _Figures:
     def all(self) -> Iterator[tuple[str, str, str, Figure]]:
         results, rows_high = self.results, 1 + 0.27 * self.table.agent.nunique()
         if panels := _by_world(self.table):
-            caption = "Each agent's mean with its 95% interval."
+            caption = (
+                "Each agent's mean with its 95% interval: over seeds for a learner, over episodes "
+                "for a planner. Lucky episodes can put a mean above the optimum."
+            )
             yield "scores", "Scores", caption, _grid(panels, self._scores, rows_high)
         if panels := _by_world(results.curves):
-            caption = "Means over seeds, with 95% bands. Agents that do not learn are dashed."
+            caption = (
+                "Means over seeds, with 95% bands if there are several; a wide band may run off "
+                "the panel. Agents that do not learn are dashed."
+            )
             yield "curves", "Learning curves", caption, _grid(panels, self._curves)
         if panels := _by_world(results.differences):
             caption = (
@@ -99,8 +114,16 @@ class _Figures:
 
     def _scores(self, axes: Axes, rows: pd.DataFrame) -> Legend:
         self._forest(axes, rows.agent, rows.discounted, rows.discounted_high - rows.discounted)
+        first = rows.iloc[0]
+        legend = _baseline(axes.axvline, first, "memoryless")
+        legend |= _optimum(axes.axvline, axes.axvspan, first)
+        # A random policy far below them all would squeeze the agents into a corner.
+        (low, high), random = axes.get_xlim(), first.random
+        if random < low - (high - low):
+            axes.set_xlabel(f"discounted return (random: {number(random)})")
+            return legend
         axes.set_xlabel("discounted return")
-        return _references(axes.axvline, axes.axvspan, rows.iloc[0], ("random", "memoryless"))
+        return _baseline(axes.axvline, first, "random") | legend
 
     def _differences(self, axes: Axes, rows: pd.DataFrame) -> Legend:
         best = rows.agent.iloc[0]
@@ -130,15 +153,19 @@ class _Figures:
         for row in summary[~summary.agent.isin(rows.agent)].to_dict("records"):
             colour = self.looks[row["agent"]]["color"]
             legend[row["agent"]] = axes.axhline(row["discounted"], color=colour, ls="--", lw=1)
-        legend |= _references(axes.axhline, axes.axhspan, summary.iloc[0], ("memoryless",))
-        # Few seeds make wide bands, which must not flatten the curves: fix the scale first.
+        legend |= _baseline(axes.axhline, summary.iloc[0], "memoryless")
+        legend |= _optimum(axes.axhline, axes.axhspan, summary.iloc[0])
+        # Few seeds make wide bands, which must not flatten the curves: fix the scale first. It
+        # does take in the narrowest final band, or mere noise would be magnified into a result.
+        finals = rows.drop_duplicates("agent", keep="last").dropna(subset="discounted_low")
         low, high = axes.get_ylim()
+        if len(finals):
+            surest = finals.iloc[(finals.discounted_high - finals.discounted_low).argmin()]
+            low, high = min(low, surest.discounted_low), max(high, surest.discounted_high)
         axes.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
         for agent, curve in rows.groupby("agent", sort=False):
-            ends, colour = (
-                (curve.discounted_low, curve.discounted_high),
-                self.looks[str(agent)]["color"],
-            )
+            ends = curve.discounted_low, curve.discounted_high
+            colour = self.looks[str(agent)]["color"]
             axes.fill_between(curve.steps, *ends, color=colour, alpha=0.12, linewidth=0)
         _scale(axes, rows.steps)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -166,23 +193,19 @@ class _Figures:
         return legend
 
 
-_BAND: Mapping[str, Any] = {"color": "0.35", "alpha": 0.3, "linewidth": 1.5, "zorder": 0}
+def _baseline(line: Callable[..., Artist], row: Any, name: str) -> Legend:
+    if math.isnan(row[name]):
+        return {}
+    label, dashes = _BASELINES[name]
+    return {label: line(row[name], color="0.45", linestyle=dashes, linewidth=1)}
 
 
-def _references(
-    line: Callable[..., Artist], span: Callable[..., Artist], row: Any, names: Iterable[str]
-) -> Legend:
-    styles = {"random": ("random policy", ":"), "memoryless": ("best memoryless", "-.")}
-    legend = {
-        styles[name][0]: line(row[name], color="0.45", linestyle=styles[name][1], linewidth=1)
-        for name in names
-        if not math.isnan(row[name])
-    }
-    if not math.isnan(row.optimum_low + row.optimum_high):
-        legend["optimum"] = span(row.optimum_low, row.optimum_high, **_BAND)
-    elif not math.isnan(row.optimum_high):
-        legend["upper bound on the optimum"] = line(row.optimum_high, color="0.2", linewidth=1)
-    return legend
+def _optimum(line: Callable[..., Artist], span: Callable[..., Artist], row: Any) -> Legend:
+    if math.isnan(row.optimum_high):
+        return {}
+    if math.isnan(row.optimum_low):
+        return {"upper bound on the optimum": line(row.optimum_high, color="0.2", linewidth=1)}
+    return {"optimum": span(row.optimum_low, row.optimum_high, **_BAND)}
 
 
 def _scale(axes: Axes, values: "pd.Series[float]") -> None:
@@ -207,9 +230,9 @@ def _grid(
 ) -> Figure:
     shown = panels[:MAX_PANELS]
     legend: Legend = {}
-    columns = min(len(shown), 2)
+    columns = len(shown) if len(shown) <= 3 else 2
     rows = math.ceil(len(shown) / columns)
-    figure = Figure(figsize=(7 if columns == 1 else 10, height * rows + 0.6), layout="constrained")
+    figure = Figure(figsize=(4 + 3 * columns, (height + 0.2) * rows + 0.6), layout="constrained")
     for place, (title, table) in enumerate(shown, 1):
         axes = figure.add_subplot(rows, columns, place)
         axes.use_sticky_edges = False

@@ -9,9 +9,11 @@ import jinja2
 
 from ...agents.comparison.folder import StudyFolder
 from ...agents.comparison.results import Results
+from ...agents.comparison.specs import Spec
 from ...models.files import write_text
 from . import cells
 from .figures import write_figures
+from .remarks import remarks
 
 _COLUMNS = (*cells.MAIN_COLUMNS, *cells.FURTHER_COLUMNS)
 
@@ -34,7 +36,8 @@ def write_report(folder: StudyFolder, results: Results) -> Path:
         differences=results.differences.to_dict("records"),
         pictures=write_figures(results, folder.path / "figures"),
         columns=_COLUMNS,
-        versions=folder.index["versions"],
+        settings=list(_settings(results)),
+        versions=_versions(results),
     )
     write_text(path := folder.path / "report.html", page)
     return path
@@ -51,6 +54,24 @@ def _worlds(results: Results) -> Iterator[dict[str, Any]]:
             "references": cells.references(rows.iloc[0].to_dict()),
             "columns": [column for column, _ in columns],
             "rows": list(zip(done.agent, *(texts for _, texts in columns), strict=True)),
-            "unfinished": rows[rows.status != "done"].to_dict("records"),
+            "remarks": list(remarks(results, rows)),
             "episodes": [run for run in firsts if len(run.episode)],
         }
+
+
+def _versions(results: Results) -> list[str]:
+    """Those that the runs used, which on a cluster need not be this machine's."""
+    used = (run.versions for runs in results.records.values() for run in runs if run.versions)
+    return sorted({", ".join(map(" ".join, versions.items())) for versions in used})
+
+
+def _settings(results: Results) -> Iterator[tuple[str, ...]]:
+    """What each pair of labels stands for, with the seeds and episodes behind its row."""
+    for (world, agent), runs in results.records.items():
+        if done := [run for run in runs if run.status == "done"]:
+            both = results.worlds[world].settings, done[0].settings
+            specs = [str(Spec(each["name"], each["options"])) for each in both]
+            names = [
+                a if a == b else f"{a} = {b}" for a, b in zip((world, agent), specs, strict=True)
+            ]
+            yield *names, ", ".join(str(run.seed) for run in done), f"{len(done[0].returns):,}"

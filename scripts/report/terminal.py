@@ -6,6 +6,7 @@ from rich.table import Table
 
 from ...agents.comparison.results import Results
 from . import cells
+from .remarks import remarks
 
 _PIPE_WIDTH = 160
 
@@ -23,11 +24,8 @@ def print_results(results: Results) -> None:
         columns = {c.heading: texts for c, texts in cells.shown(cells.MAIN_COLUMNS, done)}
         if len(done):
             _print_table(console, list(done.agent), columns)
-        for row in rows[rows.status != "done"].to_dict("records"):
-            style = "red" if row["status"] == "failed" else "yellow"
-            console.print(
-                f"{row['agent']} {row['status']}: {row['note']}", style=style, soft_wrap=True
-            )
+        for status, remark in remarks(results, rows):
+            console.print(remark, style="red" if status == "failed" else "yellow", soft_wrap=True)
     overall = results.overall.to_dict("records")
     if overall and overall[0]["worlds"] > 1:
         console.print(f"\nAcross {overall[0]['worlds']} worlds", style="bold", end=" ")

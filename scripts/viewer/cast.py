@@ -15,14 +15,13 @@ from ...agents.comparison.recipes import (
     build_agent,
     build_env,
     is_finished,
+    world_content,
     world_recipe,
 )
 from ...agents.comparison.specs import Spec, parse_spec
 from ...agents.factory import make_agent
 from ...agents.watching import MAX_AGENTS
-from ...envs.inspection import model_of
 from ...envs.model_env import ModelEnv
-from ...models.discrete import DiscreteModel
 from ...models.errors import UnsuitableError, require_choice, require_count
 
 HUMAN = "human"
@@ -124,11 +123,8 @@ class _Study:
                 f"The study read {settings['name']}. Run this from the folder where that is found."
             )
         env = build_env(recipe, max_episode_steps=settings["horizon"])
-        model = model_of(env) if isinstance(recipe.target, Path) else None
-        if isinstance(model, DiscreteModel) and not model.fingerprint.startswith(
-            settings["content"]
-        ):
-            raise ValueError(f"{settings['name']} has changed since the study ran on it.")
+        if world_content(recipe, env) != settings["content"]:
+            raise self._changed(settings["name"])
         return env
 
     def first_agents(self) -> list[str]:
@@ -147,7 +143,16 @@ class _Study:
         if self._runs[label].learns:
             raise ValueError(f"The study could not save what {label} learned on {self.world}.")
         settings = self._runs[label].settings
-        return agent_recipe(Spec(settings["name"], settings["options"]))
+        recipe = agent_recipe(Spec(settings["name"], settings["options"]))
+        if recipe.packed().digest() != settings["content"]:
+            raise self._changed(settings["name"])
+        return recipe
+
+    def _changed(self, name: str) -> ValueError:
+        return ValueError(
+            f"{name} has changed since the study ran, or was given to it as a Python object. "
+            f"To play it as it is now, name the world, and the agents in {self.folder.path}/agents."
+        )
 
     def _missing(self, who: str) -> ValueError:
         seeds = ", ".join(map(str, self._seeds)) or "none"

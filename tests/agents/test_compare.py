@@ -7,11 +7,13 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 import beliefgym
+from beliefgym.agents.comparison import jobs
 from beliefgym.agents.comparison.compare import compare, run_study
 from beliefgym.agents.comparison.folder import StudyFolder
-from beliefgym.agents.comparison.recipes import resolve_agent, resolve_env
+from beliefgym.agents.comparison.recipes import Recipe, build_agent, resolve_env
 from beliefgym.agents.comparison.study import Study
 from beliefgym.models import MDP
 
@@ -62,6 +64,18 @@ def test_learners_get_curves_and_exactly_paired_differences():
     assert sorted(results.differences.interval) == ["episodes", "seeds", "seeds"]
 
 
+def test_a_learners_own_attribute_named_steps_is_not_taken_for_its_experience():
+    lessons = []
+
+    class Dyna(Rightward):
+        def learn(self, steps):
+            self.steps = 5
+            lessons.append(steps)
+
+    assert compare(WORLD, Dyna, steps=400, **QUICK | {"seeds": 1}).steps[0] == 400
+    assert lessons == [100] * 4
+
+
 def test_a_world_can_multiply_every_learners_budget():
     worlds = ["CartPole-v1", "CartPole-v1:step_factor=3"]
     study = Study.of(worlds, Rightward, steps=10, checkpoints=2, seeds=1, episodes=2)
@@ -99,6 +113,41 @@ def test_any_env_runs_and_unsuitable_agents_are_skipped_with_the_reason():
     assert np.isnan(table.optimum_high["wrapped", "mdp"])
 
 
+def test_an_env_that_may_pay_other_rewards_than_its_model_gets_no_references():
+    class Shaped(FrozenLakeEnv):
+        def step(self, action):
+            observation, reward, *rest = super().step(action)
+            return observation, reward + 1, *rest
+
+    mixed = resolve_env("TemperatureTrackerMixed")
+    worlds = {
+        "lake": FrozenLakeEnv(),
+        "mixed": mixed,
+        "subclass": Shaped(),
+        "wrapped mixer": gym.wrappers.TransformReward(mixed, lambda reward: 10 * reward),
+    }
+    table = compare(worlds, "random", horizon=2, **QUICK | {"episodes": 2})
+    assert list(table.optimum_high.notna()) == [True, True, False, False]
+    assert list(table.bound[1:3]) == [
+        "readings unmixed",
+        "a wrapper or subclass may alter the model",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("library", "expected", "kind"),
+    [("beliefgym", pytest.raises, ValueError), ("numpy", pytest.warns, RuntimeWarning)],
+)
+def test_other_versions_runs_are_not_reused_silently(
+    tmp_path, monkeypatch, library, expected, kind
+):
+    with monkeypatch.context() as earlier:
+        earlier.setitem(jobs.library_versions(), library, "0.0.1")
+        compare("CartPole-v1", "random", horizon=2, out=tmp_path, **QUICK)
+    with expected(kind, match=f"{library} 0.0.1"):
+        compare("CartPole-v1", "random", horizon=2, out=tmp_path, **QUICK)
+
+
 def test_a_failing_agent_warns_and_the_rest_finish():
     with pytest.warns(RuntimeWarning, match="broken failed on NoisyRobot: ZeroDivisionError"):
         table = compare(WORLD, {"broken": lambda: 1 / 0, "fine": "qmdp"}, **QUICK)
@@ -123,6 +172,12 @@ def test_an_agent_that_cannot_be_pickled_runs_here(tmp_path):
         ("Tiger", "qmdp:episodes=0", "episodes must be"),
         ("missing.pomdp", "qmdp", "missing.pomdp"),
         ("Tiger", "missing.zip", "no saved agent"),
+        ("Tiger", __file__, "not a saved agent"),
+        ("Tiger", "qmdp:particles", "qmdp:particles=VALUE"),
+        ("Tiger", "mine.py:make", "as in mine:make"),
+        ("Tiger", "textwrap:indent:prefx=1", "Did you mean 'prefix'"),
+        ("Tiger", "beliefgym:make_agent:seed=1", "gets its seed from each run"),
+        ("FrozenLake-v1:map_name=9x9", "random", "KeyError: '9x9'"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(tmp_path, world, agent, message):
@@ -180,6 +235,8 @@ def test_a_folder_of_other_files_or_a_newer_version_is_left_alone(tmp_path):
     (tmp_path / "table.csv").write_text("mine")
     with pytest.raises(ValueError, match="other files"):
         compare(WORLD, "qmdp", out=tmp_path)
+    with pytest.raises(NotADirectoryError, match="needs a folder"):
+        compare(WORLD, "qmdp", out=tmp_path / "table.csv")
     (tmp_path / "study.json").write_text('{"version": 2}')
     with pytest.raises(ValueError, match="Upgrade"):
         compare(WORLD, "qmdp", out=tmp_path)
@@ -206,6 +263,6 @@ def test_a_zip_of_any_algorithm_acts_as_the_model_did(tmp_path, algorithm):
     model = getattr(library, algorithm)("MlpLstmPolicy" if recurrent else "MlpPolicy", env, seed=0)
     model.save(tmp_path / "model.zip")
     seen = np.random.default_rng(0).normal(size=(50, 4)).astype(np.float32)
-    loaded = resolve_agent(str(tmp_path / "model.zip"), env)
+    loaded = build_agent(Recipe(tmp_path / "model.zip", {}), env)
     expected = model.predict(seen, deterministic=True)[0]
     assert np.array_equal(loaded.predict(seen, deterministic=True)[0], expected)

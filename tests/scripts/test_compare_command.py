@@ -18,11 +18,12 @@ from typer.testing import CliRunner
 from beliefgym.agents.comparison.compare import run_study
 from beliefgym.agents.comparison.recipes import resolve_env
 from beliefgym.scripts.cli import build_app
+from beliefgym.scripts.report.cells import interval
 
 COMMAND = [sys.executable, "-c", "from beliefgym.scripts.cli import main; main()", "compare"]
 SCORES = ["world", "agent", "seed", "return", "discounted"]
 AGENTS = """
-import os, time
+import logging, os, time
 from pathlib import Path
 
 import gymnasium as gym
@@ -55,7 +56,20 @@ class Learner:
     def predict(self, observation, **_):
         return (self.rng.random(len(observation)) < self.bias).astype(int), None
 
+class Blind(Coin):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 1}
+
+    def render(self):
+        raise RuntimeError("no graphics card")
+
+gym.register("Blind-v0", Blind, max_episode_steps=5)
+
+def fickle(env, seed):
+    import neighbour
+    return Learner(env, neighbour.SEEDS[seed])
+
 def raises(env):
+    logging.getLogger("beliefgym.compiling").info("a kernel")
     raise KeyError("no such table")
 
 def crashes(env):
@@ -72,8 +86,10 @@ def study(tmp_path, monkeypatch):
     )
     monkeypatch.chdir(tmp_path)
     yield tmp_path / "study.toml"
-    sys.modules.pop("mine", None)
-    sys.modules["gymnasium"].registry.pop("Coin-v0", None)
+    for module in ("mine", "neighbour", "boxed", "boxed.mine"):
+        sys.modules.pop(module, None)
+    for name in ("Coin-v0", "Blind-v0"):
+        sys.modules["gymnasium"].registry.pop(name, None)
 
 
 def wait_for(condition):
@@ -101,6 +117,55 @@ def test_failing_agents_are_reported_and_the_rest_finish(study):
     assert (crashed["status"], crashed["discounted"]) == ("failed", None)
     assert (fine["status"], fine["steps"]) == ("done", 20_000)
     assert "Traceback" not in done.stderr
+    assert done.stderr.count("Compiling") == 1
+
+
+def test_a_missing_episode_and_a_failed_seed_are_said_under_the_table(study):
+    Path("neighbour.py").write_text("SEEDS = {0: 0, 2: 2}")
+    done = invoke(
+        *["mine:Blind-v0", "--agents", "random,mine:fickle", "--out", "out", "--workers", "0"]
+    )
+    for text in (done.stdout, Path("out/report.html").read_text(encoding="utf-8")):
+        assert "random: No episode was recorded: RuntimeError: no graphics card" in text
+        assert "mine:fickle failed on seed 1, which its row omits: KeyError" in text
+
+
+def test_showing_a_folder_rebuilds_its_tables_and_figures_from_its_runs(study):
+    invoke(str(study), "--out", "out", "--workers", "0")
+    assert Path("out/figures/curves.pdf").exists()
+    shutil.rmtree(next(Path("out/runs").glob("*/mine*")))
+    invoke("out")
+    assert list(pd.read_csv("out/table.csv").agent) == ["random"]
+    assert sorted(os.listdir("out/figures")) == ["scores.pdf", "scores.png"]
+
+
+def test_an_empty_list_of_agents_is_not_taken_for_the_default():
+    with pytest.raises(ValueError, match="at least one agent"):
+        invoke("Tiger", "--agents", "")
+
+
+def test_a_malformed_scheduler_address_is_refused_before_a_client_is_made(study, monkeypatch):
+    monkeypatch.delattr(pytest.importorskip("distributed"), "Client")
+    with pytest.raises(ValueError, match="unknown address scheme"):
+        run_study(study, scheduler="tpc://127.0.0.1:8786")
+
+
+@pytest.mark.parametrize(
+    ("mean", "margin", "text"),
+    [
+        (-603.14, 20.31, "-603.1 ± 20.3"),
+        (3.46e-5, 1.1e-5, "0.000035 ± 0.000011"),
+        (1e-17, 0, "0.000 ± 0.000"),
+    ],
+)
+def test_small_scores_keep_their_figures(mean, margin, text):
+    assert interval({"x": mean, "x_high": mean + margin}, "x") == text
+
+
+def test_the_list_fits_a_terminal():
+    lines = CliRunner().invoke(build_app(), ["list"], env={"COLUMNS": "80"}).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert any(line.split()[:1] == ["Tiger-v0"] for line in lines)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -128,9 +193,10 @@ def test_a_stopped_study_goes_on_to_the_same_scores(study, how):
 def test_a_cluster_that_loses_a_worker_and_shares_no_files_gives_the_local_scores(study):
     dask = pytest.importorskip("distributed")
     resolve_env("Tiger").unwrapped.model.write("tiger.pomdp")
-    study.write_text(
-        study.read_text().replace('"]\nagents', '", "tiger.pomdp"]\nagents') + "horizon = 3"
-    )
+    Path("boxed").mkdir()
+    Path("mine.py").rename("boxed/mine.py")
+    text = study.read_text().replace("mine:", "boxed.mine:")
+    study.write_text(text.replace('"]\nagents', '", "tiger.pomdp"]\nagents') + "horizon = 3")
     expected = run_study(study, workers=0).runs[SCORES]
     Path("gate").touch()
     killed = []
@@ -138,7 +204,7 @@ def test_a_cluster_that_loses_a_worker_and_shares_no_files_gives_the_local_score
     def interfere(done, total, news):
         if done == 0:
             Path("tiger.pomdp").unlink()
-            Path("mine.py").unlink()
+            shutil.rmtree("boxed")
         if done == 2:
             killed.append(waiting_worker())
             os.kill(killed[0], signal.SIGKILL)
@@ -183,6 +249,7 @@ def test_the_page_holds_its_figures_and_episodes(report):
     for name in ("scores", "differences", "sweeps"):
         assert base64.b64encode((out / "figures" / f"{name}.png").read_bytes()).decode() in page
         assert (out / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    assert "<th>=1+1 [/bold] ../x = random</th><th>0, 1</th><td>20</td>" in page
     assert page.count("data:image/gif;base64,R0lGOD") == 3
     assert all(
         link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.{5})', page)

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pygame
 import pytest
@@ -37,6 +39,7 @@ def run(*arguments):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setenv("SDL_AUDIODRIVER", "dummy")
 
 
@@ -225,6 +228,13 @@ def test_a_study_gives_its_agents_and_its_episodes(tmp_path):
         gather("study", None, [], seed=2, steps=0)
 
 
+def test_a_world_that_a_study_got_as_an_object_is_not_replaced_by_its_namesake():
+    deaf = make_env("Tiger", accuracy=0.5)
+    beliefgym.compare([deaf], "random", seeds=1, episodes=1, horizon=2, workers=0, out="study")
+    with pytest.raises(ValueError, match="as a Python object"):
+        gather("study", None, [], seed=0, steps=0)
+
+
 def test_a_studys_learner_comes_back_trained():
     beliefgym.compare(
         ["FrozenLake-v1"],
@@ -261,8 +271,12 @@ def test_bad_input_is_named(arguments, message):
         run(*arguments.split())
 
 
-def test_no_display_is_reported_before_any_training(monkeypatch):
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_no_display_is_reported_alone_and_before_any_training(monkeypatch, capfd):
     assert has_display()
-    monkeypatch.delenv("SDL_VIDEODRIVER")
+    pygame.display.quit()
+    for variable in ("SDL_VIDEODRIVER", "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR"):
+        monkeypatch.delenv(variable, raising=False)
     with pytest.raises(OSError, match="--record"):
         run("Tiger", "--agent", "ppo", "--steps", 10**9)
+    assert capfd.readouterr().err == ""

@@ -1,0 +1,79 @@
+"""A study's tables, from made-up runs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from beliefgym.agents.comparison.folder import StudyFolder
+from beliefgym.agents.comparison.records import Run, World
+from beliefgym.agents.comparison.results import Results
+
+
+def world(label, horizon=10, discount=0.9, **options):
+    terms = {"horizon": horizon, "discount": discount, "step_factor": None}
+    return World(label, {"name": "maze", "options": options, **terms}, 0.0, None, 1.0, 1.0)
+
+
+def run(where, agent, seed=0, scores=(0.0, 1.0), steps=0, **options):
+    settings = {"name": "ppo", "options": options, "checkpoints": [steps]}
+    returns = {"returns": np.array(scores), "discounted_returns": np.array(scores)}
+    return Run(where, agent, seed, settings, learns=steps > 0, **returns)
+
+
+def results(worlds, runs):
+    return Results(worlds, list(dict.fromkeys(each.agent for each in runs)), runs)
+
+
+def test_a_difference_is_scipys_paired_test_on_the_seeds_and_episodes_in_common():
+    rng = np.random.default_rng(0)
+    planner, learner = rng.normal(1, 1, (5, 30)), rng.normal(0, 1, (5, 20))
+    runs = [run("a", "planner", seed, planner[seed]) for seed in (0, 1, 2, 3)]
+    runs += [run("a", "learner", seed, learner[seed], steps=1) for seed in (4, 3, 2, 1)]
+    (row,) = results([world("a")], runs).differences.to_dict("records")
+    test = stats.ttest_rel(planner[1:4, :20].mean(axis=1), learner[1:4].mean(axis=1))
+    assert (row["difference_low"], row["difference_high"]) == pytest.approx(
+        test.confidence_interval()
+    )
+
+
+def test_extra_seeds_on_an_easy_world_do_not_raise_the_overall_score():
+    runs = [run("hard", agent, seed, [0.0]) for agent in "xy" for seed in range(2)]
+    runs += [run("easy", "x", seed, [1.0]) for seed in range(2)]
+    runs += [run("easy", "y", seed, [1.0]) for seed in range(20)]
+    runs += [run("easy", "absent", 0, [1.0])]
+    overall = results([world("easy"), world("hard")], runs).overall
+    assert dict(zip(overall.agent, overall.iqm, strict=True)) == {"x": 0.5, "y": 0.5}
+
+
+def test_a_sweep_of_an_agent_holds_its_budget_fixed():
+    budgets = [(1, 100), (2, 100), (1, 900), (2, 900), (3, 500)]
+    runs = [run("a", f"{rate}/{steps}", 0, [steps], steps, rate=rate) for rate, steps in budgets]
+    sweeps = results([world("a")], runs).sweeps
+    assert list(sweeps.agent) == ["ppo:steps=100"] * 2 + ["ppo:steps=900"] * 2
+    assert list(sweeps.discounted) == [100, 100, 900, 900]
+
+
+def test_a_sweep_of_a_world_holds_its_horizon_and_discount_fixed():
+    worlds = [world("a", slip=1), world("b", slip=2), world("long", horizon=99, slip=3)]
+    worlds += [world("patient", discount=1, slip=4)]
+    assert list(results(worlds, [run(w.label, "x") for w in worlds]).sweeps.value) == [1, 2]
+    worlds = [world(str(limit), horizon=limit, max_episode_steps=limit) for limit in (5, 9)]
+    assert list(results(worlds, [run(w.label, "x") for w in worlds]).sweeps.value) == [5, 9]
+
+
+def test_a_study_stopped_before_its_references_says_so(tmp_path):
+    folder = StudyFolder(tmp_path)
+    folder.register({"a": world("a").settings}, {"x": {}}, {})
+    folder.add_run(run("a", "x"), {})
+    assert list(folder.results().table.bound) == ["not computed yet"]
+
+
+def test_a_planner_that_solves_once_for_all_seeds_is_charged_for_it():
+    runs = [
+        replace(run("a", agent, seed, steps=steps), measures={"train_seconds": seconds})
+        for agent, steps in (("planner", 0), ("learner", 1))
+        for seed, seconds in enumerate([9, 1, 2])
+    ]
+    assert list(results([world("a")], runs).table.train_seconds) == [9, 2]

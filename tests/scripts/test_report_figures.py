@@ -1,0 +1,33 @@
+"""The scales of the report's figures, from made-up runs."""
+
+import numpy as np
+import pytest
+
+from beliefgym.agents.comparison.records import Run, World
+from beliefgym.agents.comparison.results import Results
+from beliefgym.scripts.report.figures import _Figures
+
+
+def panels(random):
+    """A learner that is optimal all along, with seeds whose luck differs."""
+    terms = {"name": "maze", "options": {}, "horizon": 9, "discount": 0.9, "step_factor": None}
+    settings = {"name": "ppo", "options": {}, "checkpoints": [1, 2]}
+    runs = []
+    for seed, mean in enumerate([9.6, 10.1, 10.6]):
+        scores = {"returns": np.array([mean]), "discounted_returns": np.array([mean])}
+        curve = np.array([[1, mean, mean], [2, mean, mean]])
+        runs.append(Run("maze", "ppo", seed, settings, learns=True, curve=curve, **scores))
+    results = Results([World("maze", terms, random, None, 10.0, 10.0)], ["ppo"], runs)
+    return {name: figure.axes[0] for name, _, _, figure in _Figures(results).all()}
+
+
+def test_a_learning_curve_does_not_magnify_luck_into_beating_the_optimum():
+    low, high = panels(0.0)["curves"].get_ylim()
+    assert low < 8.86 < 11.34 < high
+
+
+@pytest.mark.parametrize(("random", "drawn"), [(8.0, True), (-600.0, False)])
+def test_a_distant_random_policy_is_named_and_not_drawn(random, drawn):
+    axes = panels(random)["scores"]
+    assert (axes.get_xlim()[0] < random) == drawn
+    assert ("random: -600" in axes.get_xlabel()) != drawn
