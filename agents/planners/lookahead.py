@@ -19,8 +19,8 @@ from ...models.filters.exact import ExactFilter
 from ...models.markov.mdp import MDP
 from ...models.markov.pomdp import POMDP
 from ...models.simulator import Simulator
-from ..mdp.solve import solve_mdp
 from .planner import Planner, Situation
+from .state_values import solve_for_planning
 
 MAX_TREE_NUMBERS = 10**9
 _LEVEL_NUMBERS = 2**20
@@ -38,7 +38,7 @@ class Lookahead(Planner):
         self._last_level = tables.rewards
         if isinstance(tables, MDP):
             # Every branch lands on a known state, so the tree folds into backward induction.
-            self._last_level = solve_mdp(tables, discount=discount, horizon=depth).action_values
+            self._last_level = solve_for_planning(tables, discount, depth).action_values
             self._levels = 1
             return
         self._filter = ExactFilter(tables)

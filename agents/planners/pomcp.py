@@ -18,7 +18,6 @@ from ...models.errors import require_choice, require_count
 from ...models.filters.beliefs import Beliefs, Particles
 from ...models.simulator import Simulator
 from ...models.step_model import StepModel
-from ..mdp.solve import solve_mdp
 from .planner import Planner, Situation
 from .pomcp_playouts import (
     AtRandom,
@@ -31,6 +30,7 @@ from .pomcp_playouts import (
 )
 from .pomcp_search import Settings, Workspace, search
 from .pomcp_tree import EDGE, MAX_EDGES, STEP, Tree
+from .state_values import TIE_BREAK, reward_unit, solve_for_planning
 
 DEFAULT_SIMULATIONS = 1000
 MAX_SIMULATIONS = 100_000_000
@@ -38,7 +38,7 @@ MAX_DEPTH = 100_000
 
 _NEGLIGIBLE, _USUAL_MOST_DEPTH = 0.01, 100
 _PATIENCE = 100
-_TIE_BREAK = 1e-10
+_SMALL_BUDGET, _STANDARD_ERRORS = 50 * _PATIENCE, 2.0
 _LONGEST_RUN = 50_000
 _WORTH_A_THREAD = 5000
 _BATCH_BYTES = 2**25
@@ -87,7 +87,10 @@ class POMCP(Planner):
         self.leaves = "mdp" if optimistic else "rollout"
         policy = None if optimistic else getattr(model, "rollout_policy", None)
         weight = exploration or (0.3 if optimistic else 1.0)
-        patience = _PATIENCE if policy else 0
+        # A node that starts to explore looks worse for a while. A small budget never gets past
+        # that, so it keeps to the policy below the root, and must beat the policy at the root.
+        self._incumbent = policy if self.simulations < _SMALL_BUDGET else None
+        patience = MAX_SIMULATIONS if self._incumbent else _PATIENCE if policy else 0
         self._settings = Settings(actions, float(discount), depth, weight, optimistic, patience)
         tree_bytes = min(self.simulations * actions, MAX_EDGES) * EDGE.itemsize
         self.batch_limit = max(_BATCH_BYTES // tree_bytes, 2)
@@ -145,9 +148,14 @@ class POMCP(Planner):
         kept = situation.memory[row] or Tree.empty()
         situation.memory[row] = tree = kept.after(*step, settings.actions, self.simulations)
         states, weights = _support(situation.beliefs, row)
-        self._grow(tree, states, weights, situation.keys[row], settings, runs)
+        workspace = self._grow(tree, states, weights, situation.keys[row], settings, runs)
         baseline = float(weights @ self._state_values[states]) if settings.optimistic else 0.0
-        return _root_values(tree, settings, baseline)
+        values, chosen = _root_values(tree, settings, baseline)
+        if self._incumbent:
+            memory = self._incumbent.summarise(states, weights)
+            usual = self._incumbent.suggest(memory, states[0], situation.keys[row])
+            chosen = chosen if _clearly_better(chosen, usual, workspace) else usual
+        return _topped_by(chosen, values)
 
     def _grow(
         self,
@@ -157,14 +165,17 @@ class POMCP(Planner):
         key: Key,
         settings: Settings,
         runs: Iterator[int],
-    ) -> None:
+    ) -> Workspace:
         playout = self._engine.playout(states, weights, np.uint64(derive(key, 0)))
         scratch = np.zeros(settings.actions), np.empty(settings.depth, STEP), np.zeros(4)
-        workspace = Workspace(weights.cumsum(), uniform(key), *scratch)
+        pairs = self.simulations if self._incumbent else 0
+        trials = np.zeros(settings.actions, np.int64), np.empty((settings.actions, pairs))
+        workspace = Workspace(weights.cumsum(), uniform(key), *scratch, *trials)
         for simulations in runs:
             self._engine.search(playout, tree, settings, workspace, simulations)
         if not math.isfinite(workspace.moments[1]):
             raise ValueError("The model gave a reward that is NaN or infinite.")
+        return workspace
 
     def _runs(self, started: float) -> Iterator[int]:
         """The budget, in pieces short enough for the clock and Ctrl-C to be heeded."""
@@ -199,14 +210,15 @@ def _solved(model: Simulator, discount: float, leaves: str | None) -> tuple[Floa
     if leaves == "rollout":
         return no_solution
     try:
-        solution = solve_mdp(tables_of(model), discount=discount)
+        tables = tables_of(model)
+        solution = solve_for_planning(tables, discount)
     except ValueError:
         if leaves == "mdp":
             raise
         return no_solution
     best = solution.action_values.max(axis=1, keepdims=True)
     # Among equal actions, the solver's is the one that is known to make progress.
-    advantages = solution.action_values - best - _TIE_BREAK * (1 + np.abs(best))
+    advantages = solution.action_values - best - TIE_BREAK * (reward_unit(tables) + np.abs(best))
     advantages[np.arange(len(best)), solution.policy] = 0.0
     return solution.values, advantages
 
@@ -219,18 +231,35 @@ def _support(beliefs: Beliefs, row: int) -> tuple[Array, Floats]:
     return states, weights[possible]
 
 
-def _root_values(tree: Tree, settings: Settings, baseline: float) -> Floats:
-    """Each action's value; -inf where it is not known.
+def _root_values(tree: Tree, settings: Settings, baseline: float) -> tuple[Floats, int]:
+    """Each action's value, -inf where it is not known; and the action that the search prefers.
 
-    The most visited action is played, since a rival with a higher estimate has had less scrutiny.
-    Such a rival's value is lowered to just under the chosen one's.
+    That is the most visited one, since a rival with a higher estimate has had less scrutiny.
     """
     edges = tree.edges[: settings.actions]
     values: Floats = edges["appraisal"] / tree.nodes[0]["visits"] + edges["mean"] + baseline
     if not settings.optimistic:
         values[edges["visits"] == 0] = -np.inf
     chosen = np.lexsort((-values, -np.where(values > -np.inf, edges["visits"], -1)))[0]
-    top = values[chosen]
-    np.minimum(values, top - _TIE_BREAK * (1 + abs(top)), out=values)
+    return values, int(chosen)
+
+
+def _clearly_better(action: int, usual: int, workspace: Workspace) -> bool:
+    """Whether an action beat the rollout policy's by more than luck, in the scenarios they shared.
+
+    Returns vary far more between states than between actions, so on a small budget the search's
+    own favourite is mostly noise, and playing it would earn less than the policy alone.
+    """
+    count = min(workspace.tries[action], workspace.tries[usual])
+    if count < 2:
+        return False
+    gains = workspace.returns[action, :count] - workspace.returns[usual, :count]
+    return bool(gains.mean() > _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(count))
+
+
+def _topped_by(chosen: int, values: Floats) -> Floats:
+    """The values, with any rival's lowered to just under the chosen action's."""
+    top = values[chosen] if values[chosen] > -np.inf else values.max()
+    np.minimum(values, top - TIE_BREAK * (1 + abs(top)), out=values)
     values[chosen] = top
     return values

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 import numba
 import numpy as np
 
-from ...models.arrays import Array, Floats
+from ...models.arrays import Array, Floats, Ints
 from ...models.kernels import LEAN_OPTIONS, lean_kernel
 from .pomcp_tree import NONE, Tree, back_up, descend, most_promising, visit
 
@@ -65,6 +65,9 @@ class Workspace(NamedTuple):
         offset: where in [0, 1) the evenly spread draws from the belief begin.
         moments: the count, mean and summed squared deviation of the returns so far, and the
             largest standard deviation that they have shown.
+        tries: (A,), how often this search has tried each action at the root.
+        returns: (A, K), what each action earned in each scenario. K is the whole budget if the
+            result is to be checked against a rollout policy, and otherwise 0.
     """
 
     cumulative: Floats
@@ -72,6 +75,8 @@ class Workspace(NamedTuple):
     appraisals: Floats
     trail: Array
     moments: Floats
+    tries: Ints
+    returns: Floats
 
 
 def search(
@@ -80,7 +85,8 @@ def search(
     """Run some more simulations. This is plain Python, and also what Numba compiles."""
     nodes, edges, used = tree
     actions, discount, most_depth, exploration, optimistic, patience = settings
-    cumulative, offset, appraisals, trail, moments = workspace
+    cumulative, offset, appraisals, trail, moments, tries, returns = workspace
+    paired = returns.shape[1] > 0
     for _ in range(simulations):
         weight = exploration * moments[3]
         scenario = nodes[0]["visits"]
@@ -95,7 +101,7 @@ def search(
             else:
                 action = most_promising(nodes, edges, node, actions, weight, optimistic)
             if not depth:
-                scenario = edges[action]["visits"]
+                scenario = tries[action] if paired else edges[action]["visits"]
                 state = playout.begin(_particle(cumulative, offset, scenario))
             state, observation, reward, ended = playout.play(state, action, scenario, depth)
             total += fading * (appraisals[action] if optimistic else reward)
@@ -112,6 +118,10 @@ def search(
             depth, later = depth + 1, later * discount
         back_up(nodes, edges, trail, length, rolled, actions, discount, optimistic)
         _record(moments, total + fading * rolled)
+        if paired and length:
+            first = trail[0]["action"]
+            returns[first, scenario] = total + fading * rolled
+            tries[first] += 1
 
 
 # For the package's own models, whose machine code can be kept on disk.

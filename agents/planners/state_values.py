@@ -5,11 +5,25 @@ import numpy as np
 from ...models.arrays import Floats, Ints
 from ...models.discrete import tables_of
 from ...models.filters.beliefs import Particles, expectation
+from ...models.markov.tabular import TabularModel
 from ...models.simulator import Simulator
-from ..mdp.solve import require_episodic, solve_mdp
+from ..mdp.solve import MDPSolution, require_episodic, solve_mdp
 from .planner import Planner, Situation
 
-_TIE_BREAK = 1e-10
+TIE_BREAK = 1e-10
+
+
+def reward_unit(tables: TabularModel) -> float:
+    """1 for rewards of an ordinary size; else the factor by which they are larger or smaller."""
+    largest = float(max(tables.rewards.max(), -tables.rewards.min())) or 1.0
+    return largest / min(max(largest, 0.1), 100.0)
+
+
+def solve_for_planning(
+    tables: TabularModel, discount: float, horizon: int | None = None
+) -> MDPSolution:
+    """The MDP's solution, to a tolerance that suits the size of the rewards."""
+    return solve_mdp(tables, 1e-6 * reward_unit(tables), discount=discount, horizon=horizon)
 
 
 class QMDP(Planner):
@@ -28,14 +42,15 @@ class QMDP(Planner):
             except ValueError:
                 if horizon is None:
                     raise
-        solution = solve_mdp(tables, discount=discount, horizon=horizon if discount == 1 else None)
+        solution = solve_for_planning(tables, discount, horizon if discount == 1 else None)
         self._policy = solution.policy
         self._later = solution.values_to_go
         self._tables = tables
         # Among equal actions, the solver's is the one that is known to make progress.
         self._values = values = solution.action_values.copy()
         best = values.max(axis=1)
-        values[np.arange(len(values)), solution.policy] = best + _TIE_BREAK * (1 + np.abs(best))
+        margin = TIE_BREAK * (reward_unit(tables) + np.abs(best))
+        values[np.arange(len(values)), solution.policy] = best + margin
 
     def action_values(self, situation: Situation) -> Floats:
         if self._later is None:

@@ -200,3 +200,21 @@ def test_one_episode_start_covers_a_batch():
     agent = make_agent("qmdp", "Tiger")
     _, state = agent.predict([0, 1], agent.predict([2, 2])[1], episode_start=False)
     np.testing.assert_allclose(agent.beliefs(state).probabilities[:, 0], [0.85, 0.15])
+
+
+@pytest.mark.parametrize("scale", [2.0**-50, 2.0**30])
+@pytest.mark.parametrize("name", ["qmdp", "pomcp"])
+def test_the_unit_of_reward_changes_no_decision(name, scale):
+    def returns(factor):
+        tiger = make_env("Tiger").unwrapped.model
+        model = tiger.replace(rewards=tiger.rewards * factor)
+        return evaluate(make_agent(name, model), model, 3, horizon=20).returns / factor
+
+    np.testing.assert_array_equal(returns(scale), returns(1))
+
+
+def test_things_in_the_wrong_place_are_named():
+    with pytest.raises(ValueError, match="Expected an env"):
+        make_agent("qmdp", None)
+    with pytest.raises(ValueError, match="another kind of agent"):
+        make_agent("qmdp", "Tiger").predict(0, make_agent("random", "Tiger").predict(2)[1])

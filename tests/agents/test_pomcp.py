@@ -9,7 +9,7 @@ import pytest
 from beliefgym import evaluate, load_agent, make_agent
 from beliefgym.agents.planners import pomcp, pomcp_tree
 from beliefgym.envs.inspection import make_env
-from beliefgym.models import POMDP, FunctionModel, StepModel
+from beliefgym.models import POMDP, FunctionModel, RockSample, StepModel
 
 either_leaves = pytest.mark.parametrize("leaves", ["mdp", "rollout"])
 LISTEN, OPEN_LEFT, OPEN_RIGHT = range(3)
@@ -244,3 +244,25 @@ def test_it_steers_a_numpy_simulator_with_continuous_states():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         make_agent("pomcp", "Tiger", **options)
+
+
+def test_a_small_budget_does_not_trade_the_rollout_policy_for_noise():
+    model = make_env("RockSample").unwrapped.model
+    policy, states = model.rollout_policy, np.arange(model.n_states)
+    agent, agreed = make_agent("pomcp", model, leaves="rollout"), []
+
+    def compare(glimpse):
+        beliefs = agent.beliefs(glimpse.agent_state).probabilities
+        for belief, action in zip(beliefs, glimpse.actions, strict=True):
+            agreed.append(
+                action == policy.suggest(policy.summarise(states, belief), belief.argmax(), 0)
+            )
+
+    evaluate(agent, model, 4, watch=compare)
+    assert np.mean(agreed) > 0.9
+
+
+def test_a_small_budget_still_overrules_a_policy_that_is_clearly_wrong():
+    # The policy fetches a rock five steps away; at this discount the exit next door is worth more.
+    model = RockSample(6, [(0, 0)], start=(5, 0), discount=0.5)
+    assert make_agent("pomcp", model, leaves="rollout").predict(0)[0] == 1
