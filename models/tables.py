@@ -41,6 +41,7 @@ class Cells:
     lines: Ints
     words: Array
     codes: Ints
+    separator: str
     decimal_commas: bool
 
     def _column(self, name: str) -> tuple[Ints, list[str]]:
@@ -151,7 +152,8 @@ def read_cells(path: PathLike, header: bool | None = None) -> Cells:
     codes = codes if len(kept) == len(codes) else codes[kept]
     if len(lines) > 1 and _is_total(words[codes[:, -1]]) and codes[0, -1] not in codes[0, :-1]:
         lines, codes = lines[:-1], codes[:, :-1]
-    return Cells(path, names, lines, words, codes, _has_decimal_commas(words, layout.separator))
+    decimal_commas = _has_decimal_commas(words, layout.separator)
+    return Cells(path, names, lines, words, codes, layout.separator, decimal_commas)
 
 
 def _is_total(row: Array) -> bool:

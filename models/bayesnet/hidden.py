@@ -43,7 +43,20 @@ def invent_hidden(search: Search, data: Dataset, net: BayesNet) -> tuple[Dataset
         best = min((a for a in attempts if a.real), key=lambda a: a.bits, default=None)
         if best is None or best.bits >= net.description_length(data):
             return data, net
-        search, data, net = best.search, best.data, best.net
+        rival = _without_newest(search, data, best.net)
+        if rival.description_length(data) < net.description_length(data) - 1:
+            net = rival
+        else:
+            search, data, net = best.search, best.data, best.net
+
+
+def _without_newest(search: Search, data: Dataset, net: BayesNet) -> BayesNet:
+    """Search again without the new node, so that it gets no credit for repairs made elsewhere."""
+    graph = [parents & ~(1 << len(data.names)) for parents in graph_of(net)[:-1]]
+    if data.complete:
+        return search.fit(data, search.on_complete(data, graph), _CAREFUL_FIT)
+    graph, completed = search.on_incomplete(data, search.fit(data, graph, _CAREFUL_FIT))
+    return search.fit(data, graph, _CAREFUL_FIT, completed)
 
 
 def _finalists(search: Search, data: Dataset, net: BayesNet) -> list[_Proposal]:

@@ -65,7 +65,7 @@ class Search:
 
     def run(self, data: Dataset) -> tuple[list[int], Dataset | None]:
         """Search from the required arcs alone."""
-        graph, completed = self.constraints.required, None
+        graph, completed = self.constraints.required, data
         if data.complete:
             return self._without_idle_arcs(data, self.on_complete(data, graph)), None
         known = float(np.average((data.codes >= 0).mean(axis=1), weights=data.weights))

@@ -51,7 +51,7 @@ def learn_structure(
             climbing, and otherwise 0.5, so that a new row is never impossible.
         weights: how many times each row counts, or the name of the column that says so.
         patience: the order search stops after this many fruitless shakes in a row. The default is
-            the number of variables, kept between 60 and 150.
+            the number of variables, kept between 60 and 400.
         seed: fixes the result.
     """
     require_choice("method", method, METHODS)
@@ -68,7 +68,7 @@ def learn_structure(
     require_rows(coded)
     count = require_count("The number of variables", len(coded.names), most=MAX_VARIABLES)
     patience = (
-        min(max(count, 60), 150) if patience is None else require_count("patience", patience, 0)
+        min(max(count, 60), 400) if patience is None else require_count("patience", patience, 0)
     )
     constraints = make_constraints(coded, required, forbidden, tiers, max_parents)
     generator = np.random.default_rng(seed)
