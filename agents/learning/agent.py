@@ -10,15 +10,14 @@ from numpy.typing import ArrayLike
 
 from ...envs.world import Insight
 from ...models.arrays import Array, Bools
-from ...models.discrete import DiscreteModel
 from ...models.draws import Keys, stream
 from ...models.errors import UnsuitableError, option_names, require_count
+from ...models.filters.choice import FILTER_OPTIONS
 from ...models.sequences.columns import Column, codes_of
 from ...models.sequences.episodes import Episodes
 from ...models.sequences.knowledge import OBSERVED, Knowledge
-from ...models.sequences.learn import Learned, ModelLearner
+from ...models.sequences.learn import Learned, Model, ModelLearner
 from ..base import Agent, State, Task
-from ..belief_agent import FILTER_OPTIONS
 from ..planners.planner import Planner
 from ..random_agent import RandomAgent
 from ..registry import PLANNERS, planner_class
@@ -27,6 +26,7 @@ from .policy import Policy, check_options
 from .practice import Player, Practice
 
 MOST_ACTIONS = 1000
+MOST_PAIRS = 10_000_000
 MOST_STEPS = 10_000_000
 MOST_EFFORT = 1000
 _FIRST_ROUND, _GROWTH, _SHORTEST_GROWTH = 1000, 1.5, 1.18
@@ -73,8 +73,6 @@ class BayesNetAgent(Agent):
     ) -> None:
         super().__init__(task)
         actions = task.discrete_actions()
-        if actions.n > MOST_ACTIONS:
-            raise UnsuitableError(f"bayes-net takes up to {MOST_ACTIONS:,} actions.")
         if not (isinstance(effort, int | float) and 0 < effort <= MOST_EFFORT):
             raise ValueError(f"effort must be above 0, and {MOST_EFFORT} at most; got {effort!r}.")
         check_options(task, planner, options)
@@ -83,6 +81,11 @@ class BayesNetAgent(Agent):
         self._untrained = RandomAgent(task)
         self.episodes: Episodes | None = None
         self.columns, labels = names or Names(columns_of(task.observation_space), None)
+        if actions.n > MOST_ACTIONS or actions.n * (self.columns[0].size or 1) > MOST_PAIRS:
+            raise UnsuitableError(
+                f"bayes-net takes up to {MOST_ACTIONS:,} actions, and up to {MOST_PAIRS:,} pairs "
+                "of an observation and an action."
+            )
         labels = labels or [str(actions.start + place) for place in range(actions.n)]
         sizes = {column.name: column.size for column in self.columns}
         known = Knowledge.checked(sizes, len(labels), states, parents, tables)
@@ -96,7 +99,7 @@ class BayesNetAgent(Agent):
         return list(dict.fromkeys(names))
 
     @property
-    def model(self) -> DiscreteModel:
+    def model(self) -> Model:
         """An `MDP` if the one observation is the state, and otherwise a `DecisionNetwork`."""
         return self.policy.learned.model
 
@@ -114,7 +117,7 @@ class BayesNetAgent(Agent):
         env, last = self.task.practice_env(), self.steps + steps
         if not isinstance(env, gym.Env):
             raise UnsuitableError("bayes-net practises on a single env, not on a vector of them.")
-        rng, learned = self._generator(), self._policy and self._policy.learned
+        rng, learned = self._generator(), self._policy.learned if self._policy else None
         played = len(self.episodes.firsts) if self.episodes else 0
         practice = Practice(self.task, env, int(rng.integers(2**31)), played)
         while True:
@@ -131,7 +134,7 @@ class BayesNetAgent(Agent):
 
     def study(self, episodes: Episodes) -> Self:
         """Learn from logged episodes too. They count as steps."""
-        rng, learned = self._generator(), self._policy and self._policy.learned
+        rng, learned = self._generator(), self._policy.learned if self._policy else None
         rows, total = 2 * max(self.steps, _FIRST_ROUND), self.steps + len(episodes.steps)
         self._remember(episodes)
         # Finding the states is cheaper on the first few episodes, and the rest then refine them.
@@ -152,7 +155,7 @@ class BayesNetAgent(Agent):
         self, last: Learned | None, rng: Generator, share: float = 1.0, rows: int | None = None
     ) -> Learned:
         assert self.episodes is not None
-        episodes = self.episodes.take(np.s_[:rows])
+        episodes = self.episodes.take(slice(rows))
         effort = share * self._effort * (len(episodes.actions) / 10_000) ** 0.6
         return self._learner.fit(episodes, last, effort, rng)
 

@@ -31,7 +31,7 @@ class Explorer:
 
     def __init__(self, past: Episodes | None, n_actions: int, travels: bool, random: Random):
         self._n_actions, self._travels, self._random = n_actions, travels, random
-        self._counts: dict[Situation, list[float]] = {}
+        self._counts: dict[Situation, list[int]] = {}
         self._values: dict[Situation, list[float]] = {}
         self._visits: Counter[Situation] = Counter()
         self._traps: set[Situation] = set()
@@ -48,7 +48,7 @@ class Explorer:
         counts = np.bincount(pairs, minlength=shape[0] * shape[1])
         self._counts = dict(zip(keys, counts.reshape(shape).tolist(), strict=True))
         for key, own in self._counts.items():
-            self._visits[key[self._state_part]] += int(sum(own))
+            self._visits[key[self._state_part]] += sum(own)
         if not self._travels:
             return
         # An ending leads on to the next episode's start.
@@ -103,8 +103,8 @@ class Explorer:
             values = self._values_of(seen)
             values[action] += max(_RATE, 1 / counts[action]) * (target - values[action])
 
-    def _counts_of(self, seen: Situation) -> list[float]:
-        return self._counts.get(seen) or self._counts.setdefault(seen, [0.0] * self._n_actions)
+    def _counts_of(self, seen: Situation) -> list[int]:
+        return self._counts.get(seen) or self._counts.setdefault(seen, [0] * self._n_actions)
 
     def _values_of(self, seen: Situation) -> list[float]:
         return self._values.get(seen) or self._values.setdefault(seen, [_UNTRIED] * self._n_actions)

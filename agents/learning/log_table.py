@@ -21,7 +21,7 @@ from ...models.sequences.columns import Column
 from ...models.sequences.episodes import MISSING, Episodes
 from ...models.simulator import START
 from ...models.table_layout import is_number
-from ...models.tables import natural_order, read_cells
+from ...models.tables import Cells, natural_order, read_cells
 from .observations import LOG_COLUMNS, MOST_VALUES, STEP_SYNONYMS, Ranges
 
 NEEDED = ("episode", "action", "reward")
@@ -100,14 +100,14 @@ class _Table:
     """The columns of a DataFrame or a file, with errors that name the row or the line."""
 
     def __init__(self, source: pd.DataFrame | PathLike, drop: Sequence[str]) -> None:
+        self._cells: Cells | None = None
         if isinstance(source, pd.DataFrame):
             self.title, self._place, self._labels = "The log", "row", source.index.to_numpy()
             pairs = [(str(name), column) for name, column in source.items()]
         else:
-            cells = read_cells(source, header=True)
+            self._cells = cells = read_cells(source, header=True)
             self.title, self._place, self._labels = str(source), "line", cells.lines
             pairs = [(name, cells.series(name)) for name in cells.names]
-            self._explain = cells.numbers
         self._columns: dict[str, pd.Series[Any]] = {}
         self._names: dict[str, str] = {}
         for name in drop:
@@ -123,10 +123,6 @@ class _Table:
             )
         if not len(self._labels):
             raise ValueError(f"{self.title} has no rows.")
-
-    def _explain(self, name: str) -> Floats | None:
-        """Raise the reader's own account of why a file's column is not numbers."""
-        return None
 
     def refuse(self, row: int, problem: str) -> NoReturn:
         raise ValueError(f"{self.title}, {self._place} {self._labels[row]}: {problem}.")
@@ -172,8 +168,8 @@ class _Table:
         values, codes, words = self._parsed(name)
         if words:
             row = int(np.argmax(np.isnan(values) & (codes >= 0)))
-            if not any(word.lower() in _TRUTHS for word in words):
-                self._explain(self._names[name])
+            if self._cells and not any(word.lower() in _TRUTHS for word in words):
+                self._cells.numbers(self._names[name])  # Its message knows of decimal commas.
             self.refuse(row, f"{words[codes[row]]!r} in column {name!r} is not a number")
         return values
 

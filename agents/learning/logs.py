@@ -9,12 +9,12 @@ from gymnasium import Space, spaces
 
 from ...envs.inspection import DEFAULT_DISCOUNT, make_env
 from ...models.arrays import Array
-from ...models.discrete import DiscreteModel
 from ...models.errors import require_count
 from ...models.files import PathLike
 from ...models.markov.validation import checked_discount
 from ...models.sequences.columns import Column
 from ...models.sequences.episodes import Episodes
+from ...models.sequences.learn import Model
 from ...models.simulator import START
 from ..base import Task
 from .agent import BayesNetAgent, Names
@@ -43,7 +43,7 @@ class LogFit:
     action_counts: dict[str, int]
 
     @property
-    def model(self) -> DiscreteModel:
+    def model(self) -> Model:
         return self.agent.model
 
     @property
@@ -96,10 +96,10 @@ def learn_from_log(
     episodes = _shuffled(episodes, np.random.default_rng(seed))
     split = episodes.steps[int((1 - _HELD_OUT) * (len(episodes.steps) - 1))] + 1
     report = None
-    agent.study(episodes.take(np.s_[:split]))
+    agent.study(episodes.take(slice(split)))
     if np.any(episodes.actions[split:] != START):
         report = held_out(agent.policy, episodes, split)
-        agent.study(episodes.take(np.s_[split:]))
+        agent.study(episodes.take(slice(split, None)))
     counts = np.bincount(episodes.actions[episodes.steps], minlength=agent.model.n_actions)
     return LogFit(agent, report, dict(zip(agent.model.action_names, counts.tolist(), strict=True)))
 

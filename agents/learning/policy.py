@@ -10,13 +10,14 @@ from ...models.arrays import Array, Bools, Ints
 from ...models.discrete import DiscreteModel
 from ...models.errors import option_names, require_options
 from ...models.filters.beliefs import ObservedFilter
+from ...models.filters.choice import FILTER_OPTIONS
 from ...models.markov.pomdp import POMDP
 from ...models.sequences.columns import Sensor
 from ...models.sequences.episodes import MISSING
-from ...models.sequences.learn import Learned, Trail
+from ...models.sequences.learn import Learned, Model, Trail
 from ...models.simulator import SKIPPED
 from ..base import State, Task
-from ..belief_agent import FILTER_OPTIONS, BeliefAgent
+from ..belief_agent import BeliefAgent
 from ..evaluation import DEFAULT_HORIZON
 from ..planners.planner import Planner
 from ..registry import planner_class
@@ -58,7 +59,7 @@ class Policy:
     def symbols(self, codes: Ints) -> Ints:
         """The model's observation for each row. One with a gap that it cannot name is skipped."""
         if MISSING not in codes:
-            return codes @ self._strides
+            return np.asarray(codes @ self._strides)
         codes = np.where(codes == MISSING, self._gaps, codes)
         return np.where((codes == MISSING).any(axis=1), SKIPPED, codes @ self._strides)
 
@@ -73,7 +74,7 @@ class Policy:
     @classmethod
     def from_content(cls, task: Task, content: Mapping[str, Any]) -> Self:
         agent = BeliefAgent.from_content(_planning_task(task), content["agent"])
-        assert isinstance(agent.model, DiscreteModel)
+        assert isinstance(agent.model, Model)
         sensors, observed, has_gaps, trail = content["learned"]
         sensors, trail = [Sensor(*each) for each in sensors], trail and Trail(*trail)
         return cls(Learned(agent.model, sensors, observed, has_gaps, trail), agent)

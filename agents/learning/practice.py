@@ -96,7 +96,7 @@ class Player:
             if self._hidden and learned.trail:
                 # Steps that were played and never fitted have no state yet.
                 path = learned.trail.path * (self._policy is not None)
-                past = past.take(np.s_[: len(path)])
+                past = past.take(slice(len(path)))
                 situations = np.column_stack([situations[: len(path)], path])
             past = past._replace(readings=situations)
         count, travels = int(task.discrete_actions().n), bool(learned and learned.observed)

@@ -27,7 +27,7 @@ def bin_edges(values: Floats, bins: int) -> Floats:
     levels = np.unique(known)
     if len(levels) <= min(_MOST_CLUSTERS, max(len(known) // 10, 1)):
         return (levels[1:] + levels[:-1]) / 2
-    valleys, edges = _valleys(known), []
+    valleys, edges = _valleys(known), list[float]()
     for part in np.split(known, np.searchsorted(known, valleys)):
         pieces = max(round(bins * _spread(part) / max(_spread(known), 1e-300) - 0.25), 1)
         edges.extend(np.quantile(part, np.arange(1, pieces) / pieces))

@@ -8,6 +8,7 @@ The move that begins an episode has equal rows, so nothing crosses it and episod
 marker. What the matrices mean is the caller's business.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +57,7 @@ def expected_counts(chain: Chain, weights: Weights) -> tuple[Weights, float]:
     # The shares do not depend on the number of threads, so neither do the sums.
     firsts = range(0, len(chain.bounds) - 1, _SHARE)
     shares = in_threads(count, [chain.bounds[first : first + _SHARE + 1] for first in firsts])
-    move_sums, symbol_counts, log_total = map(sum, zip(*shares, strict=True))
+    move_sums, symbol_counts, log_total = (reduce(np.add, n) for n in zip(*shares, strict=True))
     return Weights(move_sums * weights.moves, symbol_counts), log_total
 
 

@@ -34,9 +34,9 @@ class Episodes(NamedTuple):
     def joined(cls, parts: Sequence["Episodes"]) -> "Episodes":
         return cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
-    def take(self, rows: Array) -> "Episodes":
+    def take(self, rows: Array | slice) -> "Episodes":
         """Some rows, which must make up whole episodes or their beginnings."""
-        return Episodes(*(column[rows] for column in self))
+        return Episodes._make(column[rows] for column in self)
 
     @property
     def firsts(self) -> Ints:

@@ -11,6 +11,7 @@ What is shown as an episode ends can inform no decision, so it is left out.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -57,11 +58,11 @@ class Evidence:
 
     @property
     def n_classes(self) -> int:
-        return self.reward_values.shape[1]
+        return len(self.reward_values.T)
 
     @property
     def n_endings(self) -> int:
-        return self.ending_values.shape[1]
+        return len(self.ending_values.T)
 
     def _number_moves(self) -> Ints:
         examples, moves = number_rows([self.outcomes, self.episodes.actions])
@@ -70,7 +71,8 @@ class Evidence:
         self._going, self._ending = slice(1, split), slice(split, None)
         self._paid = actions[self._going], slice(None), outcomes[self._going]
         self._ends = actions[self._ending], slice(None), outcomes[self._ending] - self.n_classes
-        self._by_action = 1.0 * (actions[self._going] == np.arange(self.n_actions)[:, None])
+        places = actions[self._going], np.arange(split - 1)
+        self._by_action = csr_array((np.ones(split - 1), places), (self.n_actions, split - 1))
         self.n_moves = len(examples)
         return moves
 
@@ -96,24 +98,23 @@ class Evidence:
         """The counts of one path of states, which may cover only the first rows."""
         moves, symbols = self.chain.moves[: len(path)], self.chain.symbols[: len(path)]
         cells = (moves * size + np.roll(path, 1)) * size + path
-        return Weights(
-            1.0 * np.bincount(cells, minlength=self.n_moves * size**2).reshape(-1, size, size),
-            1.0 * np.bincount(symbols * size + path, None, self.n_symbols * size).reshape(-1, size),
-        )
+        by_move = np.bincount(cells, minlength=self.n_moves * size**2).reshape(-1, size, size)
+        by_symbol = np.bincount(symbols * size + path, minlength=self.n_symbols * size)
+        return Weights(by_move.astype(np.float64), by_symbol.reshape(-1, size).astype(np.float64))
 
     def tables(self, counts: Weights, pays_on_arrival: bool) -> list[Floats]:
         """The chain's counts, as counts for each table."""
         size, going = counts.symbols.shape[1], counts.moves[self._going]
         transitions = np.zeros((self.n_actions, size, size + self.n_endings))
-        onward = self._by_action @ going.reshape(len(going), size**2)
+        onward = np.asarray(self._by_action @ going.reshape(len(going), size**2))
         transitions[..., :size] = onward.reshape(-1, size, size)
         transitions[..., size:][self._ends] = counts.moves[self._ending].sum(axis=2)
         rewards = np.zeros((self.n_actions, size, self.n_classes))
         rewards[self._paid] = np.einsum("mij->mj" if pays_on_arrival else "mij->mi", going)
-        stacked = self._involved @ counts.symbols
+        stacked = np.asarray(self._involved @ counts.symbols)
         sensors = [
             stacked[first:last].reshape(self.n_actions + 1, -1, size).transpose(0, 2, 1)
-            for first, last in zip(self._offsets, self._offsets[1:], strict=False)
+            for first, last in pairwise(self._offsets)
         ]
         return [counts.moves[0].sum(axis=0)[None, None], transitions, rewards, *sensors]
 

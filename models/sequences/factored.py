@@ -24,6 +24,8 @@ from .knowledge import REWARD, Knowledge
 from .rewards import additive_rewards
 
 _PATIENCE = 8
+_ARC_COST = 6.0
+"""In nats. A prior fitted to the table makes an idle parent almost free, so one is charged for."""
 
 
 class Factored:
@@ -42,8 +44,8 @@ class Factored:
         self.ending = unused_name("ended", names)
         before, after = episodes.readings[rows - 1], episodes.readings[rows]
         # Where a log omits the last observation of an episode, nothing is taken to have changed.
-        self._shown = (after != MISSING).all(axis=1)
-        after = np.where(self._shown[:, None], after, before)
+        shown = (after != MISSING).all(axis=1)
+        after, self._shows_endings = np.where(shown[:, None], after, before), bool(shown.all())
         columns = [episodes.actions[rows], *before.T, *after.T, 1 * episodes.ended[rows]]
         sizes = [evidence.n_actions, *evidence.sizes, *evidence.sizes, 2]
         self._columns = dict(zip([*self._causes, *names, self.ending], columns, strict=True))
@@ -60,6 +62,8 @@ class Factored:
         others = [
             (p, name) for name in fixed for p in self._columns if p not in (name, *fixed[name])
         ]
+        if not self._shows_endings:  # What the user fixed knows nothing of that convention.
+            others += [(name, self.ending) for name in fixed]
         net = learn_structure(
             Dataset(self._sizes, np.column_stack([*self._columns.values()])),
             tiers=[self._causes, names, [self.ending]],
@@ -84,7 +88,8 @@ class Factored:
                 fewer = ([p for p in every if p != cut] for cut in every)
                 every = max(fewer, key=lambda own: self._score(self._columns[name], own))
                 options.append(every)
-        return max(options, key=lambda own: self._score(self._columns[name], own) - len(own))
+        values = self._columns[name]
+        return max(options, key=lambda own: self._score(values, own) - _ARC_COST * len(own))
 
     def _score(self, values: Ints, parents: Sequence[str]) -> float:
         return observed_score(self._contexts(parents), values)
@@ -94,25 +99,18 @@ class Factored:
 
     def beats(self, bar: float) -> bool:
         """Whether the data's score, on the scale of `Fit.score`, passes this one."""
-        evidence = self._evidence
-        going = ~evidence.episodes.ended[self._rows]
-        total = gap_score(evidence) + self._score(
-            self._columns[self.ending], self.parents[self.ending]
-        )
-        for name, first in zip(
-            self._states, evidence.readings[evidence.episodes.firsts].T, strict=True
-        ):
-            total += observed_score(
-                self._contexts(self.parents[name])[going], self._columns[name][going]
-            )
+        evidence, columns = self._evidence, self._columns
+        going, total = ~evidence.episodes.ended[self._rows], gap_score(evidence)
+        total += self._score(columns[self.ending], self.parents[self.ending])
+        for name in self._states:
+            total += observed_score(self._contexts(self.parents[name])[going], columns[name][going])
+        for first in evidence.readings[evidence.episodes.firsts].T:
             total += observed_score(0 * first, first + 1)
         if total < bar:  # The rewards, which are costly to explain, can only lower it.
             return False
         outcomes = evidence.outcomes[self._rows]
-        sums = sum(
-            table[tuple(self._columns[p] for p in own)] for own, table in self._rewards.items()
-        )
-        predicted = np.unique(np.round(sums + 0.0 * outcomes, 4), return_inverse=True)[1]
+        terms = (table[tuple(columns[p] for p in own)] for own, table in self._rewards.items())
+        predicted = np.unique(sum(terms, np.zeros(len(going))).round(4), return_inverse=True)[1]
         contexts = [predicted, *map(self._contexts, self._rewards)]
         return total + max(observed_score(2 * each + going, outcomes) for each in contexts) >= bar
 
@@ -122,10 +120,8 @@ class Factored:
         start, ending = self._start(), self._terminal
         if self._flags_end:
             states[self.ending], step[self.ending] = ("no", "yes"), self._node(self.ending)
-            start[self.ending], ending = (
-                ([], np.array([1.0, 0.0])),
-                ([self.ending], np.array([False, True])),
-            )
+            start[self.ending] = [], np.array([1.0, 0.0])
+            ending = [self.ending], np.array([False, True])
         utilities = {
             f"{REWARD} {place}" if len(self._rewards) > 1 else REWARD: (list(own), table)
             for place, (own, table) in enumerate(self._rewards.items(), 1)
@@ -134,26 +130,22 @@ class Factored:
             utilities[f"{REWARD} if untried"] = [ACTION], -costs
         return DecisionNetwork(states, {}, action_names, step, start, utilities, ending, discount)
 
-    def _counts(self, names: Sequence[str], rows: Bools) -> Floats:
+    def _counts(self, names: Sequence[str]) -> Floats:
         shape = [self._sizes[name] for name in names]
         cells = np.ravel_multi_index([self._columns[name] for name in names], shape)
-        return np.bincount(cells, rows, math.prod(shape)).reshape(shape)
+        return np.bincount(cells, minlength=math.prod(shape)).astype(np.float64).reshape(shape)
 
     def _node(self, name: str) -> tuple[list[str], Floats]:
         parents = self.parents[name]
-        counts = self._counts([*parents, name], self._shown | (name == self.ending))
+        counts = self._counts([*parents, name])
         if (table := self._known.table(name, counts.shape)) is not None:
             return parents, table
-        unseen = np.broadcast_to(
-            counts.reshape(-1, counts.shape[-1]).sum(axis=0) + 1e-9, counts.shape
-        )
+        unseen = counts.reshape(-1, counts.shape[-1]).sum(axis=0)
         if name == self.ending:
-            unseen = np.broadcast_to([1.0, 0.0], counts.shape)
+            unseen = np.array([1.0, 0.0])
         elif previous(name) in parents:
-            values = np.indices(counts.shape, sparse=True)
-            unseen = np.broadcast_to(
-                values[parents.index(previous(name))] == values[-1], counts.shape
-            )
+            values = np.ix_(*map(range, counts.shape))
+            unseen = values[parents.index(previous(name))] == values[-1]
         counts = np.where(counts.any(axis=-1, keepdims=True), counts, unseen)
         return parents, counts / counts.sum(axis=-1, keepdims=True)
 
@@ -173,9 +165,9 @@ class Factored:
         """The ending as a function of the state reached, if it is one."""
         names = list(self._states)
         used = [name for name in names if {name, previous(name)} & {*self.parents[self.ending]}]
-        if not used or not self._shown.all():
+        if not used or not self._shows_endings:
             return None
-        seen = self._counts([*used, self.ending], self._shown) > 0
+        seen = self._counts([*used, self.ending]) > 0
         seen[(*self._firsts.T[[names.index(name) for name in used]], 0)] = True
         return None if seen.all(axis=-1).any() else (used, seen[..., 1])
 

@@ -97,9 +97,9 @@ def observed_score(rows: Ints, values: Ints) -> float:
 
 
 def _best_prior(rows: Ints, values: Ints, counts: Floats, size: int) -> tuple[Floats, float]:
-    base = np.bincount(values, np.minimum(counts, np.sqrt(np.sqrt(counts))), size)
-    base = base + np.where(base > 0, 1.0, 0.01)
-    base /= base.sum()
+    spread = np.bincount(values, np.minimum(counts, np.sqrt(np.sqrt(counts))), size)
+    base = spread + np.where(spread > 0, 1.0, 0.01)
+    base = base / np.sum(base)
     totals = np.bincount(rows, counts)
     strengths = _CONCENTRATIONS[:, None]
     pseudo = strengths * base[values]
@@ -110,7 +110,7 @@ def _best_prior(rows: Ints, values: Ints, counts: Floats, size: int) -> tuple[Fl
 
 def _pooled(counts: Floats, groups: Ints) -> Floats:
     membership = groups == np.arange(groups.max() + 1)[:, None]
-    return (membership @ counts.reshape(len(counts), -1)).reshape(-1, *counts.shape[1:])
+    return np.reshape(membership @ counts.reshape(len(counts), -1), (-1, *counts.shape[1:]))
 
 
 def _clustered(counts: Floats, prior: Floats) -> Ints:

@@ -30,7 +30,7 @@ class Flat(NamedTuple):
 def complete_steps(episodes: Episodes) -> Ints:
     """The steps from one whole observation to another, or to the episode's end."""
     whole, rows = (episodes.readings != MISSING).all(axis=1), episodes.steps
-    return rows[whole[rows - 1] & (whole[rows] | episodes.ended[rows])]
+    return np.extract(whole[rows - 1] & (whole[rows] | episodes.ended[rows]), rows)
 
 
 def whole_starts(episodes: Episodes) -> Ints:

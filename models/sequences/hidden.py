@@ -47,7 +47,7 @@ class Fit:
 
     @property
     def size(self) -> int:
-        return self.counts.symbols.shape[1]
+        return len(self.counts.symbols.T)
 
     @cached_property
     def tables(self) -> list[Floats]:

@@ -26,7 +26,8 @@ MOST_GIVEN_STATES = 256
 
 @dataclass(frozen=True)
 class Knowledge:
-    """
+    """The parts of a network that are given.
+
     Attributes:
         states: None to find out, `OBSERVED`, `HIDDEN`, or the size of each hidden variable.
         parents: for some variables or sensors, their parents, named as in a `DecisionNetwork`.
@@ -98,6 +99,8 @@ class Knowledge:
         topological_order(
             {n: [p for p in self.parents.get(n, ()) if p in variables] for n in variables}
         )
+        if self.variables and REWARD in self.parents and REWARD not in self.tables:
+            raise ValueError("With hidden states, the reward's parents need its table too.")
         for name, table in self.tables.items():
             if name not in self.parents and (name != FIRST or self.states == OBSERVED):
                 raise ValueError(f"The table of {name!r} needs its `parents`, which name its axes.")
@@ -140,7 +143,8 @@ class Factor(NamedTuple):
 
     def counts(self, counts: Floats) -> Floats:
         size = math.prod(self.shape)
-        return np.bincount(self.cells, counts.ravel(), size + 1)[:size].reshape(self.shape)
+        sums = np.asarray(np.bincount(self.cells, counts.ravel(), size + 1), np.float64)
+        return sums[:size].reshape(self.shape)
 
 
 class Product(NamedTuple):

@@ -6,15 +6,15 @@ Both accounts of the data are fitted where both are affordable, and their scores
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
 from ..arrays import Ints
-from ..decision.network import previous
-from ..discrete import DiscreteModel
+from ..decision.network import DecisionNetwork, previous
 from ..errors import require_count
+from ..markov.mdp import MDP
 from . import proposals
 from .chain import Weights
 from .columns import Column, Sensor, choose_sensors, codes_of
@@ -25,11 +25,12 @@ from .factored import Factored
 from .flat import Flat, complete_steps, is_deterministic, unused_name
 from .hidden import Fit
 from .knowledge import MOST_GIVEN_STATES, OBSERVED, Knowledge, constrained
-from .search import MOST_STATES, Search
+from .search import MOST_ENTRIES, MOST_STATES, Search
+
+Model: TypeAlias = MDP | DecisionNetwork
 
 MOST_READINGS = 256
 """Over all sensors. With more values than this, the state is hidden only if the user says so."""
-_MOST_ENTRIES = 20_000_000
 _CONVINCING = 15.0
 _PATIENCE = 10
 
@@ -42,13 +43,14 @@ class Trail(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """
+    """A model, and how it reads the observations.
+
     Attributes:
         observed: whether the model's state is the observation.
         has_gaps: whether a reading was ever missing when an action had to be chosen.
     """
 
-    model: DiscreteModel
+    model: Model
     sensors: list[Sensor]
     observed: bool
     has_gaps: bool
@@ -71,23 +73,30 @@ class ModelLearner:
         sensors = self._sensors(episodes)
         coded = episodes._replace(readings=codes_of(sensors, episodes.readings))
         evidence = Evidence(coded, [len(each.labels) for each in sensors], len(self.action_names))
-        gaps, trail = MISSING in coded.readings[coded.steps - 1], None
-        seen = self._observed(evidence, sensors, rng)
+        gaps, seen = (
+            MISSING in coded.readings[coded.steps - 1],
+            self._observed(evidence, sensors, rng),
+        )
+
+        def as_observed(account: Flat | Factored, trail: Trail | None) -> Learned:
+            return Learned(
+                account.model(self.action_names, self.discount), sensors, True, gaps, trail
+            )
+
         is_plain = sum(evidence.sizes) > MOST_READINGS or is_deterministic(evidence)
-        if seen is None or not (self.known.states == OBSERVED or is_plain):
-            search = Search(evidence, rng, effort / 2 if last and last.observed else effort)
-            fit, known = self._hidden(search, sensors, last.trail if last else None)
-            trail = Trail(fit.sample_path(rng), fit.pays_on_arrival)
-            if not seen or not (
-                _shows_all(coded, trail.path) or seen.beats(fit.score - _CONVINCING)
-            ):
-                if not known.variables:
-                    fit = search.refined(fit)
-                    trail = trail._replace(path=fit.sample_path(rng))
-                    known = replace(known, states={_state_name(sensors): fit.size})
-                network = hidden_network(fit, known, sensors, self.action_names, self.discount)
-                return Learned(network, sensors, False, gaps, trail)
-        return Learned(seen.model(self.action_names, self.discount), sensors, True, gaps, trail)
+        if seen and (is_plain or self.known.states == OBSERVED):
+            return as_observed(seen, None)
+        search = Search(evidence, rng, effort / 2 if last and last.observed else effort)
+        fit, known = self._hidden(search, sensors, last.trail if last else None)
+        trail = Trail(fit.sample_path(rng), fit.pays_on_arrival)
+        if seen and (_shows_all(coded, trail.path) or seen.beats(fit.score - _CONVINCING)):
+            return as_observed(seen, trail)
+        if not known.variables:
+            fit = search.refined(fit)
+            trail = trail._replace(path=fit.sample_path(rng))
+            known = replace(known, states={_state_name(sensors): fit.size})
+        network = hidden_network(fit, known, sensors, self.action_names, self.discount)
+        return Learned(network, sensors, False, gaps, trail)
 
     def _sensors(self, episodes: Episodes) -> list[Sensor]:
         named = {*self.known.parents, *(p for own in self.known.parents.values() for p in own)}
@@ -121,10 +130,9 @@ class ModelLearner:
             known = replace(known, states={_state_name(sensors): logged})
         size = math.prod(known.variables.values()) if known.variables else MOST_STATES
         require_count("The highest logged state + 1", logged, 0, min(size, MOST_GIVEN_STATES))
-        entries = size * max(
-            (evidence.n_actions + 1) * sum(evidence.sizes), evidence.n_moves * size
-        )
-        require_count("The size of a hidden model's tables", entries, most=_MOST_ENTRIES)
+        moves = evidence.n_moves * size if known.variables else 0
+        entries = size * max((evidence.n_actions + 1) * sum(evidence.sizes), moves)
+        require_count("The size of a hidden model's tables", entries, most=4 * MOST_ENTRIES)
         if logged or known.tables or known.parents or len(known.variables) > 1:
             return _restarted(search, known, sensors, trail), known
         fit = search.run(Fit.of_path(evidence, *trail) if trail else None, _PATIENCE)

@@ -46,7 +46,8 @@ def split_where_sure(fit: Fit, most: int, rng: Generator) -> Weights | None:
 
 
 class _Halves(NamedTuple):
-    """
+    """A way to halve every state of one path.
+
     Attributes:
         upper: the rows of the path that belong to their state's other half.
         agreement: (S,): how well past and future agree on the halves, in standard errors.

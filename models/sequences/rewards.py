@@ -82,13 +82,16 @@ class _Regression:
         shape = [self._sizes[name] for name in scope]
         return np.asarray(np.ravel_multi_index([self._columns[name] for name in scope], shape))
 
+    def _squares(self, residuals: Floats) -> float:
+        return float(self._counts @ residuals**2)
+
     def _length(self, squares: float, parameters: int) -> float:
         return self._rows * math.log(self._floor + squares) + parameters * math.log(self._rows)
 
     def solve(self, scopes: list[Scope]) -> tuple[float, Floats, dict[Scope, Floats]]:
         """Twice the description length, the residuals, and the tables."""
         if not scopes:
-            length = self._length(self._counts @ self._targets**2, 0)
+            length = self._length(self._squares(self._targets), 0)
             return length, self._targets, {(): np.array(self._mean)}
         used, cells = zip(
             *(np.unique(self._cells(s), return_inverse=True) for s in scopes), strict=True
@@ -108,7 +111,7 @@ class _Regression:
             table.flat[seen] = own
             tables[scope] = table + self._mean / len(scopes)
         return (
-            self._length(self._counts @ residuals**2, offsets[-1] - len(scopes)),
+            self._length(self._squares(residuals), offsets[-1] - len(scopes)),
             residuals,
             tables,
         )
@@ -117,7 +120,7 @@ class _Regression:
         self, scopes: list[Scope], stems: list[Scope], residuals: Floats
     ) -> list[list[Scope]]:
         """The most promising ways to add a table whose variables are a stem's and one more."""
-        squares, weighted = self._counts @ residuals**2, self._counts * residuals
+        squares, weighted = self._squares(residuals), self._counts * residuals
         if squares < 1e-3 * self._floor:
             return []
         order = {name: place for place, name in enumerate(self._columns)}
@@ -132,7 +135,7 @@ class _Regression:
             ):
                 cells = self._cells(scope)
                 counts = np.bincount(cells, self._counts)
-                explained = np.sum(np.bincount(cells, weighted) ** 2 / np.maximum(counts, 1))
+                explained = float(np.sum(np.bincount(cells, weighted) ** 2 / np.maximum(counts, 1)))
                 left = max(squares - explained, 0)
-                lengths[scope] = round(self._length(left, np.count_nonzero(counts)), 3)
+                lengths[scope] = round(self._length(left, int(np.count_nonzero(counts))), 3)
         return [_with(scopes, scope) for scope in sorted(lengths, key=lengths.__getitem__)[:_TRIED]]

@@ -4,6 +4,8 @@ EM alone sticks in poor optima. So the search proposes a larger model, lets EM s
 states that do not earn their keep, and keeps the result if its score is higher.
 """
 
+import math
+
 import numpy as np
 from numpy.random import Generator
 
@@ -13,9 +15,11 @@ from .evidence import Evidence
 from .hidden import Fit
 
 MOST_STATES = 64
+MOST_ENTRIES = 5_000_000
 _MOMENTUM = 0.8
 _WORTHWHILE = 1.0
 _UNTYING = 0.35
+# How often each kind of proposal is drawn, once splitting has stopped paying.
 _KINDS = {
     "split": 0.45,
     "double": 0.15,
@@ -27,7 +31,8 @@ _KINDS = {
 
 
 class Search:
-    """
+    """One search, with its budget.
+
     Args:
         effort: the work allowed, in units of about a second. It is counted, never timed, so a seed
             gives the same model on any machine.
@@ -35,6 +40,7 @@ class Search:
 
     def __init__(self, evidence: Evidence, rng: Generator, effort: float) -> None:
         self.evidence, self.rng, self._effort = evidence, rng, effort
+        self._most = min(MOST_STATES, math.isqrt(MOST_ENTRIES // evidence.n_moves))
 
     @property
     def exhausted(self) -> bool:
@@ -61,7 +67,7 @@ class Search:
 
         They hardly help to predict, but a plan that lacks one may go round in circles.
         """
-        counts = proposals.split_where_sure(fit, MOST_STATES - fit.size, self.rng)
+        counts = proposals.split_where_sure(fit, max(self._most - fit.size, 0), self.rng)
         return self._iterated(fit.with_counts(counts), 40, False) if counts else fit
 
     def resized(self, fit: Fit, size: int) -> Fit:
@@ -75,25 +81,27 @@ class Search:
         return fit
 
     def _proposal(self, fit: Fit, kind: str) -> Fit:
-        rng, evidence, room = self.rng, self.evidence, MOST_STATES - fit.size
+        rng, evidence, room = self.rng, self.evidence, max(self._most - fit.size, 0)
         if kind == "retime":
             return fit.retimed().with_counts(proposals.blurred(fit.counts, 0.1))
         if kind == "shake":
             return fit.with_counts(proposals.blurred(fit.counts, 0.3))
-        if kind == "double" and fit.size <= 24:
+        if kind == "double" and fit.size <= min(room, 24):
             return fit.with_counts(proposals.doubled(fit, rng))
         if kind in ("split", "double"):
             self._effort -= 1e-6 * len(evidence.outcomes)
             counts = proposals.split(fit, min(int(rng.integers(1, fit.size // 2 + 3)), room), rng)
             return fit.with_counts(counts)
         if kind == "observations":
-            path = proposals.observation_path(evidence, 32, rng)
+            path = proposals.observation_path(evidence, min(self._most, 32), rng)
             counts = proposals.blurred(evidence.path_counts(path, int(path.max()) + 1), 0.2)
         else:
-            counts = proposals.random_counts(evidence, min(max(16, fit.size + 4), 32), rng)
+            size = min(max(16, fit.size + 4), 32, self._most)
+            counts = proposals.random_counts(evidence, size, rng)
         return Fit.of(evidence, counts, bool(rng.integers(2)))
 
     def _iterated(self, fit: Fit, iterations: int, variational: bool) -> Fit:
+        """Run EM, and charge the effort with an estimate of what that costs."""
         evidence, sensors = self.evidence, len(self.evidence.sizes)
         cells = fit.size * -(-fit.size // 16) * 16
         nanoseconds = (
@@ -108,6 +116,7 @@ class Search:
     def _converged(
         self, fit: Fit, variational: bool, batch: int, most: int, tolerance: float
     ) -> Fit:
+        """Up to `most` batches of iterations, until one adds less than `tolerance` to the score."""
         for _ in range(most):
             before, fit = fit, self._iterated(fit, batch, variational).refitted()
             if fit.score < before.score + tolerance:

@@ -119,6 +119,13 @@ def test_exploration_reaches_what_random_play_cannot():
     assert evaluate(learner(env, 6000), env, 1).lengths[0] == 24
 
 
+def test_a_trap_is_not_worth_waiting_out():
+    falls = [[[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]] * 2
+    agent = learner(MDP(falls, np.zeros((3, 2)), start=0), 3000, states="observed")
+    assert agent.steps == 3000
+    assert len(agent.episodes.firsts) > 100
+
+
 def machines(count):
     """A ring of machines, each likelier to fail if the one before it has. Action i restarts one."""
     names, step = [f"observation_{i}" for i in range(count)], {}

@@ -182,6 +182,24 @@ def test_a_log_without_last_observations_still_gives_the_optimum():
     assert evaluate(fit.agent, "FrozenLake-v1", 200).discounted_returns.mean() > 0.42
 
 
+def test_a_factored_log_without_last_observations_still_knows_what_ends_an_episode():
+    log = record_log("Blackjack-v1", 8000).dropna(subset="action")
+    agent = learn_from_log(log, "Blackjack-v1", states="observed").agent
+    assert [agent.predict((total, 10, 0))[0] for total in (9, 20)] == [1, 0]
+    model = agent.model.tabulate()
+    hit_on_twenty = np.ravel_multi_index((20, 10, 0, 0), agent.model.observation_sizes) * 2 + 1
+    assert (model.transition_table @ model.terminal)[hit_on_twenty] == pytest.approx(
+        12 / 13, abs=0.06
+    )
+
+
+def test_a_model_too_large_for_tables_is_scored_from_its_own():
+    bits = np.random.default_rng(0).integers(2, size=(1000, 14))
+    log = pd.DataFrame(bits).add_prefix("bit ").assign(episode=0, action=0, reward=0.0)
+    fit = learn_from_log(log, states="observed", planner="pomcp", simulations=5)
+    assert fit.held_out.log_likelihood == pytest.approx(-14 * np.log(2), abs=0.05)
+
+
 def test_an_agent_from_a_log_can_go_on_in_the_env():
     agent = learn_from_log(record_log("SlipperyGrid", 200), "SlipperyGrid", states="observed").agent
     assert evaluate(agent.learn(2000), "SlipperyGrid").discounted_returns.mean() > 0.77
