@@ -18,7 +18,7 @@ def expectation_step():
     from hmmlearn.hmm import CategoricalHMM
 
     rng = np.random.default_rng(0)
-    for states, rows in ((4, 10_000), (16, 30_000), (48, 300_000)):
+    for states, rows in ((4, 10_000), (16, 30_000), (48, 200_000)):
         start, moves = rng.dirichlet(np.ones(states)), rng.dirichlet(np.ones(states), states)
         sensor, symbols = rng.dirichlet(np.ones(12), states), rng.integers(12, size=rows)
         chain = Chain(
@@ -29,11 +29,11 @@ def expectation_step():
         peer.startprob_, peer.transmat_, peer.emissionprob_ = start, moves, sensor
         ours = partial(expected_counts, chain, weights)
         theirs = partial(peer._do_estep, symbols[:, None], [100] * (rows // 100))
-        seconds, (sums, log_likelihood) = once(theirs)
+        sums, log_likelihood = theirs()
         np.testing.assert_allclose(ours()[0].moves[1], sums["trans"], rtol=1e-3)
         np.testing.assert_allclose(ours()[1], log_likelihood, rtol=1e-6)
         job = f"EM's expected counts, {states} states, {rows:,} steps"
-        yield Row(job, best_time(ours), "iteration", "hmmlearn", seconds)
+        yield Row(job, best_time(ours), "iteration", "hmmlearn", best_time(theirs, 2))
 
 
 def learning():
