@@ -124,16 +124,14 @@ class Agent(ABC):
         """
         observations, count = as_batch(self.task.observation_space, observation)
         size = 1 if count is None else count
-        if state is not None and not isinstance(state, tuple | list):
-            raise ValueError(f"state must be None or what predict returned; got {type(state)}.")
         if state is None:
             state = self.initial_state(self._fresh_keys(size, deterministic))
             starts = np.ones(size, bool)
         elif episode_start is None:
             starts = np.zeros(size, bool)
         else:
-            starts = np.array(episode_start, bool).reshape(-1)
-            starts = starts.repeat(size) if np.isscalar(episode_start) else starts
+            starts = np.asarray(episode_start, bool)
+            starts = starts.ravel() if starts.ndim else starts.repeat(size)
         if len(starts) != size or (state and len(state[0]) != size):
             raise ValueError(f"state and episode_start must cover the {size} envs observed.")
         actions, state = self.act(observations, state, starts, deterministic)

@@ -38,6 +38,7 @@ class SB3VecEnv(VecEnv):
                 'needs. Make it with vectorization_mode="sync" or "async".'
             )
         self._resets_itself = mode is AutoresetMode.SAME_STEP
+        self._reuses_buffer = not getattr(envs.unwrapped, "copy", True)
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
 
     def reset(self) -> Any:
@@ -56,8 +57,7 @@ class SB3VecEnv(VecEnv):
         dones, infos = terminated | truncated, self._split(info)
         finished = dones.nonzero()[0].tolist()
         final_infos = self._split(info["final_info"]) if finished and self._resets_itself else infos
-        # With copy=False, the reset below writes into the same buffer.
-        shown = deepcopy(observations) if finished and not self._resets_itself else None
+        shown = deepcopy(observations) if finished and self._reuses_buffer else observations
         for i in finished:
             last = info["final_obs"][i] if self._resets_itself else take(shown, i)
             infos[i] = final_infos[i] | {

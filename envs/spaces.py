@@ -51,7 +51,8 @@ def decoder(model: Simulator) -> Callable[[Any], Array] | None:
 
 
 def _digits(codes: Any, strides: Ints, sizes: Ints) -> Array:
-    return np.asarray(codes)[..., None] // strides % sizes
+    digits: Array = np.asarray(codes)[..., None] // strides % sizes
+    return digits
 
 
 def encode(space: Space[Any], observations: Array) -> Ints:

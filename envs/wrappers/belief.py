@@ -17,7 +17,11 @@ from ..spaces import encode
 
 
 class _Tracker:
-    """The beliefs of a batch of envs."""
+    """The beliefs of a batch of envs.
+
+    The filter trusts its arguments, and an inner wrapper may have let any action through, so the
+    callers of `follow` check theirs.
+    """
 
     def __init__(self, env: Any, count: int) -> None:
         if not isinstance(env, gym.Env | VectorEnv):
@@ -28,7 +32,7 @@ class _Tracker:
         if any(isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env)):
             raise ValueError("BeliefObservation must see each reset: put Autoreset outside it.")
         self._filter = ExactFilter(visible_model(env, "BeliefObservation"))
-        self._n_actions = self._filter.model.n_actions
+        self.n_actions = self._filter.model.n_actions
         self._raw_space = single_spaces(env)[0]
         self._beliefs = self._filter.blank(count).probabilities
         self.space = gym.spaces.Box(0.0, 1.0, (self._filter.belief_size,), np.float32)
@@ -37,9 +41,7 @@ class _Tracker:
         self, actions: Ints, observations: Array, ended: Bools, rows: Bools | slice = slice(None)
     ) -> Array:
         codes = encode(self._raw_space, observations)
-        # Another wrapper may have let any action through, and the filter trusts its arguments.
-        actions = checked_indices("action", actions, self._n_actions, least=START)
-        prior, ended = Exact(self._beliefs[rows]), np.ascontiguousarray(ended, bool)
+        prior = Exact(self._beliefs[rows])
         self._beliefs[rows] = self._filter.advance(prior, actions, codes, ended=ended)[0][0]
         return self._beliefs.astype(np.float32)
 
@@ -62,6 +64,8 @@ class BeliefObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
 
     def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
         observation, reward, ended, truncated, info = self.env.step(action)
+        if not 0 <= action < self._tracker.n_actions:
+            checked_indices("action", action, self._tracker.n_actions)
         return self._belief(action, observation, ended), reward, ended, truncated, info
 
     def batched(self, envs: VectorEnv[Any, Any, Any]) -> VectorEnv[Any, Any, Any]:
@@ -91,8 +95,9 @@ class _VectorBeliefObservation(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Array, Any, Any, Any, dict[str, Any]]:
         observations, rewards, ended, truncated, info = self.env.step(actions)
+        taken = checked_indices("action", actions, self._tracker.n_actions)
         # In the step after an episode's end, the env discards the action and resets.
-        taken = np.where(self._over, START, np.asarray(actions, np.int64))
+        taken[self._over], ended = START, np.ascontiguousarray(ended, bool)
         self._over = over = ended | truncated
         if not (self._same_step and over.any()):
             return self._tracker.follow(taken, observations, ended), rewards, ended, truncated, info

@@ -84,8 +84,7 @@ class ParticleFilter:
         batched = belief.weights.ndim == 2
         if not batched:
             states, weights, logs, total, key = belief
-            total, key = np.array([total], np.float64), np.array([key], np.uint64)
-            belief = Particles(states[None], weights[None], logs[None], total, key)
+            belief = Particles(states[None], weights[None], logs[None], total[None], key[None])
         return self._strict_update(belief, action_codes(self.model, action), observation, batched)
 
     def blank(self, count: int) -> Particles:
@@ -108,10 +107,8 @@ class ParticleFilter:
                 f"Expected particles of shape {shape}; got states {old.states.shape}, weights "
                 f"{old.weights.shape} and log weights {old.log_weights.shape}."
             )
-        if not old.log_likelihood.shape == keys.shape == shape[:1]:
+        if not len(old.log_likelihood) == len(keys) == len(actions):
             raise ValueError(f"Expected a key and a log-likelihood for each of {shape[0]} beliefs.")
-        # A slice of a batch is strided, which the specialised kernel would not notice.
-        keys = np.ascontiguousarray(keys, np.uint64)
         ancestors, logs, weights = kernels.select(
             old.weights, old.log_weights, actions, keys, self._scheme, self.threshold
         )
@@ -157,7 +154,8 @@ class ParticleFilter:
     ) -> Array:
         assert self._numbered is not None
         model, states = self._numbered, np.ascontiguousarray(states, np.int64)
-        rest = (ancestors, logs, actions, readings, keys)
+        # A slice of a batch is strided, which the specialised kernel would not notice.
+        rest = (ancestors, logs, actions, readings, np.ascontiguousarray(keys, np.uint64))
         if self._compiled is None:
             given = (model.dynamics, min(model.n_states, 2**63 - 1))
             code = specialised(kernels.propagate, *given, frozen(states.view()), *rest)

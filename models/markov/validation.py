@@ -33,7 +33,7 @@ class RowError(ValueError):
 def dense(what: str, values: Any) -> Floats:
     """`values` as an array of floats."""
     try:
-        return np.asarray(values.toarray() if issparse(values) else values, dtype=np.float64)
+        return np.asarray(values.toarray() if hasattr(values, "toarray") else values, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what} must be a rectangular array of numbers: {error}") from None
 
