@@ -23,7 +23,8 @@ def read_layout(layout: PathLike | Sequence[str]) -> Array:
     if isinstance(layout, os.PathLike) or (isinstance(layout, str) and _is_path(layout)):
         source, layout = str(layout), read_text(Path(layout))
     try:
-        lines = layout.splitlines() if isinstance(layout, str) else ["".join(row) for row in layout]
+        given = layout.splitlines() if isinstance(layout, str) else layout
+        lines = [row if isinstance(row, str) else "".join(row) for row in given]
     except TypeError:
         raise ValueError(f"A layout is rows of the characters {_SYMBOLS}, or a path.") from None
     rows = {number: "".join(line.split()) for number, line in enumerate(lines, 1) if line.strip()}
