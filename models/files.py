@@ -16,6 +16,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .table_layout import is_number
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
@@ -52,6 +54,12 @@ def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def inert(text: str) -> str:
+    """Spreadsheets run a cell that begins like a formula, unless an apostrophe comes first."""
+    runs = text.lstrip().startswith(tuple("=+-@")) and not is_number(text.strip())
+    return f"'{text}" if runs else text
 
 
 def write_archive(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:

@@ -18,8 +18,3 @@ def results_folder(out: Path | None, default: str, names: Iterable[str]) -> Path
         if (out / name).exists():
             raise FileExistsError(f"{out / name} exists already. Choose another --out.")
     return out
-
-
-def inert(text: str) -> str:
-    """Spreadsheets run a cell that begins like a formula, unless an apostrophe comes first."""
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text

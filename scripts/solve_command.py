@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .output import inert, results_folder
+from .output import results_folder
 
 if TYPE_CHECKING:
     from ..agents.mdp.solve import MDPSolution
@@ -152,7 +152,7 @@ def _write_policy(solution: "POMDPSolution", model: "POMDP", folder: Path) -> No
 
 
 def _report_values(solution: "MDPSolution", model: "TabularModel", folder: Path) -> None:
-    from ..models.files import write_text
+    from ..models.files import inert, write_text
 
     staged = solution.values_to_go is not None
     header = ("state", "value", "first action" if staged else "action")

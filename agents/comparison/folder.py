@@ -22,6 +22,7 @@ import pandas as pd
 from ...models.files import (
     PathLike,
     atomic_path,
+    inert,
     read_archive,
     read_text,
     write_archive,
@@ -103,8 +104,13 @@ class StudyFolder:
         return World(**read_archive(file, "world")) if file.exists() else None
 
     def runs(self) -> list[Run]:
+        """A file that was copied or moved aside does not count."""
         files = sorted(self.path.glob("runs/*/*/seed-*.npz"))
-        return [Run(**read_archive(file, "run")) for file in files]
+        found = ((file, Run(**read_archive(file, "run"))) for file in files)
+        return [run for file, run in found if file == self._file_of(run)]
+
+    def _file_of(self, run: Run) -> Path:
+        return self._place("runs", run.world, run.agent) / f"seed-{run.seed}.npz"
 
     def trained_agent(self, world: str, agent: str, seed: int = 0) -> Path | None:
         """The file of the agent that a run trained. Planners train nothing, and have none."""
@@ -118,8 +124,7 @@ class StudyFolder:
         for name, content in files.items():
             with atomic_path(self._place("agents", run.world, run.agent) / name) as scratch:
                 scratch.write_bytes(content)
-        file = self._place("runs", run.world, run.agent) / f"seed-{run.seed}.npz"
-        write_archive(file, "run", vars(run))
+        write_archive(self._file_of(run), "run", vars(run))
 
     def results(self, latest: Results | None = None) -> Results:
         """Every run in the folder, and those of the latest results that were skipped or failed."""
@@ -136,12 +141,8 @@ class StudyFolder:
     def write_tables(self, results: Results) -> None:
         for name in TABLES:
             table: pd.DataFrame = getattr(results, name)
-            write_text(self.path / f"{name}.csv", table.map(_inert).to_csv(index=False))
-
-
-def _inert(cell: Any) -> Any:
-    """Spreadsheets run a cell that begins like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell
+            table = table.map(lambda cell: inert(cell) if isinstance(cell, str) else cell)
+            write_text(self.path / f"{name}.csv", table.to_csv(index=False))
 
 
 def _slug(label: str) -> str:

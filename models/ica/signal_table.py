@@ -10,8 +10,7 @@ import numpy as np
 
 from ..arrays import Array, Floats
 from ..errors import require_choice
-from ..files import PathLike, atomic_path, read_text
-from ..table_layout import find_layout, is_number
+from ..files import PathLike, atomic_path, inert
 from ..tables import Cells, read_cells
 
 _TIME_NAME = re.compile(r"(time|timestamp|date|datetime)(_\w{1,7}|\W*[(\[].*)?", re.IGNORECASE)
@@ -51,7 +50,7 @@ class SignalTable:
             list(signals),
             {name: cells.texts(name) for name in cells.names if name not in signals},
             has_header=not all(re.fullmatch(r"column_\d+", name) for name in cells.names),
-            separator=find_layout(read_text(path)).separator,
+            separator=cells.separator,
             decimal="," if cells.decimal_commas else ".",
             suffix=Path(path).suffix or ".txt",
         )
@@ -67,7 +66,7 @@ class SignalTable:
 
     def write(self, folder: Path, stem: str) -> None:
         """Write the copied columns, then the channels, to 12 significant digits."""
-        texts = [map(_inert, column) for column in self.copied.values()]
+        texts = [map(inert, column) for column in self.copied.values()]
         numbers = [
             (f"{value:.12g}".replace(".", self.decimal) for value in column.tolist())
             for column in self.samples.T
@@ -78,7 +77,7 @@ class SignalTable:
         ):
             writer = csv.writer(file, delimiter=self.separator, lineterminator="\n")
             if self.has_header:
-                writer.writerow(map(_inert, [*self.copied, *self.names]))
+                writer.writerow(map(inert, [*self.copied, *self.names]))
             writer.writerows(zip(*texts, *numbers, strict=True))
 
 
@@ -103,8 +102,3 @@ def _channel(cells: Cells, name: str) -> Floats | None:
         )
     steps = np.diff(values)
     return None if (steps >= 0).all() and (steps > 0).sum() >= 9 else values
-
-
-def _inert(text: str) -> str:
-    """Stop a spreadsheet from running text as a formula."""
-    return "'" + text if text.startswith(tuple("=+-@")) and not is_number(text) else text
