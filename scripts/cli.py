@@ -1,5 +1,6 @@
 """The `beliefgym` command: gathers the subcommands, and turns bad input into one message."""
 
+import io
 import logging
 import os
 import sys
@@ -37,6 +38,9 @@ def main() -> None:
     compiling.setLevel(logging.INFO)
     compiling.addHandler(_CompilingNotice())
     compiling.propagate = False
+    # A name or a sign that the output cannot encode must not cost a run its results.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # A warning is for the user, to whom the line of our code that gave it says nothing.
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     # Gymnasium's own envs start pygame's sound to draw, and complain where there is none.

@@ -4,6 +4,7 @@ A job is a function of no arguments that carries all that it needs and returns a
 no disk is shared. Each runs on one thread, which makes its result the same wherever it runs.
 """
 
+import gc
 import logging
 import os
 import signal
@@ -134,6 +135,7 @@ def _serve(parent: int, folders: Collection[Path], compiling: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
     os.dup2(2, 1)  # What an agent prints must not land in the parent's JSON.
+    gc.set_threshold(20_000)  # Or a sixth of the start goes on sifting what torch imports.
     sys.path.extend(map(str, folders))
     _COMPILING.setLevel(logging.INFO)
     _COMPILING.addFilter(lambda _: compiling.release())

@@ -13,6 +13,7 @@ from typing import Any, Self
 from ...models.errors import require_choice, require_count
 from ...models.files import PathLike, read_text
 from ...models.markov.validation import checked_discount
+from ..evaluation import MAX_EPISODES
 from .specs import BUDGET_OPTIONS, Spec, format_options, parse_spec, split_specs
 
 STUDY_VERSION = 1
@@ -83,7 +84,8 @@ class Study:
             count = require_count("checkpoints", marks, most=MAX_CHECKPOINTS)
             marks = [steps * k // count for k in range(1, count) if steps * k >= count]
         earlier = {mark for mark in marks if require_count("A checkpoint", mark, least=0) < steps}
-        return Budget((*sorted(earlier), steps), require_count("episodes", episodes))
+        episodes = require_count("episodes", episodes, most=MAX_EPISODES)
+        return Budget((*sorted(earlier), steps), episodes)
 
     @classmethod
     def of(cls, worlds: object, agents: object, **settings: Any) -> Self:

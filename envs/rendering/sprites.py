@@ -3,21 +3,19 @@
 pygame's own fonts die when any other env calls `pygame.quit()`. These surfaces do not.
 """
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
-from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pygame
 from PIL import Image, ImageDraw, ImageFont
 
+from .fonts import font_with, usual_font
 from .style import PAPER, Colour
 
 LINE_HEIGHT = 1.4
 _OVERSAMPLING = 4
 _LONGEST_TEXT = 200
-_FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 
 _ARROW = np.array([-1j, 0.7 - 0.1j, 0.2 - 0.1j, 0.2 + 1j, -0.2 + 1j, -0.2 - 0.1j, -0.7 - 0.1j])
 _CORNER = np.array([0.3, 1 + 0.7j, 0.7 + 1j])
@@ -93,10 +91,10 @@ def _surface(image: Image.Image) -> pygame.Surface:
 def _runs(text: str, pixels: int, bold: bool) -> list[tuple[ImageFont.FreeTypeFont, str]]:
     """The text in stretches that each have one font."""
     text = "".join(c if c >= " " else " " for c in text[: _LONGEST_TEXT + 1])
-    usual = str(_FONTS / ("DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"))
+    usual = usual_font(bold)
     if all(map(_is_plain, text)):
         return [(_font(usual, pixels, ImageFont.Layout.BASIC), text)]
-    stretches = groupby(text, lambda character: _font_with(character, usual))
+    stretches = groupby(text, lambda character: font_with(character, usual))
     return [(_font(path, pixels, None), "".join(run)) for path, run in stretches]
 
 
@@ -108,15 +106,3 @@ def _is_plain(character: str) -> bool:
 @lru_cache(maxsize=64)
 def _font(path: str, pixels: int, layout: ImageFont.Layout | None) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(path, pixels, layout_engine=layout)
-
-
-@cache
-def _font_with(character: str, usual: str) -> str:
-    """The usual font if it has the character, or else the first on this computer that does."""
-    from matplotlib.font_manager import fontManager, get_font
-
-    upright = (font for font in fontManager.ttflist if font.style == "normal")
-    ranked = sorted(upright, key=lambda font: ("Sans" not in font.name, font.weight != 400))
-    paths = [usual, *(font.fname for font in ranked if "LastResort" not in font.fname)]
-    present = (path for path in paths if Path(path).exists())
-    return next((path for path in present if get_font(path).get_char_index(ord(character))), usual)

@@ -17,10 +17,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
 
 from ...agents.comparison.results import Results
+from ...envs.rendering.fonts import families_for
 from ...models.files import atomic_path
 from .cells import number
 
 MAX_PANELS = 24
+_MOST_TICKS = 6
 _NAMES, _SUFFIXES = {"scores", "curves", "differences", "sweeps"}, ("pdf", "png")
 # Okabe and Ito's colours, then Tol's, which readers with colour blindness can tell apart.
 _COLOURS = [
@@ -47,7 +49,6 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
-    "axes.titleweight": "bold",
     "legend.frameon": False,
     "figure.constrained_layout.h_pad": 0.1,
     "figure.constrained_layout.w_pad": 0.1,
@@ -67,7 +68,11 @@ class Picture(NamedTuple):
 def write_figures(results: Results, folder: Path) -> list[Picture]:
     """Write each figure that the results allow, as PNG and PDF, and remove the outdated rest."""
     pictures = []
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+    families = families_for("".join([*results.worlds, *results.agents]))
+    # Fonts for other scripts seldom have a bold face.
+    weight = "bold" if len(families) == 1 else "normal"
+    fonts: Any = {"font.family": families, "axes.titleweight": weight}
+    with mpl.rc_context(_STYLE | fonts), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         for name, title, caption, figure in _Figures(results).all():
             for suffix in _SUFFIXES:
@@ -189,6 +194,8 @@ class _Figures:
             ends = optimum.optimum_low, optimum.optimum_high
             legend["optimum"] = axes.fill_between(optimum.value, *ends, **_BAND)
         _scale(axes, rows.value)
+        if len(tried := sorted(set(rows.value))) <= _MOST_TICKS:
+            axes.set_xticks(tried, [f"{value:g}" for value in tried])
         axes.set(xlabel=rows.option.iloc[0], ylabel="discounted return")
         return legend
 

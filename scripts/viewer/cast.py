@@ -136,11 +136,11 @@ class _Study:
 
     def recipe(self, label: str) -> Recipe:
         """The agent that the study trained; or a planner, built as the study built it."""
-        if saved := self.folder.trained_agent(self.world, label, self._seed):
-            return Recipe(saved, {})
         if label not in self._runs:
             raise self._missing(label)
         if self._runs[label].learns:
+            if saved := self.folder.trained_agent(self.world, label, self._seed):
+                return Recipe(saved, {})
             raise ValueError(f"The study could not save what {label} learned on {self.world}.")
         settings = self._runs[label].settings
         recipe = agent_recipe(Spec(settings["name"], settings["options"]))

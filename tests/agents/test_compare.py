@@ -170,6 +170,7 @@ def test_an_agent_that_cannot_be_pickled_runs_here(tmp_path):
         ("Tiger", "qmdp:particle=5", "Did you mean 'particles'"),
         ("Tiger", "no_such_module:make", "Cannot import"),
         ("Tiger", "qmdp:episodes=0", "episodes must be"),
+        ("Tiger", "qmdp:episodes=10_000_000_000", "over the limit"),
         ("missing.pomdp", "qmdp", "missing.pomdp"),
         ("Tiger", "missing.zip", "no saved agent"),
         ("Tiger", __file__, "not a saved agent"),

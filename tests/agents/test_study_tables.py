@@ -1,5 +1,6 @@
 """A study's tables, from made-up runs."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -77,3 +78,12 @@ def test_a_planner_that_solves_once_for_all_seeds_is_charged_for_it():
         for seed, seconds in enumerate([9, 1, 2])
     ]
     assert list(results([world("a")], runs).table.train_seconds) == [9, 2]
+
+
+def test_a_run_that_was_copied_or_moved_aside_does_not_count(tmp_path):
+    folder = StudyFolder(tmp_path)
+    for agent in "xy":
+        folder.add_run(run("a", agent), {})
+    shutil.copy(tmp_path / "runs/a/x/seed-0.npz", tmp_path / "runs/a/x/seed-0 (copy).npz")
+    (tmp_path / "runs/a/y").rename(tmp_path / "runs/a/y.old")
+    assert [each.key for each in folder.runs()] == [("a", "x", 0)]

@@ -20,7 +20,14 @@ from beliefgym.agents.comparison.recipes import resolve_env
 from beliefgym.scripts.cli import build_app
 from beliefgym.scripts.report.cells import interval
 
-COMMAND = [sys.executable, "-c", "from beliefgym.scripts.cli import main; main()", "compare"]
+# A suite that a shell runs in the background would hand down its deafness to Ctrl-C.
+MAIN = """
+import signal
+from beliefgym.scripts.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main()
+"""
+COMMAND = [sys.executable, "-c", MAIN, "compare"]
 SCORES = ["world", "agent", "seed", "return", "discounted"]
 AGENTS = """
 import logging, os, time
@@ -120,6 +127,14 @@ def test_failing_agents_are_reported_and_the_rest_finish(study):
     assert done.stderr.count("Compiling") == 1
 
 
+def test_the_table_is_printed_whatever_the_outputs_encoding(study):
+    command = [*COMMAND, "mine:Coin-v0", "--agents", "random:label=虎", "--workers", "0"]
+    done = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert (done.returncode, b"1,500 eps" in done.stdout) == (0, True)
+
+
 def test_a_missing_episode_and_a_failed_seed_are_said_under_the_table(study):
     Path("neighbour.py").write_text("SEEDS = {0: 0, 2: 2}")
     done = invoke(
@@ -136,7 +151,7 @@ def test_showing_a_folder_rebuilds_its_tables_and_figures_from_its_runs(study):
     shutil.rmtree(next(Path("out/runs").glob("*/mine*")))
     invoke("out")
     assert list(pd.read_csv("out/table.csv").agent) == ["random"]
-    assert sorted(os.listdir("out/figures")) == ["scores.pdf", "scores.png"]
+    assert {file.name for file in Path("out/figures").iterdir()} == {"scores.pdf", "scores.png"}
 
 
 def test_an_empty_list_of_agents_is_not_taken_for_the_default():

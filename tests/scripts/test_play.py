@@ -235,6 +235,13 @@ def test_a_world_that_a_study_got_as_an_object_is_not_replaced_by_its_namesake()
         gather("study", None, [], seed=0, steps=0)
 
 
+def test_an_agent_left_over_from_a_deleted_run_is_not_played():
+    beliefgym.compare("Tiger", {"x": "qmdp"}, seeds=1, episodes=1, horizon=2, workers=0, out="s")
+    beliefgym.make_agent("random", "Tiger").save("s/agents/Tiger/x/seed-0.npz")
+    ((_, agent),) = gather("s", None, ["x"], seed=0, steps=0).agents
+    assert agent.task.name == "qmdp"
+
+
 def test_a_studys_learner_comes_back_trained():
     beliefgym.compare(
         ["FrozenLake-v1"],

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from matplotlib.font_manager import findfont, get_font
 
 from beliefgym.agents.comparison.records import Run, World
 from beliefgym.agents.comparison.results import Results
+from beliefgym.envs.rendering.fonts import families_for
 from beliefgym.scripts.report.figures import _Figures
 
 
@@ -31,3 +33,10 @@ def test_a_distant_random_policy_is_named_and_not_drawn(random, drawn):
     axes = panels(random)["scores"]
     assert (axes.get_xlim()[0] < random) == drawn
     assert ("random: -600" in axes.get_xlabel()) != drawn
+
+
+def test_a_letter_that_the_usual_font_lacks_is_taken_from_another():
+    letter = "\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}"  # In the STIX fonts that matplotlib ships.
+    fonts = [get_font(findfont(family)) for family in families_for(f"a{letter}")]
+    assert not fonts[0].get_char_index(ord(letter))
+    assert len(fonts) == 2
