@@ -62,7 +62,7 @@ def private_globals(seed: int) -> Iterator[None]:
 
 def policy_recipe(name: str, settings: Settings) -> tuple[type[Policy], dict[str, Any]]:
     """The policy's class, and its `policy_kwargs`."""
-    arguments = {
+    arguments: dict[str, Any] = {
         **{key: settings[key] for key in ("net_arch", "lstm_hidden_size") if key in settings},
         "activation_fn": getattr(torch.nn, settings["activation_fn"]),
         "optimizer_class": torch.optim.Adam,

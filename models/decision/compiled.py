@@ -185,7 +185,7 @@ def compile_network(model: "DecisionNetwork") -> NetworkDynamics:
 
 def _fields(word: int, variables: States) -> dict[str, tuple[int, ...]]:
     """Each variable's word, shift, mask, stride and size. The last variable varies fastest."""
-    fields, shift, stride = {}, 0, 1
+    fields, shift, stride = dict[str, tuple[int, ...]](), 0, 1
     for name in reversed(variables):
         size = len(variables[name])
         bits = (size - 1).bit_length()
