@@ -98,8 +98,8 @@ def observed_score(rows: Ints, values: Ints) -> float:
 
 def _best_prior(rows: Ints, values: Ints, counts: Floats, size: int) -> tuple[Floats, float]:
     spread = np.bincount(values, np.minimum(counts, np.sqrt(np.sqrt(counts))), size)
-    base = spread + np.where(spread > 0, 1.0, 0.01)
-    base = base / np.sum(base)
+    smoothed = np.where(spread > 0, spread + 1.0, 0.01)
+    base = smoothed / smoothed.sum()
     totals = np.bincount(rows, counts)
     strengths = _CONCENTRATIONS[:, None]
     pseudo = strengths * base[values]
