@@ -1,7 +1,6 @@
 """The pictures of `beliefgym solve`: the bounds over time, and the policy graph."""
 
 import textwrap
-import warnings
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from ..agents.pointbased.policy_graph import PolicyGraph
 from ..agents.pointbased.solve import Bounds
 from ..models.arrays import Floats
 from ..models.files import atomic_path
+from ..models.fonts import fonts_for
 from ..models.markov.pomdp import POMDP
 
 MOST_NODES = 20
@@ -51,6 +51,11 @@ def plot_bounds(history: list[Bounds], path: Path) -> None:
 
 def plot_policy_graph(graph: PolicyGraph, model: POMDP, path: Path) -> None:
     """Nodes are actions, in columns by distance from the start; arrows are observations."""
+    with fonts_for([*model.action_names, *model.observation_names]):
+        _save(_policy_figure(graph, model), path)
+
+
+def _policy_figure(graph: PolicyGraph, model: POMDP) -> Figure:
     edges = {_START: graph.first} | dict(enumerate(graph.edges))
     places = _places(edges)
     figure = Figure()
@@ -83,7 +88,7 @@ def plot_policy_graph(graph: PolicyGraph, model: POMDP, path: Path) -> None:
     low, high = points.min(axis=0) - 0.6, points.max(axis=0) + 0.6
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     figure.set_size_inches(*(high - low))
-    _save(figure, path)
+    return figure
 
 
 def _labels(edges: dict[int, dict[int, int]], model: POMDP) -> dict[tuple[int, int], str]:
@@ -133,6 +138,5 @@ def _wrapped(text: str, width: int) -> str:
 
 
 def _save(figure: Figure, path: Path) -> None:
-    with atomic_path(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with atomic_path(path) as scratch:
         figure.savefig(scratch, dpi=120)

@@ -1,6 +1,5 @@
 """The before-and-after picture of `beliefgym unmix`."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.figure import Figure
 
 from ..models.arrays import Array
 from ..models.files import atomic_path
+from ..models.fonts import fonts_for
 from ..models.ica.signal_table import SignalTable
 from ..models.ica.sound import Sound
 
@@ -19,6 +19,12 @@ _COLOURS = ("#555555", "#1f6fb2", "#2a8a4a")
 
 def plot_signals(panels: dict[str, Sound | SignalTable], path: Path) -> None:
     """Draw each recording's traces in a column of its own, under its title."""
+    names = (name for signals in panels.values() for name in signals.names)
+    with fonts_for(names), atomic_path(path) as scratch:
+        _figure(panels).savefig(scratch, dpi=120)
+
+
+def _figure(panels: dict[str, Sound | SignalTable]) -> Figure:
     rows = min(max(len(signals.names) for signals in panels.values()), _MOST_TRACES)
     figure = Figure((6 * len(panels), 1.2 + 0.6 * rows), layout="constrained")
     grid = figure.subplots(1, len(panels), sharex=True)
@@ -35,9 +41,7 @@ def plot_signals(panels: dict[str, Sound | SignalTable], path: Path) -> None:
         axes.margins(x=0)
         axes.tick_params(left=False)
         axes.spines[["left", "right", "top"]].set_visible(False)
-    with atomic_path(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(scratch, dpi=120)
+    return figure
 
 
 def _trace(axes: Axes, values: Array, level: int, rate: int, colour: str) -> None:

@@ -16,10 +16,11 @@ from matplotlib.textpath import TextToPath
 
 from ..errors import require_choice
 from ..files import PathLike, atomic_path
+from ..fonts import fonts_for
 from .graph import Arc, parents_from_arcs, topological_order
 from .layers import Placement, place
 
-_FONT = FontProperties(size=9)
+_FONT_SIZE = 9
 _LINE_HEIGHT = 0.15
 _MARGIN = 0.25
 _MOST_PIXELS = 16_000
@@ -50,8 +51,19 @@ def draw_graph(
         require_picture_suffix(path)
     parents = parents_from_arcs(arcs, names)
     topological_order(parents)
+    with fonts_for([*parents, title]):
+        figure = _figure(parents, shapes or {}, hidden, title)
+        if path is not None:
+            with atomic_path(path) as scratch:
+                figure.savefig(scratch, dpi=figure.dpi)
+    return figure
+
+
+def _figure(
+    parents: dict[str, list[str]], shapes: Mapping[str, str], hidden: Collection[str], title: str
+) -> Figure:
     index = {name: place for place, name in enumerate(parents)}
-    kinds = [(shapes or {}).get(name, "round") for name in index]
+    kinds = [shapes.get(name, "round") for name in index]
     for kind in kinds:
         require_choice("shape", kind, _FILLS)
     labels = [_label(name) for name in index]
@@ -74,9 +86,6 @@ def draw_graph(
     for node, name in enumerate(index):
         centre = float(placement.positions[node]), heights[node]
         _draw_node(axes, centre, sizes[node], kinds[node], labels[node], name in hidden)
-    if path is not None:
-        with atomic_path(path) as scratch:
-            figure.savefig(scratch, dpi=figure.dpi)
     return figure
 
 
@@ -86,8 +95,8 @@ def _label(name: str) -> str:
 
 
 def _text_width(text: str) -> float:
-    measure = TextToPath().get_text_width_height_descent
-    return max(measure(line, _FONT, ismath=False)[0] for line in text.split("\n")) / 72
+    measure, font = TextToPath().get_text_width_height_descent, FontProperties(size=_FONT_SIZE)
+    return max(measure(line, font, ismath=False)[0] for line in text.split("\n")) / 72
 
 
 def _node_size(label: str, kind: str) -> tuple[float, float]:
@@ -155,4 +164,4 @@ def _draw_node(
     outline = Polygon(corners) if kind == "diamond" else box
     outline.set(fc="white" if hidden else _FILLS[kind], ec=_INK, lw=0.9, ls="--" if hidden else "-")
     axes.add_artist(outline)
-    axes.text(x, y, label, font=_FONT, color=_INK, ha="center", va="center", parse_math=False)
+    axes.text(x, y, label, size=_FONT_SIZE, color=_INK, ha="center", va="center", parse_math=False)

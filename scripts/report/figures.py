@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import cycle, product
 from pathlib import Path
@@ -17,8 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
 
 from ...agents.comparison.results import Results
-from ...envs.rendering.fonts import families_for
 from ...models.files import atomic_path
+from ...models.fonts import fonts_for
 from .cells import number
 
 MAX_PANELS = 24
@@ -42,6 +41,7 @@ _MARKERS = "osD^vPX"
 _BAND: Mapping[str, Any] = {"facecolor": "0.85", "edgecolor": "0.6", "linewidth": 1.5, "zorder": 0}
 _BASELINES = {"random": ("random policy", ":"), "memoryless": ("best memoryless", "-.")}
 _STYLE: Any = {
+    "axes.titleweight": "bold",
     "text.parse_math": False,
     "text.usetex": False,
     "pdf.fonttype": 42,
@@ -68,12 +68,7 @@ class Picture(NamedTuple):
 def write_figures(results: Results, folder: Path) -> list[Picture]:
     """Write each figure that the results allow, as PNG and PDF, and remove the outdated rest."""
     pictures = []
-    families = families_for("".join([*results.worlds, *results.agents]))
-    # Fonts for other scripts seldom have a bold face.
-    weight = "bold" if len(families) == 1 else "normal"
-    fonts: Any = {"font.family": families, "axes.titleweight": weight}
-    with mpl.rc_context(_STYLE | fonts), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with mpl.rc_context(_STYLE), fonts_for([*results.worlds, *results.agents]):
         for name, title, caption, figure in _Figures(results).all():
             for suffix in _SUFFIXES:
                 with atomic_path(path := folder / f"{name}.{suffix}") as scratch:

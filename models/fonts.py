@@ -1,7 +1,11 @@
 """Fonts for names in any script: matplotlib's own, then whichever this computer has."""
 
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 
@@ -15,8 +19,20 @@ def families_for(text: str) -> list[str]:
     """A value for matplotlib's `font.family` that covers the text, as far as any can."""
     from matplotlib.font_manager import get_font
 
-    paths = [usual_font(), *(font_with(character, usual_font()) for character in text)]
+    usual = usual_font()
+    paths = [usual, *(font_with(letter, usual) for letter in dict.fromkeys(text) if letter > "~")]
     return [get_font(path).family_name for path in dict.fromkeys(paths)]
+
+
+@contextmanager
+def fonts_for(names: Iterable[str]) -> Iterator[None]:
+    """Figures made inside can show these names. A letter that no font has is drawn as a box."""
+    families = families_for("".join(names))
+    # Fonts for other scripts seldom have a bold face.
+    plain: Any = {"axes.titleweight": "normal"} if len(families) > 1 else {}
+    with matplotlib.rc_context({"font.family": families} | plain), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
 @cache
