@@ -58,7 +58,7 @@ def logs():
     env.reset(seed=0)
     yield Row("EpisodeRecorder on Tiger", best_time(partial(env.step, 0)), "step")
     with tempfile.TemporaryDirectory() as folder:
-        for steps in (10_000, 200_000):
+        for steps in (10_000, 100_000):
             path = Path(folder) / "log.csv"
             record_log("Tiger", steps).to_csv(path, index=False)
             yield Row(f"read a log of {steps:,} steps", best_time(partial(read_log, path, ())))
