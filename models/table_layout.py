@@ -117,4 +117,7 @@ def is_number(cell: str) -> bool:
 
 def filled_length(row: list[str]) -> int:
     """The number of cells, not counting blank ones at the end."""
-    return max((place + 1 for place, cell in enumerate(row) if cell.strip()), default=0)
+    length = len(row)
+    while length and not row[length - 1].strip():
+        length -= 1
+    return length

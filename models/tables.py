@@ -23,8 +23,10 @@ from .table_layout import (
     resembles_data,
     split_rows,
 )
+from .table_quick import gather_regular
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
+_ROWS_TO_JUDGE = 20
 _CODE = re.compile(r"0\d|\d{16,}$")
 
 
@@ -55,6 +57,11 @@ class Cells:
         """A column as an array of str objects, with "" for a missing cell."""
         rows, words = self._column(name)
         return np.array(words, object)[rows]
+
+    def verbatim(self, name: str) -> Array:
+        """A column as it was written, words for a missing cell included."""
+        written: Array = self.words[self.codes[self.names.index(name)]]
+        return written
 
     def numbers(self, name: str) -> Floats:
         """A column as floats, with NaN for a missing cell. An error names the line."""
@@ -87,8 +94,9 @@ class Cells:
         if values is None or any(map(_CODE.match, words)):
             words = [unicodedata.normalize("NFC", word) for word in words]
             states = sorted(set(words) - {""}, key=natural_order)
-            codes = pd.Index(states).get_indexer(pd.Index(words))[rows]
-            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(states)))
+            code_of = {state: code for code, state in enumerate(states)}
+            codes = np.array([code_of.get(word, -1) for word in words], np.int32)[rows]
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(states), validate=False))
         whole = (np.abs(values) < 2**53) & (values == np.round(values))
         return pd.Series((values.astype(np.int64) if whole.all() else values)[rows])
 
@@ -137,7 +145,8 @@ def read_cells(path: PathLike, header: bool | None = None) -> Cells:
         layout = find_layout(text)
         has_header = _has_header(layout) if header is None else header
         names = _names(layout, has_header)
-        lines, words, codes = _gather(_body(text, layout, has_header), layout.width)
+        quick = gather_regular(text, layout, has_header)
+        lines, words, codes = quick or _gather(_body(text, layout, has_header), layout.width)
     except ValueError as error:
         raise ValueError(f"{path}, {error}") from None
     if not len(lines):
@@ -152,6 +161,12 @@ def read_cells(path: PathLike, header: bool | None = None) -> Cells:
     codes = codes if len(kept) == len(codes) else codes[kept]
     if len(lines) > 1 and _is_total(words[codes[:, -1]]) and codes[0, -1] not in codes[0, :-1]:
         lines, codes = lines[:-1], codes[:, :-1]
+    for row in (0, -1):
+        if _is_remark(row, words, codes):
+            raise ValueError(
+                f"{path}, line {lines[row]}: this row is unlike all the others, as units, a note "
+                "or a second header would be. Delete it or, if it is data, move it to the middle."
+            )
     decimal_commas = _has_decimal_commas(words, layout.separator)
     return Cells(path, names, lines, words, codes, layout.separator, decimal_commas)
 
@@ -161,6 +176,21 @@ def _is_total(row: Array) -> bool:
     label, *rest = map(str.strip, row)
     sums = [cell for cell in rest if cell]
     return label.lower() in ("total", "totals", "grand total") and all(map(is_number, sums))
+
+
+def _is_remark(row: int, words: Array, codes: Ints) -> bool:
+    """Whether a row has only words of its own, in columns where the other rows have none."""
+    filled = [column for column in codes if words[column[row]].strip() not in MISSING_WORDS]
+    if len(codes) < 2 or codes.shape[1] < _ROWS_TO_JUDGE:
+        return False
+    for column in filled:
+        if is_number(words[column[row]].strip()) or np.count_nonzero(column == column[row]) > 1:
+            return False
+    for column in filled:
+        used, counts = np.unique(column, return_counts=True)
+        if sum(not is_number(word.strip()) for word in words[used[counts == 1]]) == 1:
+            return True
+    return False
 
 
 def _has_decimal_commas(words: Array, separator: str) -> bool:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,6 +24,7 @@ class SignalTable:
     samples: Floats  # (N, C)
     names: list[str]
     copied: dict[str, Array]  # columns of text that go through unchanged
+    places: list[int]  # where those stand among all the columns
     has_header: bool
     separator: str
     decimal: str
@@ -48,7 +49,8 @@ class SignalTable:
         return cls(
             np.column_stack(list(signals.values())),
             list(signals),
-            {name: cells.texts(name) for name in cells.names if name not in signals},
+            {name: cells.verbatim(name) for name in cells.names if name not in signals},
+            [place for place, name in enumerate(cells.names) if name not in signals],
             has_header=not all(re.fullmatch(r"column_\d+", name) for name in cells.names),
             separator=cells.separator,
             decimal="," if cells.decimal_commas else ".",
@@ -65,20 +67,23 @@ class SignalTable:
         return [stem + self.suffix]
 
     def write(self, folder: Path, stem: str) -> None:
-        """Write the copied columns, then the channels, to 12 significant digits."""
-        texts = [map(inert, column) for column in self.copied.values()]
-        numbers = [
+        """Write the channels, to 12 significant digits, and the copied columns where they were."""
+        names = list(self.names)
+        columns: list[Iterator[str]] = [
             (f"{value:.12g}".replace(".", self.decimal) for value in column.tolist())
             for column in self.samples.T
         ]
+        for place, (name, texts) in zip(self.places, self.copied.items(), strict=True):
+            names.insert(place, name)
+            columns.insert(place, map(inert, texts))
         with (
             atomic_path(folder / self.files(stem)[0]) as scratch,
             scratch.open("w", encoding="utf-8", newline="") as file,
         ):
             writer = csv.writer(file, delimiter=self.separator, lineterminator="\n")
             if self.has_header:
-                writer.writerow(map(inert, [*self.copied, *self.names]))
-            writer.writerows(zip(*texts, *numbers, strict=True))
+                writer.writerow(map(inert, names))
+            writer.writerows(zip(*columns, strict=True))
 
 
 def _channel(cells: Cells, name: str) -> Floats | None:

@@ -150,3 +150,48 @@ def test_public_tables(public_data):
     assert cancer.iloc[0, 0] == "40-49"
     with pytest.raises(ValueError, match="no-header"):
         read_table(public_data / "tables/breast-cancer.csv")
+
+
+@pytest.mark.parametrize(
+    ("top", "bottom", "line"),
+    [
+        ("sky,wind\n,m/s\n", "", 2),
+        ("sky,wind\n---,---\n", "", 2),
+        ("Survey,second wave\nsky,wind\n", "", 2),
+        ("sky,wind\n", "Source: the weather office,\n", 32),
+    ],
+)
+def test_units_or_a_note_never_become_a_state(saved, top, bottom, line):
+    with pytest.raises(ValueError, match=f"line {line}: this row is unlike"):
+        read_table(saved(top + "sun,1\nrain,2\nsun,3\n" * 10 + bottom))
+
+
+@pytest.mark.parametrize("last", ["ann,hail", "ann,", "sun,hail"])
+def test_a_rare_value_in_the_last_row_is_data(saved, last):
+    rows = "".join(f"p{i},{'sun' if i % 2 else 'rain'}\n" for i in range(30))
+    assert len(read_table(saved(f"who,sky\n{rows}p1,fog\n{last}\n"))) == 32
+
+
+@pytest.mark.parametrize(
+    "oddity",
+    [
+        *["", "\n", ",,\n", "sky,wind,degrees\n", ' "sun" , None,7\n', '"a ""b""",x"y,\n'],
+        *['"a\nb",c,1\n', "a,b\n", "a,b\na,b,c,d\n", '"a,b",c\n', '"a,b,1\n'],
+    ],
+)
+def test_the_quick_path_for_long_files_changes_nothing(saved, monkeypatch, oddity):
+    header, body = "sky,wind,degrees", "TRUE,None,01\nFALSE,NA,1.0\ntrue,,1e3\n"
+    path = saved(f"Title\n\n{header}\n{body * 60}{oddity}{body}")
+
+    def outcome():
+        try:
+            cells = read_cells(path)
+        except ValueError as error:
+            return str(error)
+        return cells.lines.tolist(), cells.words[cells.codes].tolist()
+
+    expected = outcome()
+    monkeypatch.setattr("beliefgym.models.table_quick._LONG_TEXT", 0)
+    if not oddity:
+        monkeypatch.delattr("beliefgym.models.tables._gather")
+    assert outcome() == expected

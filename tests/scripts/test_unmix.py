@@ -165,3 +165,9 @@ def test_bad_input_is_explained_and_writes_nothing(files, options, message):
     with pytest.raises(ValueError, match=message):
         unmix(files(), **options)
     assert not Path("in-unmixed").exists()
+
+
+def test_copied_columns_keep_their_place_and_their_words():
+    unmix([table("{a} {b} NA {t}", top="")], remove=[1])
+    rows = [line.split() for line in Path("in-unmixed/cleaned.csv").read_text().splitlines()]
+    assert [row[2:] for row in rows[:2]] == [["NA", "0.0"], ["NA", "0.01"]]
