@@ -92,7 +92,7 @@ def learn(
     from ..models.bayesnet.parameters import learn_parameters
     from ..models.bayesnet.structure import learn_structure
 
-    _check_outputs(data, out, plot, agent)
+    _check_outputs(data, structure, out, plot, agent)
     table = _read(data, header, drop or [], bins or [], discrete or [])
     names = list(table.columns)
     search: dict[str, Any] = {
@@ -135,7 +135,9 @@ def learn(
     typer.echo(f"Wrote {written}" if written else "To keep it, add --out net.bif --plot net.png")
 
 
-def _check_outputs(data: Path, out: Path | None, plot: Path | None, agent: Path | None) -> None:
+def _check_outputs(
+    data: Path, structure: Path | None, out: Path | None, plot: Path | None, agent: Path | None
+) -> None:
     """Refuse a bad destination now, rather than after the search."""
     if plot:
         from ..models.bayesnet.drawing import require_picture_suffix
@@ -144,6 +146,8 @@ def _check_outputs(data: Path, out: Path | None, plot: Path | None, agent: Path 
     results = [path.resolve() for path in (out, plot, agent) if path]
     if data.resolve() in results:
         raise ValueError(f"{data} is the data: write the results somewhere else.")
+    if structure and structure.resolve() in results:
+        raise ValueError(f"Writing to {structure} would lose its tables: choose another --out.")
     if len(set(results)) < len(results):
         raise ValueError("Give each result a file of its own.")
 

@@ -1,7 +1,7 @@
 """`beliefgym query`: ask a Bayes net a question."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +47,7 @@ def query(
 
     if joint:
         table = net.query(variables or [], evidence, samples=samples, seed=seed)
-        answers = {", ".join(variables or []): {", ".join(k): p for k, p in table.items()}}
+        answers = {_joined(variables or []): {_joined(k): p for k, p in table.items()}}
     elif variables:
         answers = {
             name: net.query(name, evidence, samples=samples, seed=seed) for name in variables
@@ -73,6 +73,13 @@ def split_pair(usage: str, text: str, sign: str, names: Collection[str]) -> tupl
     if not cuts:
         raise ValueError(f"Expected {usage}; got {text!r}.")
     return next((cut for cut in cuts if cut[0] in names), cuts[0])
+
+
+def _joined(names: Iterable[str]) -> str:
+    """Quote as CSV does, or else ("a, b", "c") and ("a", "b, c") would be one key."""
+    return ", ".join(
+        '"' + name.replace('"', '""') + '"' if {",", '"'} & set(name) else name for name in names
+    )
 
 
 def _print_distribution(heading: str, chances: Mapping[str, float]) -> None:

@@ -124,9 +124,14 @@ class _Parser:
 
     def _rows(self, child: str, parents: list[str], shape: list[int]) -> Floats:
         table, default = np.full(shape, np.nan), None
+        listed = set()
         while (keyword := self._begin()) != "}":
             if keyword == "(":
                 row = self._row(self._until(")"), parents)
+                if slice not in map(type, row):
+                    if row in listed:
+                        raise ValueError(f"the table of {child!r} has this row twice.")
+                    listed.add(row)
                 table[row] = numbers(self._until(";"), shape[-1], child)
             elif keyword == "table":
                 flat = numbers(self._until(";"), table.size, child)

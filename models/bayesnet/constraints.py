@@ -36,7 +36,9 @@ def make_constraints(
         return sum(1 << index[name] for name in names)
 
     must, must_not = parents_from_arcs(required, index), parents_from_arcs(forbidden, index)
-    groups = [[tier] if isinstance(tier, str) else list(map(str, tier)) for tier in tiers]
+    groups = [
+        [str(tier)] if isinstance(tier, str | int) else list(map(str, tier)) for tier in tiers
+    ]
     tiered = [name for group in groups for name in group]
     require_distinct("the tiers", tiered)
     mask({*must, *must_not, *tiered})

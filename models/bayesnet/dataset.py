@@ -1,8 +1,10 @@
 """Rows of discrete data as integer codes: what inference and learning work on."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from numbers import Integral, Real
+from decimal import Decimal
+from numbers import Integral
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 MISSING = -1
 MAX_STATES = 30_000
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 
 StateSpec: TypeAlias = Mapping[str, Sequence[object] | int]
 States: TypeAlias = dict[str, tuple[str, ...]]
@@ -26,6 +29,11 @@ def state_name(value: object) -> str:
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e15:
         return str(int(value))
     return str(value)
+
+
+def is_gap(value: object) -> bool:
+    """Whether a value is NaN or pandas' NA, and not merely text that says so."""
+    return not isinstance(value, str) and str(value) in ("nan", "<NA>")
 
 
 def require_distinct(what: str, names: Sequence[str]) -> None:
@@ -68,22 +76,17 @@ def state_code(variable: str, states: Sequence[str], value: object) -> int:
     name = state_name(value)
     if name in states:
         return states.index(name)
-    if isinstance(value, bool | np.bool_):
-        same = [code for code, state in enumerate(states) if state.lower() == name.lower()]
-    elif isinstance(value, Real):
-        same = [code for code, state in enumerate(states) if _number(state) == value]
-    else:
-        same = []
+    number = _number(name)
+    same = [c for c, state in enumerate(states) if number is not None and _number(state) == number]
     if len(same) != 1:
         require_choice(f"state of {variable!r}:", name, states)
     return same[0]
 
 
-def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
+def _number(text: str) -> Decimal | None:
+    """The number that a name spells, exactly: as floats, long codes would equal one another."""
+    text = {"true": "1", "false": "0"}.get(text.lower(), text)
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 
 class Dataset:

@@ -1,6 +1,8 @@
 """Between pandas DataFrames and coded rows. The only part of the folder that imports pandas."""
 
 from collections.abc import Collection
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from .dataset import (
     MISSING,
     Dataset,
     States,
+    is_gap,
     recoded,
     require_distinct,
     require_matching_columns,
@@ -46,8 +49,13 @@ def from_frame(
         )
     require_distinct("the columns", [str(name) for name in frame.columns])
     columns = {str(name): column for name, column in frame.items()}
-    if isinstance(weights, str):
-        require_choice("column", weights, columns)
+    if isinstance(weights, pd.Series) and not weights.index.equals(frame.index):
+        raise ValueError(
+            "The weights and the table have different indexes. Pass weights.loc[table.index] to "
+            "match rows by label, or weights.to_numpy() to match them by position."
+        )
+    if isinstance(weights, str | int):
+        require_choice("column", weights := str(weights), columns)
         if not pd.api.types.is_numeric_dtype(columns[weights]):
             raise ValueError(f"The weights in column {weights!r} must be numbers.")
         weights = columns.pop(weights).to_numpy(float, na_value=np.nan)
@@ -60,7 +68,7 @@ def from_frame(
     for place, name in enumerate(states or columns):
         if name not in columns:
             continue
-        indices, values = _factorize(columns[name], states[name] if states else ())
+        indices, values = _factorize(name, columns[name], states[name] if states else ())
         if states is None:
             found[name] = _discrete_states(name, columns[name], indices, values, weights is None)
         target = (states or found)[name]
@@ -69,16 +77,32 @@ def from_frame(
     return Dataset(states or found, codes, weights)
 
 
-def _factorize(column: "pd.Series[Any]", states: Collection[str]) -> tuple[Array, list[Any]]:
+def _factorize(
+    name: str, column: "pd.Series[Any]", states: Collection[str]
+) -> tuple[Array, list[Any]]:
     """A column's distinct values, and each row's index into them, or -1."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.codes.to_numpy(), column.dtype.categories.tolist()
-    indices, distinct = pd.factorize(column)
-    values = [v.strip() if isinstance(v, str) and v not in states else v for v in distinct.tolist()]
-    kept = np.array([value not in MISSING_WORDS or value in states for value in values], bool)
+        # Categories are declared states, but for the one mark of a gap that pandas does not know.
+        if "?" in _listed(column.dtype.categories) and "?" not in states:
+            column = column.cat.remove_categories("?")
+        return column.cat.codes.to_numpy(), _listed(column.cat.categories)
+    try:
+        indices, distinct = pd.factorize(column)
+    except (TypeError, NotImplementedError):
+        raise ValueError(f"Column {name!r} holds lists or the like, not single values.") from None
+    values = [v.strip() if isinstance(v, str) and v not in states else v for v in _listed(distinct)]
+    # Arrow tells NaN from null, and pandas drops only the null.
+    kept = np.array([v in states or not (v in MISSING_WORDS or is_gap(v)) for v in values], bool)
     if not kept.all():
         indices = np.append(np.where(kept, np.cumsum(kept) - 1, MISSING), MISSING)[indices]
     return indices, [value for value, keep in zip(values, kept, strict=True) if keep]
+
+
+def _listed(values: "pd.Index[Any]") -> list[Any]:
+    """Python values. A float32 0.1 becomes 0.1, and not 0.10000000149."""
+    if values.dtype.kind == "f" and (narrow := values.to_numpy()).itemsize < 8:
+        return [float(str(value)) for value in narrow]
+    return values.tolist()
 
 
 def _discrete_states(
@@ -89,7 +113,8 @@ def _discrete_states(
     drop = f"drop it with --drop {name} (in Python, read_table's drop=[{name!r}])"
     if not count:
         raise ValueError(f"Column {name!r} has no values: {drop}.")
-    numeric = pd.api.types.is_numeric_dtype(column.dtype)
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    numeric = not declared and all(isinstance(value, Real | Decimal) for value in values)
     if numeric and count > _MOST_FRACTIONS:
         whole = count <= _MOST_WHOLE_NUMBERS and all(float(v).is_integer() for v in values)
         if not whole:
@@ -113,8 +138,8 @@ def _discrete_states(
                 f"Column {name!r} has {np.count_nonzero(seen):,} different values in {rows:,} "
                 f"rows, so it looks like identifiers: {drop}."
             )
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if declared:
         return tuple(map(state_name, values))
     if numeric:
-        return tuple(map(state_name, sorted(values)))
+        return tuple(dict.fromkeys(map(state_name, sorted(values))))
     return tuple(sorted(set(map(state_name, values)), key=natural_order))

@@ -24,6 +24,7 @@ from .dataset import (
     Data,
     StateSpec,
     as_dataset,
+    is_gap,
     named_states,
     require_distinct,
     state_code,
@@ -311,9 +312,10 @@ class BayesNet:
 
     def most_probable(self, given: Evidence = None) -> dict[str, str]:
         """The most probable explanation: the likeliest states of all the other variables."""
-        codes = self._infer(buckets.EXPLANATION, self._evidence(given), given).out[0, 0]
-        states = zip(self.states.items(), codes, strict=True)
-        return {name: own[code] for (name, own), code in states if name not in (given or ())}
+        evidence = self._evidence(given)
+        codes = self._infer(buckets.EXPLANATION, evidence, given).out[0, 0]
+        states = zip(self.states.items(), codes, evidence, strict=True)
+        return {name: own[code] for (name, own), code, seen in states if seen == MISSING}
 
     def probability(self, given: Evidence) -> float:
         """The probability of the evidence. For hundreds of findings, use `log_probability`."""
@@ -340,12 +342,13 @@ class BayesNet:
         return self._eliminator.run(buckets.LIKELIHOOD, self.values, codes).log_probabilities
 
     def _evidence(self, given: Evidence) -> Array:
-        if given is not None and not isinstance(given, Mapping):
+        if given is not None and not hasattr(given, "items"):  # A DataFrame's row will do.
             raise ValueError(f"Evidence is a dict from variable to state; got {given!r}.")
         codes = np.full(len(self.names), MISSING, np.int16)
-        for key, value in (given or {}).items():
+        for key, value in () if given is None else given.items():
             require_choice("variable", name := str(key), self.states)
-            codes[self.index[name]] = state_code(name, self.states[name], value)
+            if not is_gap(value):
+                codes[self.index[name]] = state_code(name, self.states[name], value)
         return codes
 
     def _infer(self, task: int, codes: Array, given: Evidence) -> Outcome:
@@ -363,7 +366,8 @@ class BayesNet:
 
 def _possible(outcome: Outcome, given: Evidence) -> Outcome:
     if outcome.log_probabilities[0] == -math.inf:
-        findings = ", ".join(f"{name}={state}" for name, state in (given or {}).items())
+        pairs = () if given is None else given.items()
+        findings = ", ".join(f"{name}={state}" for name, state in pairs if not is_gap(state))
         raise ImpossibleEvidenceError(
             f"The evidence is impossible: {findings} has probability 0 in this network."
         )

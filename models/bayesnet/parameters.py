@@ -186,8 +186,8 @@ class _EM:
         flat = np.zeros(self.factors.offsets[-1])
         tables = self.split(flat)
         given = prior if isinstance(prior, Mapping) else dict.fromkeys(tables, prior)
-        for name, counts in given.items():
-            require_choice("variable", name, tables)
+        for key, counts in given.items():
+            require_choice("variable", name := str(key), tables)
             try:
                 tables[name][...] = counts
             except ValueError:

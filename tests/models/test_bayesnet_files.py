@@ -174,3 +174,14 @@ def test_names_are_drawn_as_plain_text(tmp_path):
     figure = draw_graph(names, [(names[0], "b")], tmp_path / "net.png", shapes={"b": "diamond"})
     assert set(names) <= {text.get_text() for text in figure.axes[0].texts}
     assert (tmp_path / "net.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_repeated_row_does_not_hide_behind_a_default(read):
+    with pytest.raises(ValueError, match=r"line 9: .* twice"):
+        read(BIF.replace("(<5, very high) .2 .8;", "(<5, None) .2 .8; default .5 .5;"))
+
+
+def test_a_plot_takes_a_letter_from_another_font_and_never_warns(tmp_path):
+    names = ["\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}", "\U0010fffd"]
+    figure = draw_graph(names, [tuple(names)], tmp_path / "net.png")
+    assert len(figure.axes[0].texts[-1].get_fontfamily()) >= 2

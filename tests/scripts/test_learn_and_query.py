@@ -66,3 +66,16 @@ def test_the_kinds_of_query(run):
 def test_mistakes_get_a_message(run, line, message):
     with pytest.raises(ValueError, match=message):
         run(line)
+
+
+def test_the_known_network_is_not_overwritten(run):
+    with pytest.raises(ValueError, match="would lose its tables"):
+        run("learn rows.csv --structure true.bif --out true.bif")
+
+
+def test_joint_states_with_commas_stay_apart(run):
+    states = {"x": ["a, b", "a"], "y": ["c", "b, c"]}
+    BayesNet(states, {}, dict.fromkeys(states, (0.5, 0.5))).write("commas.bif")
+    assert (
+        list(json.loads(run("query commas.bif x y --joint --json"))["x, y"].values()) == [0.25] * 4
+    )

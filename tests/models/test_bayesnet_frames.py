@@ -1,0 +1,71 @@
+"""DataFrames and evidence in the forms that pandas users have them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from beliefgym.models import learn_parameters, learn_structure
+
+CAUSE, EFFECT = [0, 0, 0, 1, 1, 1, 1, 1], [0, 0, 1, 1, 1, 1, 0, 1]
+
+
+def learned(cause=CAUSE, **options):
+    table = pd.DataFrame({0: cause, 1: EFFECT}).set_axis(range(16, 0, -2))
+    return learn_parameters([(0, 1)], table, **options)
+
+
+@pytest.mark.parametrize("dtype", [bool, int, float, object, "Int8", "boolean", "category", str])
+@pytest.mark.parametrize("finding", [1, True, np.True_, 1.0, "1", "1.0", "true"])
+def test_evidence_finds_the_same_number_or_truth_value(dtype, finding):
+    net = learned(pd.Series(CAUSE).astype(dtype))
+    assert net.query(1, {0: finding})["1"] == pytest.approx(0.8)
+
+
+def test_long_codes_do_not_match_their_neighbours():
+    with pytest.raises(ValueError, match="Unknown state"):
+        learned(np.add(CAUSE, 10**17)).query(1, {0: 10**17 + 2})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32"])
+def test_narrow_floats_keep_their_names(dtype):
+    assert learned(pd.array(np.divide(CAUSE, 10), dtype)).states["0"] == ("0", "0.1")
+
+
+def test_an_arrow_nan_is_a_gap():
+    pyarrow = pytest.importorskip("pyarrow")
+    column = pd.arrays.ArrowExtensionArray(pyarrow.array([np.nan, *CAUSE[1:]]))
+    assert learned(column).states["0"] == ("0", "1")
+
+
+def test_numbers_in_an_object_column_are_numbers():
+    assert learned(pd.Series([-2, -1, 1, 10] * 2, dtype=object)).states["0"][:2] == ("-2", "-1")
+    with pytest.raises(ValueError, match="--bins"):
+        learn_structure(pd.DataFrame({"x": np.arange(200) % 50 / 7}, dtype=object))
+
+
+def test_a_column_of_lists_is_named():
+    with pytest.raises(ValueError, match="'0' holds lists"):
+        learned([[value] for value in CAUSE])
+
+
+@pytest.mark.parametrize("gap", [np.nan, pd.NA])
+def test_a_row_with_gaps_is_evidence(gap):
+    net, row = learned(), pd.Series([1, gap])
+    assert net.query(1, row)["1"] == pytest.approx(0.8)
+    assert net.most_probable(row) == net.most_probable({0: 1}) == {"1": "1"}
+
+
+def test_numbered_columns_work_in_every_option():
+    table = pd.DataFrame({0: CAUSE, 1: EFFECT, 2: 100})
+    assert learn_structure(table, tiers=[1, 0], weights=2).arcs == [("1", "0")]
+    assert learned(prior={0: 1}).tables["0"].tolist() == [0.4, 0.6]
+
+
+def test_weights_in_another_order_are_refused():
+    with pytest.raises(ValueError, match="different indexes"):
+        learned(weights=pd.Series(range(8), index=range(2, 18, 2)))
+
+
+def test_a_question_mark_is_a_gap_among_categories_too():
+    cells = ["?", "NA", "EU", "NA"] * 2
+    assert learned(pd.Categorical(cells)).states["0"] == ("EU", "NA")
