@@ -22,6 +22,8 @@ RandomPlay: TypeAlias = Callable[[int, gym.Space[Any]], Iterator[Array]]
 CALIBRATION = 2000
 _LEAST_ROUNDS = 50  # a wide vector env would otherwise show nothing but the starts of episodes
 _CALIBRATION_STREAM = 0x1CA
+# Sources have no natural bound, but Gymnasium's checker wants one whose range fits in a float32.
+_BOUND = 1e38
 
 
 def as_ica(ica: ICALike) -> ICA:
@@ -63,7 +65,7 @@ class Unmixer:
 
     @property
     def space(self) -> gym.spaces.Box:
-        return gym.spaces.Box(-np.inf, np.inf, (self.ica.n_components_,), np.float32)
+        return gym.spaces.Box(-_BOUND, _BOUND, (self.ica.n_components_,), np.float32)
 
     def calibrate(
         self, play: RandomPlay, actions: gym.Space[Any], envs: int, steps: int, seed: int

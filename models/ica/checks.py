@@ -15,12 +15,16 @@ _SAMPLES_PER_COMPONENT = 3
 
 def as_samples(X: ArrayLike, channels: int | None = None) -> Array:
     """Return `X` as a finite, real matrix, in its own dtype so that its precision is known."""
+    if np.ma.is_masked(X):
+        raise ValueError("Some values are masked, and ICA takes no gaps: drop or fill them.")
+    if hasattr(X, "toarray"):
+        raise ValueError("ICA takes no sparse input: call toarray() first.")
     samples = np.asarray(X)
     if samples.dtype.kind == "O":
         try:
             samples = samples.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"ICA needs a dense array of numbers: {error}.") from None
+            raise ValueError(f"ICA needs a number in every cell, with no gaps: {error}.") from None
     if samples.dtype.kind not in "biuf":
         raise ValueError(f"ICA needs real numbers; got values of type {samples.dtype}.")
     if samples.ndim != 2 or 0 in samples.shape:

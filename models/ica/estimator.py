@@ -10,9 +10,9 @@ is the inverse of A, up to the order, sign and scale of its rows.
 
 import inspect
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -139,7 +139,13 @@ class ICA:
     def transform(self, X: ArrayLike) -> Array:
         """Return the sources, (N, K). Float32 stays float32."""
         samples = self._as_fitted(X)
-        return _like(samples, (samples - self.mean_) @ self.components_.T)
+        sources = _like(samples, (samples - self.mean_) @ self.components_.T)
+        if getattr(self, "_sklearn_output_config", {}).get("transform") != "pandas":
+            return sources
+        import pandas as pd
+
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return cast(Array, pd.DataFrame(sources, index, self.get_feature_names_out()))
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Array:
         """Fit to `X`, and return its sources."""
@@ -150,10 +156,10 @@ class ICA:
         sources = as_samples(X, self.n_components_)
         return _like(sources, sources @ self.mixing_.T + self.mean_)
 
-    def remove(self, X: ArrayLike, components: int | Sequence[int]) -> Array:
+    def remove(self, X: ArrayLike, components: int | Sequence[int] | Set[int]) -> Array:
         """Return the channels, (N, C), as they would be without the given components."""
         samples, last = self._as_fitted(X), self.n_components_ - 1
-        listed = np.ravel(components).tolist()
+        listed = np.ravel(list(components) if isinstance(components, Set) else components).tolist()
         chosen = sorted({require_count("A component's index", each, 0, last) for each in listed})
         sources = (samples - self.mean_) @ self.components_[chosen].T
         return _like(samples, samples - sources @ self.mixing_[:, chosen].T)
@@ -232,6 +238,13 @@ class ICA:
         vars(self).update(params)
         return self
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """With "pandas", `transform` returns a DataFrame."""
+        if transform is not None:
+            require_choice("output", transform, ("default", "pandas"))
+            self._sklearn_output_config = {"transform": transform}  # The name that `clone` copies.
+        return self
+
     def get_feature_names_out(self, input_features: object = None) -> Array:
         return np.array([f"ica{index}" for index in range(self.n_components_)], dtype=object)
 
@@ -273,6 +286,8 @@ class ICA:
         require_count("window", self.window, least=100)
         if not isinstance(self.tol, Real) or not self.tol > 0:
             raise ValueError(f"tol must be a positive number; got {self.tol!r}.")
+        if self.random_state is not None:
+            require_count("random_state", self.random_state, least=0)
         require_components(self.n_components, channels)
 
     def _solve(

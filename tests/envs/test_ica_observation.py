@@ -80,7 +80,7 @@ def test_a_box_of_any_shape():
     assert np.array_equal(play(env), play(ICAObservation(gym.make(MIXED))))
 
 
-@pytest.mark.filterwarnings("ignore:.*(infinity|different from the unwrapped)")
+@pytest.mark.filterwarnings("ignore:.*different from the unwrapped")
 def test_both_checkers_pass():
     sb3 = pytest.importorskip("stable_baselines3.common.env_checker")
     check_env(ICAObservation(gym.make(MIXED)), skip_render_check=True)

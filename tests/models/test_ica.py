@@ -289,3 +289,27 @@ def test_transform_checks_the_fit():
         ICA().transform(spoiled(0))
     with pytest.raises(ValueError, match="Expected 3 columns"):
         ICA().fit(spoiled(0)).transform(np.ones((5, 2)))
+
+
+def test_masked_or_sparse_input_and_an_unsavable_seed_are_refused():
+    from scipy.sparse import csr_array
+
+    samples = np.random.default_rng(0).laplace(size=(500, 2))
+    with pytest.raises(ValueError, match="masked"):
+        ICA().fit(np.ma.masked_greater(samples, 2))
+    with pytest.raises(ValueError, match="sparse"):
+        ICA().fit(csr_array(samples))
+    with pytest.raises(ValueError, match="random_state"):
+        ICA(random_state=np.random.default_rng(0)).fit(samples)
+    assert ICA().fit(samples).remove(samples, {0, 1}).std(axis=0).max() < 1e-9
+
+
+def test_a_pipeline_can_ask_for_dataframes():
+    sklearn = pytest.importorskip("sklearn")
+    import pandas as pd
+    from sklearn.pipeline import make_pipeline
+
+    table = pd.DataFrame(np.random.default_rng(0).laplace(size=(500, 2)), range(500, 1000))
+    found = sklearn.clone(make_pipeline(ICA()).set_output(transform="pandas")).fit_transform(table)
+    expected = pd.DataFrame(ICA().fit_transform(table), table.index, ["ica0", "ica1"])
+    pd.testing.assert_frame_equal(found, expected, check_column_type=False)
