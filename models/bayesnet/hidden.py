@@ -4,7 +4,8 @@ A hidden variable shows in the data as a knot of arcs, because its effects depen
 and on one another. So for each knot, the move tries a new node in the middle: the knot's earlier
 members become its parents, and the later ones its children, in place of their arcs from the knot.
 The most promising tries are fitted by EM and refined by structural EM. The best is kept if the
-description gets shorter, counting the bits that name the new node's arcs, at no real loss of fit.
+description gets shorter, counting the bits that name the new node's arcs, at no real loss of fit,
+and if the data could tell it from a mere compression of tables.
 """
 
 import math
@@ -22,6 +23,7 @@ from .network import BayesNet
 from .order_search import markov_blanket
 from .parameters import FitSettings, with_hidden
 from .structural_em import Search, graph_of
+from .witness import is_witnessed
 
 _LARGEST_KNOT = 12
 _MOST_STATES = 8
@@ -40,11 +42,12 @@ def invent_hidden(search: Search, data: Dataset, net: BayesNet) -> tuple[Dataset
     """Add hidden variables while they shorten the description. The data gains their columns."""
     while True:
         attempts = [_attempt(search, data, net, own) for own in _finalists(search, data, net)]
-        best = min((a for a in attempts if a.real), key=lambda a: a.bits, default=None)
-        if best is None or best.bits >= net.description_length(data):
+        bits = net.description_length(data)
+        shorter = sorted((a for a in attempts if a.real and a.bits < bits), key=lambda a: a.bits)
+        if (best := next((a for a in shorter if is_witnessed(a.net, data.total)), None)) is None:
             return data, net
         rival = _without_newest(search, data, best.net)
-        if rival.description_length(data) < net.description_length(data) - 1:
+        if rival.description_length(data) < bits - 1:
             net = rival
         else:
             search, data, net = best.search, best.data, best.net
@@ -192,7 +195,7 @@ def _attempt(search: Search, data: Dataset, net: BayesNet, proposal: _Proposal) 
         fit_lost = fit_without - candidate.log_likelihood(extended)
         # A node can also shorten a description just by compressing tables. One that is really
         # there joins several effects, and loses no more fit than its fewer parameters explain.
-        real = children >= 2 and arcs >= 3 and fit_lost <= net.n_parameters - candidate.n_parameters
+        real = children >= 2 and fit_lost <= net.n_parameters - candidate.n_parameters
         return _Attempt(bits, real, search, extended, candidate)
 
     best = fitted(_rewired(graph_of(net), old.required, proposal), proposal.states)

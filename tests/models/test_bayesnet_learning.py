@@ -15,6 +15,7 @@ from beliefgym.models.bayesnet.network import BayesNet
 from beliefgym.models.bayesnet.parameters import learn_parameters
 from beliefgym.models.bayesnet.scores import Scorer
 from beliefgym.models.bayesnet.structure import learn_structure
+from beliefgym.models.bayesnet.witness import is_witnessed
 from beliefgym.models.tables import read_table
 
 BLOCK_ARCS = [("B", "G"), ("B", "M"), ("L", "M")]
@@ -296,6 +297,28 @@ def test_a_hidden_cause_is_invented():
 @pytest.mark.parametrize("true", [mediated(), random_net(0, 6)])
 def test_no_hidden_cause_is_invented_where_there_is_none(true):
     assert learn_structure(true.sample(5000, 0), hidden=True).names == true.names
+
+
+def test_a_large_table_of_independent_causes_is_no_hidden_cause(public_data):
+    rows = BayesNet.read(public_data / "bif/insurance.bif").sample(10_000, 0)
+    rows = rows[["SocioEcon", "RiskAversion", "VehicleYear", "Mileage", "MakeModel", "CarValue"]]
+    assert not learn_structure(rows, hidden=True).report.hidden
+
+
+@pytest.mark.parametrize(
+    ("node", "first_child", "witnessed"),
+    [
+        pytest.param([[0.8, 0.2], [0.2, 0.8]], 0.8, True, id="a noisy common cause"),
+        pytest.param([[0.8, 0.2], [0.2, 0.8]], 1.0, False, id="a copy of a child"),
+        pytest.param([[1.0, 0.0], [0.0, 1.0]], 0.8, False, id="a copy of the parent"),
+        pytest.param([[0.5, 0.5], [0.5, 0.5]], 0.8, False, id="only two views"),
+    ],
+)
+def test_a_hidden_variable_must_show_in_the_data(node, first_child, witnessed):
+    x = [[first_child, 1 - first_child], [1 - first_child, first_child]]
+    tables = {"a": [0.5, 0.5], "x": x, "y": [[0.8, 0.2], [0.2, 0.8]], "h": node}
+    net = BayesNet(dict.fromkeys(tables, 2), {"h": "a", "x": "h", "y": "h"}, tables)
+    assert is_witnessed(net, 5000) == witnessed
 
 
 @pytest.mark.parametrize("share", [0, 0.1])
