@@ -75,14 +75,6 @@ class Cells:
                 f"{self.path}, line {line}: {word!r} in column {name!r} {fault}."
             ) from None
 
-    def is_numeric(self, name: str) -> bool:
-        """Whether `numbers` can read the column."""
-        try:
-            self.numbers(name)
-        except ValueError:
-            return False
-        return True
-
     def series(self, name: str) -> "pd.Series[Any]":
         """A column as numbers if it holds only those, and otherwise as categories."""
         rows, words = self._column(name)

@@ -96,8 +96,7 @@ def test_the_header_option_settles_the_first_row(saved):
 def test_a_bad_number_is_reported_with_its_line(saved, cell, message):
     cells = read_cells(saved(f"Title\na,b\n1,2\n\n3,{cell}\n"))
     assert cells.lines.tolist() == [3, 5]
-    assert cells.is_numeric("a")
-    assert not cells.is_numeric("b")
+    assert cells.numbers("a").tolist() == [1, 3]
     with pytest.raises(ValueError, match=f"line 5: .* in column 'b' .*{message}"):
         cells.numbers("b")
 
