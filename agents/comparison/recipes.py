@@ -4,6 +4,8 @@ import hashlib
 import inspect
 import json
 import secrets
+import site
+import sysconfig
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -87,7 +89,7 @@ def _content(value: Any) -> bytes:
         return b""
     source = b""
     with suppress(TypeError, OSError):
-        source = inspect.getsource(_code_of(value)).encode()
+        source = inspect.getsource(code := _code_of(value)).encode() + _imported_code(code)
     try:
         return source + bytes(cloudpickle.dumps(value))
     except Exception:
@@ -100,6 +102,21 @@ def _code_of(value: Any) -> Any:
         value = value.func
     module = inspect.getmodule(value)
     return value if module is None or module.__name__ == "__main__" else module
+
+
+def _imported_code(code: Any) -> bytes:
+    """The source of the user's other modules that some code imports, directly or not."""
+    installed = [site.getusersitepackages(), *map(sysconfig.get_path, ("stdlib", "purelib"))]
+    waiting, sources = [first := inspect.getmodule(code)], {}
+    while waiting:
+        module = waiting.pop()
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if not (module and file) or module.__name__.split(".")[0] == "beliefgym":
+            continue
+        if module.__name__ not in sources and not any(map(Path(file).is_relative_to, installed)):
+            sources[module.__name__] = b"" if module is first else Path(file).read_bytes()
+            waiting.extend(map(inspect.getmodule, list(vars(module).values())))
+    return b"".join(sources[name] for name in sorted(sources))
 
 
 def _options(spec: Spec, ours: tuple[str, ...]) -> dict[str, Any]:
@@ -139,9 +156,12 @@ def world_recipe(spec: Spec) -> Recipe:
 
 def world_content(recipe: Recipe, env: gym.Env[Any, Any]) -> str:
     """A hash of what a world's name and options leave open. `env` was built from the recipe."""
-    model = model_of(env) if isinstance(recipe.target, str | Path) else None
+    model = model_of(env)
+    known = model.fingerprint[:16] if isinstance(model, DiscreteModel) else ""
     # By the model and not its file, since an added comment changes no result.
-    return model.fingerprint[:16] if isinstance(model, DiscreteModel) else recipe.packed().digest()
+    if known and isinstance(recipe.target, str | Path):
+        return known
+    return known + recipe.packed().digest()
 
 
 def build_env(recipe: Recipe, **more: Any) -> gym.Env[Any, Any]:
