@@ -6,6 +6,7 @@ Only `episode`, `action`, `reward` and one observation column are needed. An epi
 observation may follow in a row with no action, or stand in columns named `next_<column>`.
 """
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -26,6 +27,10 @@ from .observations import LOG_COLUMNS, MOST_VALUES, STEP_SYNONYMS, Ranges
 
 NEEDED = ("episode", "action", "reward")
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_DONE = ("done", "dones", "is_done")
+_ENDINGS = (*_DONE, "terminal", "terminals", "is_terminal", "is_terminated")
+_INDEX = re.compile(r"column_1|Unnamed: \d+(\.\d+)?|index|level_0")
+_WHOLE_OBSERVATION = ("observation", "obs", "state")
 _MOST_AMONG_SEVERAL = 64
 _MOST_LABELS = 1000
 
@@ -40,6 +45,15 @@ def role_of(name: object) -> str | None:
     """What a column is for, whatever its case; None for an observation."""
     plain = str(name).strip().lower()
     return plain if plain in LOG_COLUMNS else "step" if plain in STEP_SYNONYMS else None
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).casefold()
+
+
+def _is_next(name: str, other: str) -> bool:
+    """Whether this is `next_<other>` or `<other>_next`, whatever its case and spacing."""
+    return _squeezed(name) in (_squeezed(f"next{other}"), _squeezed(f"{other}next"))
 
 
 def read_log(
@@ -59,7 +73,7 @@ def read_log(
     else:
         readings = np.column_stack([table.numbers(name) for name in names])
     following = np.column_stack(
-        [table.coded(f"next_{name}", column) for name, column in zip(names, columns, strict=True)]
+        [table.following(name, column) for name, column in zip(names, columns, strict=True)]
     )
     for rows in (readings, following):
         if fault := Ranges(list(columns)).first_fault(rows):
@@ -104,6 +118,12 @@ class _Table:
         if isinstance(source, pd.DataFrame):
             self.title, self._place, self._labels = "The log", "row", source.index.to_numpy()
             pairs = [(str(name), column) for name, column in source.items()]
+            roles = {role_of(name) for name, _ in pairs} | {None}
+            pairs += [
+                (str(name), source.index.get_level_values(level).to_series())
+                for level, name in enumerate(source.index.names)
+                if role_of(name) not in roles
+            ]
         else:
             self._cells = cells = read_cells(source, header=True)
             self.title, self._place, self._labels = str(source), "line", cells.lines
@@ -130,7 +150,7 @@ class _Table:
     def observation_names(self, wanted: Sequence[Column] | None) -> list[str]:
         """The columns with no other role. Those of an env are matched by name, or else in order."""
         free = [name for name in self._columns if name not in LOG_COLUMNS]
-        done = [name for name in free if name.lower() == "done"]
+        done = [name for name in free if name.lower() in _ENDINGS]
         if done and "terminated" not in self._columns:
             raise ValueError(
                 f"{self.title}: rename {done[0]!r} to 'terminated' if the task itself ended "
@@ -138,17 +158,33 @@ class _Table:
             )
         if wanted is not None and all(column.name in free for column in wanted):
             return [column.name for column in wanted]
-        spare = {*done, *(f"next_{name}" for name in free)}
+        spare = {name for name in done if name.lower() in _DONE} | {*map(self._next_name, free)}
         names = [name for name in free if name not in spare and not self._is_index(name)]
+        for name in names:  # As a sensor, it would show the agent the future.
+            if any(_is_next(name, other) for other in _WHOLE_OBSERVATION):
+                raise ValueError(
+                    f"{self.title}: {name!r} follows no column. Name it next_<column>, or drop it."
+                )
         if not names or (wanted is not None and len(names) != len(wanted)):
             count = len(wanted) if wanted else "some"
             raise ValueError(f"{self.title} needs {count} observation column(s); found {names}.")
         return names
 
     def _is_index(self, name: str) -> bool:
-        """Whether this is the nameless first column of numbers that pandas saves as its index."""
-        unnamed = name in ("column_1", "Unnamed: 0") and name == next(iter(self._columns))
-        return unnamed and pd.api.types.is_integer_dtype(self._columns[name])
+        """Whether these are the row numbers that pandas adds in `to_csv` or `reset_index`."""
+        column = self._columns[name]
+        if not (_INDEX.fullmatch(name) and pd.api.types.is_integer_dtype(column)):
+            return False
+        nameless = name in ("column_1", "Unnamed: 0") and name == next(iter(self._columns))
+        return nameless or name.startswith("Unnamed") or column.is_unique
+
+    def _next_name(self, name: str) -> str | None:
+        return next((other for other in self._columns if _is_next(other, name)), None)
+
+    def following(self, name: str, like: Column) -> Floats:
+        """A column's value after each step, where the log has that."""
+        later = self._next_name(name)
+        return self.coded(later, like) if later else np.full(len(self._labels), np.nan)
 
     def _parsed(self, name: str) -> tuple[Floats, Ints, list[str]]:
         """Each row's number or NaN, its index among the column's words, and the words."""
@@ -184,9 +220,7 @@ class _Table:
         return np.asarray(values == 1)
 
     def coded(self, name: str, like: Column) -> Floats:
-        """A column that may be absent, in the terms of another. A new word counts as missing."""
-        if name not in self._columns:
-            return np.full(len(self._labels), np.nan)
+        """A column in the terms of another. A new word counts as missing."""
         if like.labels is None:
             return self.numbers(name)
         codes, distinct = pd.factorize(self._columns[name])
@@ -220,7 +254,7 @@ class _Table:
         values = self.numbers(name)
         if np.isinf(values).any():
             self.refuse(int(np.isinf(values).argmax()), f"{name} is infinite")
-        later = self.coded(f"next_{name}", Column(name))
+        later = self.following(name, Column(name))
         known = np.concatenate([values[~np.isnan(values)], later[np.isfinite(later)]])
         if not len(known):
             raise ValueError(f"{self.title}: column {name!r} is empty.")
@@ -253,6 +287,17 @@ class _Table:
             self.refuse(*fault)
         return np.nan_to_num(values, nan=MISSING).astype(np.int64)
 
+    def _clock(self) -> Array:
+        """Each row's rank by a step column of dates. With other words, the rows are in order."""
+        column = self._columns["step"]
+        values, codes, _ = self._parsed("step")
+        if np.isfinite(values).sum() > (codes >= 0).sum() / 2:
+            self.numbers("step")  # Refuses the stray word.
+        times = pd.to_datetime(column, format="ISO8601", errors="coerce", utc=True)
+        if times.isna().any():
+            return np.arange(len(column))
+        return times.rank(method="first").to_numpy()
+
     def order(self) -> tuple[Ints, Bools]:
         """The rows by episode and then by step, and which of them are an episode's last."""
         episodes = pd.factorize(self._columns["episode"])[0]
@@ -260,8 +305,8 @@ class _Table:
             self.refuse(int(episodes.argmin()), "the episode is missing")
         steps: Array = np.arange(len(episodes))
         counted = "step" in self._columns and not self._parsed("step")[2]
-        if counted:
-            steps = self.numbers("step")
+        if "step" in self._columns:
+            steps = self.numbers("step") if counted else self._clock()
         order = np.lexsort((steps, episodes))
         within = np.diff(episodes[order]) == 0
         strides = np.diff(steps[order])

@@ -241,3 +241,42 @@ def test_any_env_can_be_recorded():
     assert frame.action.abs().max() <= 2
     with pytest.raises(ValueError, match="reveal_state"):
         record_log(make_env("Tiger"), 5, states=True)
+
+
+def resaved(frame):
+    return pd.read_csv(io.StringIO(frame.to_csv()))
+
+
+DAYS = ["2020-01-01", "2020-01-02"] * 2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda log: log.reset_index(),
+        lambda log: resaved(resaved(log)),
+        lambda log: log.set_index("episode"),
+        lambda log: log.assign(step=[0, 1, 0, 1]).iloc[[1, 0, 3, 2]].set_index(["episode", "step"]),
+        lambda log: log.assign(time=DAYS).iloc[[1, 0, 3, 2]],
+        lambda log: log.assign(time=pd.to_datetime(DAYS)).iloc[[1, 0, 3, 2]],
+        lambda log: log.assign(time=["9:00", "10:00"] * 2),
+        lambda log: log.assign(is_done=[0, 1, 0, 1]),
+    ],
+)
+def test_indexes_and_dates_give_the_clean_log(change, tmp_path):
+    assert_same(read_log(change(pd.read_csv(io.StringIO(CLEAN))), ()), read(CLEAN, tmp_path))
+
+
+@pytest.mark.parametrize("name", ["Next_X", "next x", "nextX", "x_next"])
+def test_the_next_observation_is_no_sensor_however_it_is_spelled(name, tmp_path):
+    text = "episode,x,action,reward,{}\n0,0,0,0,1\n0,1,0,1,2\n"
+    assert_same(read(text.format(name), tmp_path), read(text.format("next_x"), tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("terminal", "rename 'terminal'"), ("next_state", "follows no column"), ("step", "line 4")],
+)
+def test_a_column_that_would_be_misread_is_refused(name, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read(f"episode,x,action,reward,{name}\n0,0,0,0,1\n0,1,0,1,0\n0,1,0,1,x\n", tmp_path)
