@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-import gymnasium as gym
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -23,7 +22,7 @@ from ..random_agent import RandomAgent
 from ..registry import PLANNERS, planner_class
 from .observations import Ranges, columns_of, rows_of
 from .policy import Policy, check_options
-from .practice import Player, Practice
+from .practice import Player, Practice, single_env
 
 MOST_ACTIONS = 1000
 MOST_PAIRS = 10_000_000
@@ -114,9 +113,7 @@ class BayesNetAgent(Agent):
         """Play exactly this many steps, beginning with a new episode, and refit along the way."""
         if not require_count("steps", steps, least=0, most=MOST_STEPS):
             return self
-        env, last = self.task.practice_env(), self.steps + steps
-        if not isinstance(env, gym.Env):
-            raise UnsuitableError("bayes-net practises on a single env, not on a vector of them.")
+        env, last = single_env(self.task.practice_env()), self.steps + steps
         rng, learned = self._generator(), self._policy.learned if self._policy else None
         played = len(self.episodes.firsts) if self.episodes else 0
         practice = Practice(self.task, env, int(rng.integers(2**31)), played)

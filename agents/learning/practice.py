@@ -7,7 +7,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ...envs.model_env import ModelEnv
+from ...envs.vector_env import ModelVectorEnv
 from ...models.arrays import Floats, Ints
+from ...models.errors import UnsuitableError
 from ...models.sequences.columns import codes_of
 from ...models.sequences.episodes import MISSING, Episodes
 from ...models.sequences.learn import Learned
@@ -22,6 +25,17 @@ CURIOSITIES = (1.0, 0.1, 0.5, 0.25)
 """The share of exploring actions, which each episode takes from this list in turn."""
 _TRAPPED_STEPS, _PERSISTENT = 3, 16
 """An episode is given up after so many steps in a trap. One in so many goes on, to make sure."""
+
+
+def single_env(env: Any) -> gym.Env[Any, Any]:
+    """The env itself or, for a native batch, one like its members. `Practice` keeps the time."""
+    if type(env) is ModelVectorEnv:
+        return ModelEnv(env.world)
+    if not isinstance(env, gym.Env):
+        raise UnsuitableError(
+            "bayes-net practises on a single env, or on a beliefgym vector env with no wrapper."
+        )
+    return env
 
 
 class Practice:

@@ -330,8 +330,14 @@ def test_what_it_cannot_do_is_refused(tiger):
     with pytest.raises(UnsuitableError, match="numbers"):
         make_agent("bayes-net", shown_as(spaces.Box(0, 255, (84, 84, 3), np.uint8), None))
     with pytest.raises(UnsuitableError, match="single env"):
-        make_agent("bayes-net", gym.make_vec("beliefgym/Tiger-v0", 2)).learn(10)
+        make_agent("bayes-net", gym.make_vec("FrozenLake-v1", 2)).learn(10)
     with pytest.raises(ValueError, match="no model yet"):
         _ = make_agent("bayes-net", "Tiger").model
     with pytest.raises(ValueError, match="Illegal observation"):
         tiger[0].predict(3)
+
+
+def test_a_native_vector_env_teaches_what_a_single_one_does():
+    batch = learner(gym.make_vec("beliefgym/Tiger-v0", 3), 250)
+    for ours, theirs in zip(batch.episodes, learner("Tiger", 250).episodes, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
