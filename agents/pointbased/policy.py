@@ -11,8 +11,11 @@ from scipy.sparse import csr_array
 
 from ...models.arrays import Floats, Ints
 from ...models.discrete import checked_indices
+from ...models.errors import require_count
 from ...models.files import PathLike, atomic_path, read_archive, write_archive
 from ...models.markov.validation import dense
+
+_ROUND_OFF = 1e-9
 
 
 class _Stage(NamedTuple):
@@ -52,6 +55,8 @@ class POMDPPolicy:
 
     def vectors(self, step: int = 0) -> tuple[Floats, Ints]:
         """The value vectors of a step as a dense (n, S) array, and their actions."""
+        last = len(self.floor) - 1
+        step = min(require_count("The step", step, least=0), last)
         chosen = np.flatnonzero(self.steps == step)
         return self.gains[chosen].toarray() + self.floor[step], self.actions[chosen]
 
@@ -76,7 +81,10 @@ class POMDPPolicy:
 
     def actions_for(self, beliefs: ArrayLike, steps: ArrayLike = 0) -> Ints:
         """The action for a belief, or for each of a batch."""
-        return np.asarray(self.action_values(beliefs, steps).argmax(axis=-1))
+        weights = dense("Beliefs", beliefs)
+        if not (weights >= -_ROUND_OFF).all():
+            raise ValueError("A belief must hold probabilities, with none negative or NaN.")
+        return np.asarray(self.action_values(weights, steps).argmax(axis=-1))
 
     def _values_at(self, step: int, beliefs: Floats) -> Floats:
         gains, actions, firsts = self._stages[step]

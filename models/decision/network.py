@@ -83,6 +83,9 @@ class DecisionNetwork(DiscreteModel):
         discount: float = 0.95,
     ) -> None:
         hidden, seen, utilities = named_states(states), named_states(sensors), utilities or {}
+        for what, tables in (("step", step), ("start", start or {}), ("utilities", utilities)):
+            if not isinstance(tables, Mapping):
+                raise ValueError(f"Give `{what}` as a dict from a name to (parents, table).")
         require_count("The number of state variables", len(hidden))
         names = [ACTION, *map(previous, hidden), *hidden, *seen, *map(str, utilities)]
         require_distinct("the names of the network's nodes", names)

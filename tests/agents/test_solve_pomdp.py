@@ -380,3 +380,13 @@ def test_a_policy_for_another_model_is_refused():
         beliefgym.make_agent("point-based", "NoisyRobot", policy=policy)
     with pytest.raises(ValueError, match="2 entries"):
         policy.actions_for([1, 0, 0])
+
+
+def test_a_policy_refuses_a_broken_belief_and_has_vectors_for_every_step():
+    policy = solve_pomdp(world("Tiger"), iterations=5).policy
+    np.testing.assert_array_equal(policy.vectors(3)[0], policy.vectors()[0])
+    with pytest.raises(ValueError, match="The step"):
+        policy.vectors(-1)
+    for belief in ([np.nan, 1], [-1, 2]):
+        with pytest.raises(ValueError, match="probabilities"):
+            policy.actions_for(belief)

@@ -239,3 +239,9 @@ SAME = [[1, 0], [0, 1]]
 def test_bad_networks_are_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         umbrella(**changes)
+
+
+@pytest.mark.parametrize("argument", ["step", "start", "utilities"])
+def test_a_table_without_its_name_is_refused(argument):
+    with pytest.raises(ValueError, match=f"`{argument}` as a dict"):
+        DecisionNetwork(**random_arguments(0) | {argument: (["action"], [0, 1])})
