@@ -174,6 +174,12 @@ def files():
             ours = best_time(lambda p=path: read_table(p), 1)
             theirs = best_time(lambda p=path: pd.read_csv(p, dtype="category"), 1)
             yield Row(f"read_table, {rows:,} rows of ALARM", ours, "file", "pandas", theirs)
+        pd.DataFrame(np.random.default_rng(0).normal(size=(200_000, 8))).to_csv(path, index=False)
+        ours, theirs = (
+            best_time(lambda: read_table(path, True)),
+            best_time(lambda: pd.read_csv(path)),
+        )
+        yield Row("read_table, 200,000 rows of 8 numbers", ours, "file", "pandas", theirs)
 
 
 def large():

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain, count, dropwhile, pairwise
 from typing import Any
 
@@ -23,7 +23,7 @@ from .table_layout import (
     resembles_data,
     split_rows,
 )
-from .table_quick import gather_regular
+from .table_quick import Numbers, gather_numbers, gather_regular
 
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[,.]\d{3}")
 _ROWS_TO_JUDGE = 20
@@ -34,24 +34,27 @@ _CODE = re.compile(r"0\d|\d{16,}$")
 class Cells:
     """A table as text, with each row's line in the file.
 
-    Cell (row, column) is `words[codes[column, row]]`, so that a word is stored and parsed only
-    once, however often it occurs.
+    Attributes:
+        written: gives a column as each row's index into its distinct words, and those words. So a
+            word is stored and parsed only once, however often it occurs.
+        parsed: the columns that are already known to be plain numbers.
     """
 
     path: PathLike
     names: list[str]
     lines: Ints
-    words: Array
-    codes: Ints
+    written: Callable[[int], tuple[Ints, Array]]
     separator: str
-    decimal_commas: bool
+    decimal_commas: bool = False
+    parsed: Mapping[str, Floats] = field(default_factory=dict)
 
     def _column(self, name: str) -> tuple[Ints, list[str]]:
         """A column's words, with "" for a missing cell, and each row's index into them."""
         require_choice("column", name, self.names)
-        rows, used = pd.factorize(self.codes[self.names.index(name)])
-        words = map(str.strip, self.words[used].tolist())
-        return rows, ["" if word in MISSING_WORDS else word for word in words]
+        rows, words = self.written(self.names.index(name))
+        return rows, [
+            "" if word in MISSING_WORDS else word for word in map(str.strip, words.tolist())
+        ]
 
     def texts(self, name: str) -> Array:
         """A column as an array of str objects, with "" for a missing cell."""
@@ -60,11 +63,13 @@ class Cells:
 
     def verbatim(self, name: str) -> Array:
         """A column as it was written, words for a missing cell included."""
-        written: Array = self.words[self.codes[self.names.index(name)]]
-        return written
+        rows, words = self.written(self.names.index(name))
+        return words[rows]
 
     def numbers(self, name: str) -> Floats:
         """A column as floats, with NaN for a missing cell. An error names the line."""
+        if name in self.parsed:
+            return self.parsed[name].copy()
         rows, words = self._column(name)
         try:
             return _parse_numbers(words, self.decimal_commas)[rows]
@@ -77,6 +82,8 @@ class Cells:
 
     def series(self, name: str) -> "pd.Series[Any]":
         """A column as numbers if it holds only those, and otherwise as categories."""
+        if name in self.parsed and (np.round(self.parsed[name]) != self.parsed[name]).any():
+            return pd.Series(self.numbers(name))
         rows, words = self._column(name)
         try:
             values = _parse_numbers(words, self.decimal_commas)
@@ -137,6 +144,8 @@ def read_cells(path: PathLike, header: bool | None = None) -> Cells:
         layout = find_layout(text)
         has_header = _has_header(layout) if header is None else header
         names = _names(layout, has_header)
+        if numbers := gather_numbers(text, layout, has_header):
+            return _number_cells(path, _filled(names), numbers, layout.separator)
         quick = gather_regular(text, layout, has_header)
         lines, words, codes = quick or _gather(_body(text, layout, has_header), layout.width)
     except ValueError as error:
@@ -149,7 +158,7 @@ def read_cells(path: PathLike, header: bool | None = None) -> Cells:
         for column, name in enumerate(names)
         if name or any(word.strip() for word in words[pd.unique(codes[column])])
     ]
-    names = [names[column] or f"column_{place + 1}" for place, column in enumerate(kept)]
+    names = _filled([names[column] for column in kept])
     codes = codes if len(kept) == len(codes) else codes[kept]
     if len(lines) > 1 and _is_total(words[codes[:, -1]]) and codes[0, -1] not in codes[0, :-1]:
         lines, codes = lines[:-1], codes[:, :-1]
@@ -160,7 +169,24 @@ def read_cells(path: PathLike, header: bool | None = None) -> Cells:
                 "or a second header would be. Delete it or, if it is data, move it to the middle."
             )
     decimal_commas = _has_decimal_commas(words, layout.separator)
-    return Cells(path, names, lines, words, codes, layout.separator, decimal_commas)
+
+    def written(column: int) -> tuple[Ints, Array]:
+        rows, used = pd.factorize(codes[column])
+        return rows, words[used]
+
+    return Cells(path, names, lines, written, layout.separator, decimal_commas)
+
+
+def _number_cells(path: PathLike, names: list[str], numbers: Numbers, separator: str) -> Cells:
+    def written(column: int) -> tuple[Ints, Array]:
+        return pd.factorize(numbers.written(column))
+
+    parsed = dict(zip(names, numbers.columns, strict=True))
+    return Cells(path, names, numbers.lines, written, separator, parsed=parsed)
+
+
+def _filled(names: list[str]) -> list[str]:
+    return [name or f"column_{place + 1}" for place, name in enumerate(names)]
 
 
 def _is_total(row: Array) -> bool:

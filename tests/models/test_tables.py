@@ -187,10 +187,28 @@ def test_the_quick_path_for_long_files_changes_nothing(saved, monkeypatch, oddit
             cells = read_cells(path)
         except ValueError as error:
             return str(error)
-        return cells.lines.tolist(), cells.words[cells.codes].tolist()
+        return cells.lines.tolist(), [cells.verbatim(name).tolist() for name in cells.names]
 
     expected = outcome()
     monkeypatch.setattr("beliefgym.models.table_quick._LONG_TEXT", 0)
     if not oddity:
         monkeypatch.delattr("beliefgym.models.tables._gather")
     assert outcome() == expected
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "  ", ", "])
+def test_a_long_table_of_numbers_reads_as_a_short_one_does(separator, tmp_path):
+    values = np.random.default_rng(0).normal(size=(20_000, 2))
+    rows = [
+        separator.join([f"{i % 9:03}", str(i), *map(repr, row)])
+        for i, row in enumerate(values.tolist())
+    ]
+    path, header = tmp_path / "long.txt", separator.join(["code", "n", "x", "y"])
+    path.write_text("\n".join([header, *rows]))
+    table = read_table(path)
+    np.testing.assert_allclose(table[["x", "y"]], values, rtol=1e-11)
+    assert table["n"].dtype == np.int64
+    assert table["code"][7] == "007"
+    path.write_text("\n".join([header, *rows, separator.join(["001", "5", "0.5"]), *rows[:3]]))
+    with pytest.raises(ValueError, match="line 20002"):
+        read_table(path)
