@@ -21,6 +21,7 @@ Scope: TypeAlias = tuple[str, ...]
 _MOST_CELLS = 2**20
 _EXACT = 1e-9
 _TRIED = 3
+_ROWS_A_CELL = 10
 
 
 def additive_rewards(
@@ -29,6 +30,10 @@ def additive_rewards(
     """Tables whose sum predicts the reward. Of columns that do equally well, the first is used."""
     problem = _Regression(columns, sizes, rewards)
     scopes: list[Scope] = []
+    # Variables that matter only together, as in a parity, are found by cutting down a wide table.
+    leading = [tuple(columns)[:count] for count in range(2, len(columns))]
+    affordable = min(len(rewards) // _ROWS_A_CELL, _MOST_CELLS)
+    leading = [stem for stem in leading if math.prod(map(sizes.__getitem__, stem)) <= affordable]
     while True:
         length, residuals, tables = problem.solve(scopes)
         # The later kinds of change are the costlier to try.
@@ -36,6 +41,7 @@ def additive_rewards(
             partial(problem.growths, scopes, [(), *scopes], residuals),
             partial(problem.growths, scopes, [(name,) for name in columns], residuals),
             partial(_cuts, scopes),
+            partial(problem.growths, scopes, leading, residuals, affordable),
         )
         best = next(filter(None, (_shortest(problem, kind(), length) for kind in kinds)), None)
         if best is None:
@@ -117,7 +123,7 @@ class _Regression:
         )
 
     def growths(
-        self, scopes: list[Scope], stems: list[Scope], residuals: Floats
+        self, scopes: list[Scope], stems: list[Scope], residuals: Floats, most: int = _MOST_CELLS
     ) -> list[list[Scope]]:
         """The most promising ways to add a table whose variables are a stem's and one more."""
         squares, weighted = self._squares(residuals), self._counts * residuals
@@ -129,10 +135,7 @@ class _Regression:
         )
         lengths = {}
         for scope in dict.fromkeys(grown):
-            if (
-                scope not in scopes
-                and math.prod(self._sizes[name] for name in scope) <= _MOST_CELLS
-            ):
+            if scope not in scopes and math.prod(self._sizes[name] for name in scope) <= most:
                 cells = self._cells(scope)
                 counts = np.bincount(cells, self._counts)
                 explained = float(np.sum(np.bincount(cells, weighted) ** 2 / np.maximum(counts, 1)))

@@ -186,3 +186,12 @@ def test_a_sum_of_rewards_is_found_and_holds_where_it_was_not_seen():
     assert set(tables) == {("x0",), ("x3",), ("x5", "x6")}
     predicted = sum(table[tuple(unseen[n] for n in scope)] for scope, table in tables.items())
     np.testing.assert_allclose(predicted, reward(unseen), atol=1e-5)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+def test_a_parity_is_found_in_the_reward_and_none_in_noise(weight):
+    rng = np.random.default_rng(0)
+    seen = dict(zip("abcdef", rng.integers(2, size=(6, 1000)), strict=True))
+    rewards = weight * (seen["a"] ^ seen["c"] ^ seen["d"]) + rng.normal(0, 0.3, 1000)
+    tables = additive_rewards(seen, dict.fromkeys(seen, 2), rewards)
+    assert list(tables) == [("a", "c", "d") if weight else ()]
