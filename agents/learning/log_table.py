@@ -84,11 +84,14 @@ def read_log(
 def _episodes(table: "_Table", readings: Floats, following: Floats, actions: Ints) -> Episodes:
     order, lasts = table.order()
     acts, rewards = actions[order] != MISSING, table.numbers("reward")[order]
-    ended, cut = (table.flags(name)[order] & acts for name in ("terminated", "truncated"))
+    ended, cut = (table.flags(name)[order] for name in ("terminated", "truncated"))
+    # The ending may be marked on the row of the last observation.
+    ended = acts & (ended | (~lasts & np.roll(ended & ~acts, -1)))
     continues = ~lasts & np.roll(acts, -1)
     for wrong, problem in (
         (~acts & ~lasts, "the action is missing, which only an episode's last row allows"),
         (acts & ~np.isfinite(rewards), "the reward is missing or infinite"),
+        (~acts & (np.abs(rewards) > 0), "a reward belongs in the row of the action that earned it"),
         ((ended | cut) & continues, "the episode ends here, yet has later rows with its number"),
     ):
         if wrong.any():

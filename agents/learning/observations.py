@@ -93,7 +93,13 @@ def rows_of(space: Space[Any], observations: Any, count: int) -> Floats:
     if isinstance(space, spaces.Tuple):
         pairs = zip(space, observations, strict=True)
         return np.hstack([rows_of(part, values, count) for part, values in pairs])
-    return np.array(observations, np.float64).reshape(count, -1)
+    try:
+        return np.array(observations, np.float64).reshape(count, -1)
+    except ValueError:
+        raise ValueError(
+            f"Illegal observation {observations}: it must be numbers in {space}. For a word of a "
+            "log, give its place in the `labels` of `agent.columns`."
+        ) from None
 
 
 class Ranges:

@@ -280,3 +280,16 @@ def test_the_next_observation_is_no_sensor_however_it_is_spelled(name, tmp_path)
 def test_a_column_that_would_be_misread_is_refused(name, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         read(f"episode,x,action,reward,{name}\n0,0,0,0,1\n0,1,0,1,0\n0,1,0,1,x\n", tmp_path)
+
+
+def test_the_last_observation_may_carry_the_ending_but_no_reward(tmp_path):
+    text = "episode,x,action,reward,terminated\n0,0,0,1,0\n0,1,,{},1\n1,0,0,1,0\n1,0,,,0\n"
+    assert read(text.format(0), tmp_path).episodes.ended.tolist() == [False, True, False, False]
+    with pytest.raises(ValueError, match="line 3: a reward belongs"):
+        read(text.format(5), tmp_path)
+
+
+def test_a_word_given_to_predict_is_told_where_its_number_is():
+    agent = learn_from_log(pd.read_csv(io.StringIO(CLEAN)), effort=0.1).agent
+    with pytest.raises(ValueError, match="its place in the `labels`"):
+        agent.predict("red")
