@@ -55,7 +55,7 @@ class ModelEnv(gym.Env[Any, Any]):
         self.insight: Insight | None = None
         self._stream: int | None = None
         self._episode = self._key = self._steps = 0
-        self._decode = decoder(self.model)
+        self._decode = decoder(self.model, batched=False)
         self._is_plain = not (render_mode or reveal_state)
         self._bind()
 

@@ -38,7 +38,7 @@ def observation_space_of(world: World) -> Space[Any]:
     return spaces.Box(-limit, limit, example.shape or (1,), np.float32)
 
 
-def decoder(model: Simulator) -> Callable[[Any], Array] | None:
+def decoder(model: Simulator, batched: bool) -> Callable[[Any], Array] | None:
     """For a model with several sensors, the function from observation codes to their readings."""
     sizes = model.observation_sizes if isinstance(model, DiscreteModel) else ()
     if len(sizes) < 2:
@@ -47,7 +47,12 @@ def decoder(model: Simulator) -> Callable[[Any], Array] | None:
     divide = partial(_digits, strides=strides, sizes=np.array(sizes))
     if math.prod(sizes) > _MOST_LISTED_CODES:
         return divide
-    return partial(divide(np.arange(math.prod(sizes))).take, axis=0)
+    listed = divide(np.arange(math.prod(sizes)))
+    return partial(listed.take, axis=0) if batched else partial(_copy_of, list(listed))
+
+
+def _copy_of(rows: list[Array], code: int) -> Array:
+    return rows[code].copy()
 
 
 def _digits(codes: Any, strides: Ints, sizes: Ints) -> Array:

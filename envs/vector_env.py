@@ -71,7 +71,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         self._slots = Slots(keys, numbers, keys.copy(), numbers + OVER, states)
         shape = (count, *(space.shape or ()))
         self._observations = numbers.copy() if self._numbered else np.zeros(shape, space.dtype)
-        self._decode, self._seeded = decoder(self.model), False
+        self._decode, self._seeded = decoder(self.model, batched=True), False
         self._histories: list[list[Moment]] = [[] for _ in range(count if render_mode else 0)]
         self._bind()
 

@@ -155,7 +155,8 @@ class ParticleFilter:
         assert self._numbered is not None
         model, states = self._numbered, np.ascontiguousarray(states, np.int64)
         # A slice of a batch is strided, which the specialised kernel would not notice.
-        rest = (ancestors, logs, actions, readings, np.ascontiguousarray(keys, np.uint64))
+        keys, room = np.ascontiguousarray(keys, np.uint64), np.empty(ancestors.shape, np.uint64)
+        rest = (ancestors, logs, actions, readings, keys, room)
         if self._compiled is None:
             given = (model.dynamics, min(model.n_states, 2**63 - 1))
             code = specialised(kernels.propagate, *given, frozen(states.view()), *rest)

@@ -72,20 +72,27 @@ def propagate(
     actions: Ints,
     readings: Ints,
     keys: Keys,
+    draws: Keys,
 ) -> None:
-    """Replace each ancestor with the state that it moves to, and add its evidence to its weight."""
+    """Replace each ancestor with the state that it moves to, and add its evidence to its weight.
+
+    `draws` is room for each particle's key.
+    """
     for b in range(len(states)):
         key, action, reading = derive(keys[b], MOVING), actions[b], readings[b]
         before, after, logs = states[b], ancestors[b], log_weights[b]
+        # In a loop of their own, the hashes fill vector registers.
+        for i in range(len(after)):
+            draws[b, i] = derive(key, i)
         if action == START:
             for i in range(len(after)):
-                after[i] = model.draw_start(derive(key, i))[0]
+                after[i] = model.draw_start(draws[b, i])[0]
         else:
             for i in range(len(after)):
                 state = before[np.uint64(after[i])]
                 if not 0 <= state < n_states:
                     raise ValueError("A particle is not one of the model's states.")
-                after[i] = model.draw_next(state, action, derive(key, i))
+                after[i] = model.draw_next(state, action, draws[b, i])
         for i in range(len(after)):
             evidence = 0.0 if reading == SKIPPED else model.weigh(after[i], action, reading)
             logs[i] += -np.inf if model.ends(after[i]) else evidence
