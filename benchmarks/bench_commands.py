@@ -18,7 +18,7 @@ FIRST_CALLS = {
     "the particle filter": "ParticleFilter(make_env('Tiger').unwrapped.model).start()",
     "`solve_pomdp`": "solve_pomdp(make_env('Tiger').unwrapped.model)",
     "`pomcp`": "make_agent('pomcp', 'RockSample').predict(0)",
-    "`bayes-net`": "make_agent('bayes-net', 'Tiger').learn(200)",
+    "`bayes-net`": "make_agent('bayes-net', 'Tiger').learn(2000)",
     "a query": "BayesNet.read('net.bif').query('v0', {'v9': '1'})",
     "`learn_structure`": "learn_structure(read_table('rows.csv'))",
     "`ICA`": "ICA().fit(np.random.default_rng(0).laplace(size=(2000, 3)))",
@@ -87,8 +87,8 @@ def first_calls():
                 python("-c", IMPORTS + call, folder=folder, NUMBA_CACHE_DIR=cache)
 
             cold, warm = once(run)[0], once(run)[0]
-            note = f"{warm:.2f} s once cached; the target is 15 s"
-            yield Row(f"first call, compiling: {job}", cold, "process", note=note)
+            note = f"{cold - warm:.1f} s of it compiling; the target is 15 s"
+            yield Row(f"first call: {job}", cold, "process", note=note)
 
 
 BENCHMARKS = [start_up, commands, first_calls]

@@ -1,20 +1,22 @@
 """The ways in which the package compiles a function with Numba.
 
-All cache the machine code on disk. Numba rebuilds a kernel when its own file changes, but not
+They cache the machine code on disk. Numba rebuilds a kernel when its own file changes, but not
 when a kernel that it calls in another file does: after such an edit, delete the `__pycache__`
 folders.
 """
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"cache": True, "error_model": "numpy"}
+_OPTIONS = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 LEAN_OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
 
 
@@ -29,6 +31,15 @@ def lean_kernel(function: Function) -> Function:
     It does no reference counting, which otherwise costs more than a whole simulated step.
     """
     return cast(Function, numba.njit(**_OPTIONS | LEAN_OPTIONS)(function))
+
+
+def inner_kernel(function: Function) -> Function:
+    """Compile it with its caller. It may not allocate. Called from Python, it runs uncompiled.
+
+    It gets no entry point from Python and no reference counting. For functions that take tuples of
+    many arrays, those two would be most of the compile time.
+    """
+    return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
 
 
 def summing_kernel(function: Function) -> Function:
@@ -46,16 +57,26 @@ def specialised(function: Function, *example: object) -> Function:
     return cast(Function, cast(Any, function).compile(signature))
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Logs each compilation that the disk cache could not spare, so a command can explain it."""
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """Logs each compilation that the disk cache could not spare, so a command can explain it.
+
+    It also pauses the garbage collector, which would otherwise add a tenth to the wait.
+    """
+
+    _paused_for: object = None
 
     def on_start(self, started: Any) -> None:
-        function = started.data["dispatcher"].py_func
-        if str(function.__module__).startswith("beliefgym."):
-            logging.getLogger("beliefgym.compiling").info(function.__qualname__)
+        dispatcher = started.data["dispatcher"]
+        if str(dispatcher.py_func.__module__).startswith("beliefgym."):
+            logging.getLogger("beliefgym.compiling").info(dispatcher.py_func.__qualname__)
+            if gc.isenabled():
+                gc.disable()
+                self._paused_for = dispatcher
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if ended.data["dispatcher"] is self._paused_for:
+            self._paused_for = None
+            gc.enable()
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _WhileCompiling())

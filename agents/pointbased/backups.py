@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import kernel
-from .inner import inner_kernel
+from ...models.kernels import inner_kernel, kernel
 from .problem import Tables, look_ahead, look_back
 from .shelves import Shelves, best_vector, shelve
 

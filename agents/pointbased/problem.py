@@ -18,12 +18,12 @@ import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.errors import require_count
+from ...models.kernels import inner_kernel
 from ...models.markov.pomdp import POMDP
 from ..mdp.evaluation import chain_values
 from ..mdp.process import Process
 from ..mdp.solve import solve_mdp
 from .blocks import Blocks, Moves, find_blocks
-from .inner import inner_kernel
 
 MAX_PLACES = 20_000_000
 """The limit on states times actions, times the horizon if there is one."""

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import kernel
+from ...models.kernels import inner_kernel, kernel
 from .graph import BELIEFS, BRANCHES, EXPANDED, NODES, SHARES, Graph, top_edge, update
-from .inner import inner_kernel
 from .problem import Tables, look_ahead
 from .shelves import Shelves, best_vector, number_at, shelve
 from .simplex import Tableau, mix

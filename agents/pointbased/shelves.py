@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from .inner import inner_kernel
+from ...models.kernels import inner_kernel
 
 SPAN = np.dtype([(name, "i8") for name in ("first", "room", "count", "width")])
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from .inner import inner_kernel
+from ...models.kernels import inner_kernel
 from .shelves import Shelves, scan
 
 CANDIDATES = 24
