@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from numbers import Real
 from time import perf_counter
 from typing import Any
 
-import numba
 import numpy as np
 
 from ...models.arrays import Array, Floats
@@ -18,6 +16,7 @@ from ...models.errors import require_choice, require_count
 from ...models.filters.beliefs import Beliefs, Particles
 from ...models.simulator import Simulator
 from ...models.step_model import StepModel
+from ...models.threads import in_threads
 from .planner import Planner, Situation
 from .pomcp_playouts import (
     AtRandom,
@@ -106,13 +105,9 @@ class POMCP(Planner):
 
     def action_values(self, situation: Situation) -> Floats:
         rows, decide = range(len(situation.keys)), partial(self._decide, situation)
-        threads = min(
-            numba.config.NUMBA_NUM_THREADS, len(rows) * self.simulations // _WORTH_A_THREAD
-        )
-        if min(threads, len(rows)) < 2 or self._engine.search is search:
-            return np.array([decide(row) for row in rows])
-        with ThreadPoolExecutor(threads) as pool:
-            return np.array(list(pool.map(decide, rows)))
+        compiled = self._engine.search is not search
+        most = len(rows) * self.simulations // _WORTH_A_THREAD if compiled else 1
+        return np.array(list(in_threads(decide, rows, most)))
 
     def to_content(self) -> dict[str, Any]:
         return {

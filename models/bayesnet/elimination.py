@@ -2,15 +2,14 @@
 
 import heapq
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from ..arrays import Array, Bools, Floats, Ints
+from ..threads import in_threads
 from . import buckets
 from .buckets import IRRELEVANT
 from .dataset import MISSING
@@ -23,9 +22,6 @@ _FIRST_ROOM = 2**13
 _SHARED_ROOM = 2**22
 _CHUNK_ROWS = 4096
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 class TooWideError(ValueError):
     """Exact inference would need more memory than the limit allows."""
@@ -37,16 +33,6 @@ def members(mask: int) -> Iterator[int]:
         lowest = mask & -mask
         yield lowest.bit_length() - 1
         mask ^= lowest
-
-
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Map a function that releases the GIL over the items, in order, on every core."""
-    threads = min(numba.config.NUMBA_NUM_THREADS, len(items))
-    if threads <= 1:
-        yield from map(function, items)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, items)
 
 
 def elimination_order(factors: Factors, free: Bools) -> tuple[Ints, int]:

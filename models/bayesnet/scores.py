@@ -12,13 +12,13 @@ A set of parents is an integer with one bit for each variable.
 import math
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
 from ..arrays import Array, Floats, Ints
+from ..threads import in_threads, thread_count
 from .counting import bit_sets, score_by_bits, score_by_rows
 from .dataset import Dataset
-from .elimination import in_threads, members
+from .elimination import members
 
 SCORES = ("bdeu", "mdl")
 MAX_LEARNED_TABLE = 2**20
@@ -98,7 +98,7 @@ class Scorer:
         if len(self._weights) < _MANY_ROWS or len(candidates) < 8:
             fits = fit(candidates)
         else:
-            shares = np.array_split(candidates, numba.config.NUMBA_NUM_THREADS)
+            shares = np.array_split(candidates, thread_count(len(candidates)))
             fits = np.concatenate(list(in_threads(fit, shares)))
         if self._sample_size:
             fits -= (len(family) - (candidates == len(self.sizes))) * self._arc_cost

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Floats, Ints
-from ..bayesnet.elimination import in_threads
 from ..kernels import kernel, lean_kernel
+from ..threads import in_threads
 from .lanes import WIDTH, add, load, multiply, multiply_add, splat, store, total
 
 FLOOR = 1e-9

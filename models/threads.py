@@ -1,0 +1,26 @@
+"""Spreads compiled work over the cores. `NUMBA_NUM_THREADS` sets how many are used."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count(most: int) -> int:
+    return max(min(int(numba.config.NUMBA_NUM_THREADS), most), 1)
+
+
+def in_threads(
+    function: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
+) -> Iterator[Result]:
+    """Map a function that releases the GIL over the items, in order, on at most `most` cores."""
+    threads = thread_count(len(items) if most is None else min(most, len(items)))
+    if threads == 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(function, items)
