@@ -8,7 +8,7 @@ import numpy as np
 from ..envs.inspection import visible_model
 from ..envs.spaces import encode
 from ..envs.world import Insight
-from ..models.arrays import Array, Bools, Ints
+from ..models.arrays import Array, Bools, Floats, Ints
 from ..models.discrete import DiscreteModel, pack_model, unpack_model
 from ..models.draws import Keys, derive
 from ..models.errors import option_names
@@ -21,9 +21,10 @@ from .base import Agent, State, Task
 from .planners.planner import Planner, Situation
 from .registry import PLANNERS, planner_class
 
-_BATCH_NUMBERS = 2**20
+_BATCH_NUMBERS = 2**18
 _MOST_SHOWN_STATES = 5_000_000
 _OWN_ARRAYS = 5
+_ROUND_OFF = 1e-13
 
 
 class BeliefAgent(Agent):
@@ -102,7 +103,12 @@ class BeliefAgent(Agent):
         memory[starts] = None
         situation = Situation(beliefs, planner_keys, steps, previous, observations, memory)
         values = self.planner.action_values(situation)
-        actions = values.argmax(axis=1)
+        if np.shape(values) != (len(keys), n_actions):
+            raise ValueError(
+                f"The planner must value {n_actions} actions in each of {len(keys)} envs; "
+                f"got shape {np.shape(values)}."
+            )
+        actions = _first_best(np.ascontiguousarray(values, np.float64))
         return actions.copy(), (keys, steps, actions, memory, values, *beliefs)
 
     def with_actions(self, state: State, actions: Ints) -> State:
@@ -158,3 +164,20 @@ def _tick(
         numbers[0, i] = 0 if starts[i] else steps[i] + 1
         numbers[1, i] = START if starts[i] else actions[i]
     return derived[0], derived[1], derived[2], numbers[0], numbers[1]
+
+
+@kernel
+def _first_best(values: Floats) -> Ints:
+    """Each row's first action of the highest value, give or take round-off.
+
+    A matrix product rounds differently in batches of different sizes, which must not settle ties.
+    """
+    actions = np.zeros(len(values), np.int64)
+    for i in range(len(values)):
+        best = -np.inf
+        for action in range(values.shape[1]):
+            best = max(best, values[i, action])
+        enough = min(best * (1 - _ROUND_OFF), best * (1 + _ROUND_OFF))
+        for action in range(values.shape[1] - 1, -1, -1):
+            actions[i] = action if values[i, action] >= enough else actions[i]
+    return actions

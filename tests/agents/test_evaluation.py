@@ -154,3 +154,10 @@ def test_a_horizon_past_the_limit_goes_through_wrappers_that_watch_for_it():
     for wrap in (Monitor, gym.wrappers.Autoreset):
         np.testing.assert_array_equal(evaluate(agent, wrap(env), 3, horizon=20).returns, expected)
     assert evaluate(agent, env, 1).horizon == 5
+
+
+def test_round_off_in_a_batch_does_not_settle_ties():
+    agent, returns = make_agent("qmdp", "TemperatureTracker", particles=4), []
+    for agent.batch_limit in (1, 7, 60):
+        returns.append(evaluate(agent, "TemperatureTracker", 60).returns.tolist())
+    assert returns[0] == returns[1] == returns[2]
