@@ -5,6 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+from beliefgym import evaluate, make_agent
 from beliefgym.agents import solve_mdp
 from beliefgym.envs import make_env
 from beliefgym.models import FunctionModel
@@ -159,3 +160,14 @@ for seed in range(20):
     env.reset(seed=seed), env.step(0)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_every_public_file_plays_as_its_tables_say(public_data):
+    for path in sorted((public_data / "pomdp").glob("*.pomdp")):
+        model, expected = world(path), 0.0
+        chain = sum(model.transitions) / model.n_actions
+        states = model.start
+        for _ in range(100):
+            expected, states = expected + states @ model.rewards.mean(axis=1), states @ chain
+        returns = evaluate(make_agent("random", model), path, 2000).returns
+        assert abs(returns.mean() - expected) < 4 * returns.std() / np.sqrt(2000) + 1e-3, path.name
