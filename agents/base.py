@@ -55,6 +55,15 @@ class Task:
         unpacked = {name: unpack_space(content[name]) for name in _SPACES}
         return cls(**{**content, **unpacked, "env": env})
 
+    def require_spaces_of(self, env: Any) -> None:
+        """Refuse an env whose spaces are not those that the agent was made for."""
+        observations, actions = single_spaces(env)
+        if (observations, actions) != (self.observation_space, self.action_space):
+            raise UnsuitableError(
+                f"The agent was made for {self.observation_space} and {self.action_space}, but "
+                f"this env has {observations} and {actions}."
+            )
+
     def discrete_actions(self) -> spaces.Discrete[Any]:
         if not isinstance(self.action_space, spaces.Discrete):
             raise UnsuitableError(f"{self.name} needs Discrete actions, not {self.action_space}.")

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..envs.inspection import discount_of, single_spaces, time_limit_of
+from ..envs.inspection import discount_of, time_limit_of
 from ..envs.spaces import take
 from ..models.arrays import Array, Bools, Floats, Ints
 from ..models.draws import Keys, children, stream
-from ..models.errors import UnsuitableError, require_count
+from ..models.errors import require_count
 from ..models.kernels import lean_kernel
 from ..models.markov.validation import checked_discount
 from .arenas import Arena, env_maker, made, open_arena
@@ -158,9 +158,7 @@ def require_fit(agent: Any, env: Any) -> None:
     if not hasattr(agent, "predict"):
         raise ValueError(f"An agent needs SB3's predict method; a {type(agent).__name__} has none.")
     if isinstance(agent, Agent):
-        wanted = (agent.task.observation_space, agent.task.action_space)
-        if wanted != (found := single_spaces(env)):
-            raise UnsuitableError(f"The agent was made for the spaces {wanted}, not {found}.")
+        agent.task.require_spaces_of(env)
 
 
 def _glimpse(

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..envs.inspection import make_env, single_spaces
+from ..envs.inspection import make_env
 from ..envs.worlds.own_model import as_model
-from ..models.errors import UnsuitableError, require_options
+from ..models.errors import require_options
 from ..models.files import PathLike, read_archive
 from ..models.simulator import Simulator
 from .base import Agent, Task
@@ -65,11 +65,8 @@ def load_agent(path: PathLike, env: Any = None) -> Agent:
 def unpack_agent(packed: Mapping[str, Any], env: Any = None) -> Agent:
     """The inverse of `Agent.pack`."""
     task = Task.from_content(packed["task"], env)
-    if env is not None and single_spaces(env) != (task.observation_space, task.action_space):
-        raise UnsuitableError(
-            f"The agent was made for {task.observation_space} and {task.action_space}, but this "
-            f"env has {' and '.join(map(str, single_spaces(env)))}."
-        )
+    if env is not None:
+        task.require_spaces_of(env)
     kind = agent_class(task.name)
     if "ica" in packed["agent"]:
         from .unmixing import UnmixingAgent

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..discrete import DiscreteModel, tables_of
+from ..discrete import DiscreteModel
 from ..errors import UnsuitableError, require_choice
 from ..simulator import Simulator
 from .beliefs import ObservedFilter
@@ -29,7 +29,7 @@ def make_filter(
         return ExactFilter(model)
     if isinstance(model, DiscreteModel) and model.n_states <= _MOST_EXACT_STATES:
         try:
-            return ExactFilter(tables_of(model))
+            return ExactFilter(model)
         except UnsuitableError:
             pass
     return ParticleFilter(model, seed=0)

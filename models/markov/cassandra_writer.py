@@ -18,7 +18,7 @@ from ..files import atomic_path
 from .mdp import MDP
 from .pomdp import POMDP
 from .tabular import TabularModel
-from .validation import Table
+from .validation import Table, are_own_numbers
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _RESERVED = re.compile(
@@ -90,7 +90,7 @@ def _without_first_observation(model: POMDP) -> POMDP:
         model.discount,
         start=count - 1,
         state_names=None
-        if _are_numbers(names)
+        if are_own_numbers(names)
         else _distinct([*names, *(f"first-{names[state]}" for state in copied), "begin"]),
         action_names=model.action_names,
         observation_names=model.observation_names,
@@ -109,7 +109,7 @@ def _statements(model: POMDP) -> Iterator[str]:
         ("actions", model.action_names),
         ("observations", model.observation_names),
     ):
-        numbered = _are_numbers(names)
+        numbered = are_own_numbers(names)
         spelled.append(names if numbered else _spelled(names, key[0]))
         yield _wrapped(key, [str(len(names))] if numbered else spelled[-1])
     yield _wrapped("start", map(_decimal, model.start.tolist())) + "\n"
@@ -166,10 +166,6 @@ def _wrapped(key: str, words: Iterable[str]) -> str:
     words = list(words)
     rows = (" ".join(words[start : start + 10]) for start in range(0, len(words), 10))
     return f"{key}: " + "\n  ".join(rows) + "\n"
-
-
-def _are_numbers(names: Sequence[str]) -> bool:
-    return all(name == str(index) for index, name in enumerate(names))
 
 
 def _spelled(names: Sequence[str], prefix: str) -> list[str]:

@@ -119,7 +119,12 @@ def checked_names(what: str, names: Iterable[object] | None, count: int) -> tupl
         raise ValueError(f"There are {count} {what}s, but {len(listed)} {what} names.")
     if len(set(listed)) != count:
         raise ValueError(f"The {what} name {Counter(listed).most_common(1)[0][0]!r} is used twice.")
-    return None if all(name == str(i) for i, name in enumerate(listed)) else listed
+    return None if are_own_numbers(listed) else listed
+
+
+def are_own_numbers(names: Sequence[str]) -> bool:
+    """Whether each name is just its item's number."""
+    return all(name == str(index) for index, name in enumerate(names))
 
 
 def checked_discount(discount: object) -> float:
