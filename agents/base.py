@@ -89,11 +89,13 @@ class Agent(ABC):
         learns: whether `learn` does anything.
         steps: the environment steps that it has learned from.
         batch_limit: the most episodes that it should be asked to play at once.
+        thread_safe: whether several threads may call `act` at once, each with its own state.
     """
 
     learns: ClassVar[bool] = False
     acts_at_random: ClassVar[bool] = False
     batch_limit = 2048
+    thread_safe = False
 
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -173,3 +175,22 @@ class Agent(ABC):
     @classmethod
     def from_content(cls, task: Task, content: Mapping[str, Any]) -> Self:
         return cls(task, **content)
+
+
+def require_fit(agent: Any, env: Any) -> None:
+    """Refuse what is no agent, or says, as ours and SB3's do, that it was made for other spaces."""
+    if not hasattr(agent, "predict"):
+        raise ValueError(f"An agent needs SB3's predict method; a {type(agent).__name__} has none.")
+    observations, actions = single_spaces(env)
+    is_ours = isinstance(agent, Agent)
+    seen, taken = (getattr(agent.task if is_ours else agent, name, None) for name in _SPACES)
+    if not (isinstance(seen, Space) and isinstance(taken, Space)):
+        return
+    # SB3 moves an image's channels to the front, and does the same to what it is shown.
+    shape = observations.shape or ()
+    transposed = not is_ours and len(shape) == 3 and seen.shape == (shape[2], *shape[:2])
+    if taken != actions or not (seen == observations or transposed):
+        raise UnsuitableError(
+            f"The agent was made for {seen} and {taken}, but this env has {observations} and "
+            f"{actions}."
+        )

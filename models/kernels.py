@@ -33,6 +33,11 @@ def lean_kernel(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS | LEAN_OPTIONS)(function))
 
 
+def batch_kernel(function: Function) -> Function:
+    """Compile a lean kernel that releases the GIL, which adds 40 ns to a call from Python."""
+    return cast(Function, numba.njit(nogil=True, **_OPTIONS | LEAN_OPTIONS)(function))
+
+
 def inner_kernel(function: Function) -> Function:
     """Compile it with its caller. It may not allocate. Called from Python, it runs uncompiled.
 

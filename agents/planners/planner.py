@@ -35,9 +35,13 @@ class Planner(ABC):
     Args:
         horizon: the env's time limit, if any. A planner needs it where the discount is 1 and
             episodes do not end by themselves.
+
+    Attributes:
+        batch_limit, thread_safe: as for an `Agent`.
     """
 
     batch_limit = 2048
+    thread_safe = False
 
     def __init__(self, model: Simulator, discount: float, horizon: int | None) -> None:
         self.model, self.discount, self.horizon = model, discount, horizon
