@@ -55,15 +55,6 @@ class Task:
         unpacked = {name: unpack_space(content[name]) for name in _SPACES}
         return cls(**{**content, **unpacked, "env": env})
 
-    def require_spaces_of(self, env: Any) -> None:
-        """Refuse an env whose spaces are not those that the agent was made for."""
-        observations, actions = single_spaces(env)
-        if (observations, actions) != (self.observation_space, self.action_space):
-            raise UnsuitableError(
-                f"The agent was made for {self.observation_space} and {self.action_space}, but "
-                f"this env has {observations} and {actions}."
-            )
-
     def discrete_actions(self) -> spaces.Discrete[Any]:
         if not isinstance(self.action_space, spaces.Discrete):
             raise UnsuitableError(f"{self.name} needs Discrete actions, not {self.action_space}.")
@@ -181,13 +172,17 @@ def require_fit(agent: Any, env: Any) -> None:
     """Refuse what is no agent, or says, as ours and SB3's do, that it was made for other spaces."""
     if not hasattr(agent, "predict"):
         raise ValueError(f"An agent needs SB3's predict method; a {type(agent).__name__} has none.")
+    require_spaces(agent.task if isinstance(agent, Agent) else agent, env)
+
+
+def require_spaces(holder: object, env: Any) -> None:
+    """Refuse an env whose spaces are not those of a task or a foreign agent, if that names any."""
     observations, actions = single_spaces(env)
-    is_ours = isinstance(agent, Agent)
-    seen, taken = (getattr(agent.task if is_ours else agent, name, None) for name in _SPACES)
+    seen, taken = (getattr(holder, name, None) for name in _SPACES)
     if not (isinstance(seen, Space) and isinstance(taken, Space)):
         return
     # SB3 moves an image's channels to the front, and does the same to what it is shown.
-    shape = observations.shape or ()
+    shape, is_ours = observations.shape or (), isinstance(holder, Task)
     transposed = not is_ours and len(shape) == 3 and seen.shape == (shape[2], *shape[:2])
     if taken != actions or not (seen == observations or transposed):
         raise UnsuitableError(

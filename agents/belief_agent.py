@@ -17,6 +17,7 @@ from ..models.filters.choice import FILTER_OPTIONS, make_filter
 from ..models.filters.particle import ParticleFilter
 from ..models.kernels import kernel
 from ..models.simulator import START, Simulator
+from ..models.threads import COUNTING
 from .base import Agent, State, Task
 from .planners.planner import Planner, Situation
 from .registry import PLANNERS, planner_class
@@ -63,6 +64,7 @@ class BeliefAgent(Agent):
             min(planner.batch_limit, _BATCH_NUMBERS // self.filter.belief_size), 1
         )
         self._numbered = isinstance(model, DiscreteModel)
+        self.thread_safe = planner.thread_safe and self._numbered
         self._state_length = _OWN_ARRAYS + len(self.filter.blank(0))
 
     @classmethod
@@ -98,7 +100,9 @@ class BeliefAgent(Agent):
         )
         beliefs = self.filter.assemble(state[_OWN_ARRAYS:])
         beliefs, recovered = self.filter.advance(beliefs, previous, observations, filter_keys)
-        self.recoveries += int(np.count_nonzero(recovered))
+        if lost := int(np.count_nonzero(recovered)):
+            with COUNTING:
+                self.recoveries += lost
         memory = state[3].copy()
         memory[starts] = None
         situation = Situation(beliefs, planner_keys, steps, previous, observations, memory)

@@ -1,29 +1,33 @@
 """Scores an agent on episodes that are fixed in advance.
 
 Episode k has its own seed for the env and its own key for the agent, so every agent meets the same
-draws, and no score depends on how episodes are batched.
+draws, and no score depends on how episodes are batched, or on which thread plays them.
 """
 
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..envs.inspection import discount_of, time_limit_of
+from ..envs.inspection import discount_of, is_compiled, time_limit_of
 from ..envs.spaces import take
 from ..models.arrays import Array, Bools, Floats, Ints
 from ..models.draws import Keys, children, stream
 from ..models.errors import require_count
-from ..models.kernels import lean_kernel
+from ..models.kernels import batch_kernel
 from ..models.markov.validation import checked_discount
+from ..models.threads import in_threads
 from .arenas import Arena, env_maker, made, open_arena
-from .base import Agent, State
+from .base import Agent, State, require_fit
 
 DEFAULT_HORIZON = 1000
 MAX_EPISODES = 100_000_000
+_SHARED_STEP_SECONDS = 250e-6
+"""With shorter steps, threads lose more in handing over the GIL than they gain."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,39 +104,64 @@ def evaluate(
         horizon = limit if horizon is None else require_count("horizon", horizon)
         require_fit(agent, env)
         size = min(episodes, getattr(agent, "batch_limit", Agent.batch_limit))
-        arena = open_arena(env, make, size, horizon, cleanup)
-        return _play(agent, arena, episodes, seed, discount, horizon, deterministic, watch)
+        new_arena = partial(open_arena, env, make, size, horizon, cleanup)
+        arena = new_arena()
+        rounds = _Rounds(agent, episodes, seed, discount, horizon, deterministic, watch)
+        step_seconds, rest = rounds.play(arena, 0), range(arena.size, episodes, arena.size)
+        may_share = isinstance(agent, Agent) and agent.thread_safe and not watch
+        if may_share and step_seconds > _SHARED_STEP_SECONDS and is_compiled(env):
+            list(in_threads(lambda first: rounds.play(new_arena(), first), rest))
+        else:
+            for first in rest:
+                rounds.play(arena, first)
+        return rounds.result()
 
 
-def _play(
-    agent: Any,
-    arena: Arena,
-    episodes: int,
-    seed: int,
-    discount: float,
-    horizon: int,
-    deterministic: bool,
-    watch: Callable[[Glimpse], None] | None,
-) -> Evaluation:
-    totals, lengths, seconds = np.zeros((2, episodes)), np.zeros(episodes, np.int64), 0.0
-    for first in range(0, episodes, arena.size):
-        count = min(arena.size, episodes - first)
-        player = _Player(agent, episode_keys(seed, first, count), arena.size, deterministic)
-        observations = arena.reset(episode_seed(seed, first))
-        live = np.arange(arena.size) < count
-        for step in range(horizon):
-            actions = player.decide(observations, live)
-            if watch:
-                watch(_glimpse(arena, first, step, live, observations, actions, player.own_state))
-            observations, rewards, terminated, truncated = arena.step(actions, live)
+@dataclass
+class _Rounds:
+    """The episodes of one evaluation, played an arena's worth at a time, in any order."""
+
+    agent: Any
+    episodes: int
+    seed: int
+    discount: float
+    horizon: int
+    deterministic: bool
+    watch: Callable[[Glimpse], None] | None
+
+    def __post_init__(self) -> None:
+        self._totals = np.zeros((2, self.episodes))
+        self._lengths = np.zeros(self.episodes, np.int64)
+        self._decision_seconds: list[float] = []
+
+    def play(self, arena: Arena, first: int) -> float:
+        """Returns the mean seconds of a step, leaving out the first, which loads kernels."""
+        count = min(arena.size, self.episodes - first)
+        keys = episode_keys(self.seed, first, count)
+        player = _Player(self.agent, keys, arena.size, self.deterministic)
+        seen = arena.reset(episode_seed(self.seed, first))
+        live, clock = np.arange(arena.size) < count, []
+        for step in range(self.horizon):
+            actions = player.decide(seen, live)
+            if self.watch:
+                self.watch(_glimpse(arena, first, step, live, seen, actions, player.own_state))
+            seen, rewards, terminated, truncated = arena.step(actions, live)
             paid, over = np.asarray(rewards, np.float64), np.logical_or(terminated, truncated)
-            if not _tally(live, paid, over, discount**step, first, totals, lengths):
+            weight = self.discount**step
+            goes_on = _tally(live, paid, over, weight, first, self._totals, self._lengths)
+            clock.append(time.perf_counter())
+            if not goes_on:
                 break
-        seconds += player.seconds
-    return Evaluation(totals[0], totals[1], lengths, discount, horizon, seconds / lengths.sum())
+        self._decision_seconds.append(player.seconds)
+        return (clock[-1] - clock[0]) / len(clock)
+
+    def result(self) -> Evaluation:
+        (returns, discounted), lengths = self._totals, self._lengths
+        seconds = sum(self._decision_seconds) / lengths.sum()
+        return Evaluation(returns, discounted, lengths, self.discount, self.horizon, seconds)
 
 
-@lean_kernel
+@batch_kernel
 def _tally(
     live: Bools,
     rewards: Floats,
@@ -152,13 +181,6 @@ def _tally(
         live[slot] &= not over[slot]
         running |= live[slot]
     return running
-
-
-def require_fit(agent: Any, env: Any) -> None:
-    if not hasattr(agent, "predict"):
-        raise ValueError(f"An agent needs SB3's predict method; a {type(agent).__name__} has none.")
-    if isinstance(agent, Agent):
-        agent.task.require_spaces_of(env)
 
 
 def _glimpse(

@@ -9,7 +9,7 @@ from ..envs.worlds.own_model import as_model
 from ..models.errors import require_options
 from ..models.files import PathLike, read_archive
 from ..models.simulator import Simulator
-from .base import Agent, Task
+from .base import Agent, Task, require_spaces
 from .belief_agent import BeliefAgent
 from .planners.planner import Planner
 from .registry import agent_class
@@ -43,12 +43,9 @@ def make_agent(
             else name(task, **options)
         )
     check_agent(name, options)
-    task = Task.of(name, env, seed, discount)
-    if ica := options.pop("ica", False):
-        from .unmixing import UnmixingAgent
-
-        return UnmixingAgent(task, ica=ica, **options)
-    return agent_class(name)(task, **options)
+    if options.get("ica") in (None, False):
+        options.pop("ica", None)
+    return agent_class(name, options)(Task.of(name, env, seed, discount), **options)
 
 
 def check_agent(name: str, options: Iterable[str]) -> None:
@@ -66,12 +63,7 @@ def unpack_agent(packed: Mapping[str, Any], env: Any = None) -> Agent:
     """The inverse of `Agent.pack`."""
     task = Task.from_content(packed["task"], env)
     if env is not None:
-        task.require_spaces_of(env)
-    kind = agent_class(task.name)
-    if "ica" in packed["agent"]:
-        from .unmixing import UnmixingAgent
-
-        kind = UnmixingAgent
-    agent = kind.from_content(task, packed["agent"])
+        require_spaces(task, env)
+    agent = agent_class(task.name, packed["agent"]).from_content(task, packed["agent"])
     agent.steps = packed["steps"]
     return agent

@@ -16,6 +16,8 @@ class RandomAgent(Agent):
     """Picks each action uniformly."""
 
     acts_at_random = True
+    batch_limit = 16_384
+    thread_safe = True
 
     def initial_state(self, keys: Keys) -> State:
         return (keys,)

@@ -1,5 +1,6 @@
 """The agents by name. Classes are named by strings, so listing them imports none."""
 
+from collections.abc import Container
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,9 +45,11 @@ AGENTS = {
 }
 
 
-def agent_class(name: str) -> type["Agent"]:
+def agent_class(name: str, options: Container[str] = ()) -> type["Agent"]:
+    """The class of an agent with these options, or with this saved content."""
     require_choice("agent", name, AGENTS)
-    found: type[Agent] = resolve_name(AGENTS[name].path)
+    path = "beliefgym.agents.unmixing:UnmixingAgent" if "ica" in options else AGENTS[name].path
+    found: type[Agent] = resolve_name(path)
     return found
 
 

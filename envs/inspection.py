@@ -10,6 +10,7 @@ import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
+from ..models.discrete import DiscreteModel
 from ..models.errors import UnsuitableError
 from ..models.files import PathLike
 from ..models.markov.mdp import MDP
@@ -127,6 +128,14 @@ def is_unaltered(env: Any) -> bool:
     """Whether no wrapper but `gym.make`'s own stands between the agent and the model."""
     *wrappers, _ = layers(env)
     return all(type(each) in _MAKES_OWN for each in wrappers)
+
+
+def is_compiled(env: Any) -> bool:
+    """Whether copies of the env run kernels and nothing else: no window, wrapper or user's code."""
+    *_, inner = layers(env)
+    if type(inner) not in (ModelEnv, ModelVectorEnv) or inner.render_mode == "human":
+        return False
+    return isinstance(inner.model, DiscreteModel) and is_unaltered(env)
 
 
 def discount_of(env: Any) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,17 @@ def encode(space: Space[Any], observations: Array) -> Ints:
         return np.asarray(np.ravel_multi_index(tuple(observations.T), tuple(space.nvec)), np.int64)
     except (TypeError, ValueError):
         raise ValueError(f"Illegal observation {observations}: it must lie in {space}.") from None
+
+
+def encode_one(space: Space[Any], sizes: Sequence[int], observation: Any) -> int:
+    """`encode` for one observation from sensors of these sizes. It calls NumPy only to refuse."""
+    code = 0
+    readings = [observation] if len(sizes) == 1 else np.asarray(observation).tolist()
+    for reading, size in zip(readings, sizes, strict=True):
+        if not 0 <= reading < size:
+            encode(space, np.array([observation]))
+        code = code * size + index(reading)
+    return code
 
 
 def as_batch(space: Space[Any], observation: Any) -> tuple[Any, int | None]:

@@ -17,7 +17,7 @@ from ..models.arrays import Array, Bools, Floats, Ints
 from ..models.discrete import DiscreteModel
 from ..models.draws import Key, KeyedGenerator, Keys, derive
 from ..models.dynamics import Dynamics
-from ..models.kernels import lean_kernel, specialised
+from ..models.kernels import batch_kernel, lean_kernel, specialised
 from ..models.simulator import Simulator
 
 OVER = -1
@@ -49,7 +49,7 @@ def step_one(
     return model.draw_step(state, action, derive(key, step))
 
 
-@lean_kernel
+@batch_kernel
 def start_finished(model: Dynamics, slots: Slots, observations: Array) -> None:
     """Begin the next episode in each env whose last one is over."""
     for i in range(len(observations)):
@@ -60,7 +60,7 @@ def start_finished(model: Dynamics, slots: Slots, observations: Array) -> None:
             slots.steps[i] = 0
 
 
-@lean_kernel
+@batch_kernel
 def step_running(
     model: Dynamics,
     slots: Slots,

@@ -5,6 +5,7 @@ of `key` (SplitMix64). Keying by seed, then episode, then step gives episode k t
 whichever agent plays it, in any batch and on any worker, at a nanosecond a draw.
 """
 
+import threading
 import zlib
 from typing import Any, TypeAlias
 
@@ -85,12 +86,15 @@ def _children_at(key: Key, indices: Ints) -> Keys:
     return keys
 
 
-class KeyedGenerator:
-    """One NumPy generator, rewound to a key at a twentieth of the cost of making a new one."""
+class KeyedGenerator(threading.local):
+    """A NumPy generator for each thread, rewound to a key at a twentieth of a new one's cost."""
 
     def __init__(self) -> None:
         self._generator = np.random.Generator(np.random.SFC64(0))
         self._state: Any = self._generator.bit_generator.state
+
+    def __reduce__(self) -> tuple[type["KeyedGenerator"], tuple[()]]:
+        return KeyedGenerator, ()
 
     def at(self, key: Key) -> np.random.Generator:
         """The generator, set to give the draws of `key`. Valid until the next call."""

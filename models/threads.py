@@ -1,5 +1,6 @@
 """Spreads compiled work over the cores. `NUMBA_NUM_THREADS` sets how many are used."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -8,6 +9,9 @@ import numba
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+COUNTING = threading.Lock()
+"""Held while adding to a count that several threads share."""
 
 
 def thread_count(most: int) -> int:

@@ -32,6 +32,9 @@ class QMDP(Planner):
     That assumes the state will be visible from the next step on, so it never acts just to look.
     """
 
+    batch_limit = 16_384
+    thread_safe = True
+
     def __init__(self, model: Simulator, discount: float, horizon: int | None) -> None:
         super().__init__(model, discount, horizon)
         tables = tables_of(model)

@@ -1,5 +1,6 @@
 """Shows an agent the exact belief in place of the observation, which makes the world an MDP."""
 
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -9,41 +10,26 @@ from gymnasium.vector.utils import batch_space
 
 from ...models.arrays import Array, Bools, Ints
 from ...models.discrete import checked_indices
-from ...models.filters.beliefs import Exact
 from ...models.filters.exact import ExactFilter
 from ...models.simulator import START
-from ..inspection import layers, single_spaces, visible_model
-from ..spaces import encode
+from ..inspection import layers, visible_model
+from ..spaces import encode, encode_one
 
 
-class _Tracker:
-    """The beliefs of a batch of envs.
+def _filter_for(env: Any) -> ExactFilter:
+    """It trusts its arguments, and an inner wrapper may let any action through, so check them."""
+    if not isinstance(env, gym.Env | VectorEnv):
+        raise ValueError(
+            f"BeliefObservation wraps a Gymnasium env, not a {type(env).__name__}. For SB3, "
+            "use make_vec_env(..., wrapper_class=BeliefObservation)."
+        )
+    if any(isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env)):
+        raise ValueError("BeliefObservation must see each reset: put Autoreset outside it.")
+    return ExactFilter(visible_model(env, "BeliefObservation"))
 
-    The filter trusts its arguments, and an inner wrapper may have let any action through, so the
-    callers of `follow` check theirs.
-    """
 
-    def __init__(self, env: Any, count: int) -> None:
-        if not isinstance(env, gym.Env | VectorEnv):
-            raise ValueError(
-                f"BeliefObservation wraps a Gymnasium env, not a {type(env).__name__}. For SB3, "
-                "use make_vec_env(..., wrapper_class=BeliefObservation)."
-            )
-        if any(isinstance(layer, gym.wrappers.Autoreset) for layer in layers(env)):
-            raise ValueError("BeliefObservation must see each reset: put Autoreset outside it.")
-        self._filter = ExactFilter(visible_model(env, "BeliefObservation"))
-        self.n_actions = self._filter.model.n_actions
-        self._raw_space = single_spaces(env)[0]
-        self._beliefs = self._filter.blank(count).probabilities
-        self.space = gym.spaces.Box(0.0, 1.0, (self._filter.belief_size,), np.float32)
-
-    def follow(
-        self, actions: Ints, observations: Array, ended: Bools, rows: Bools | slice = slice(None)
-    ) -> Array:
-        codes = encode(self._raw_space, observations)
-        prior = Exact(self._beliefs[rows])
-        self._beliefs[rows] = self._filter.advance(prior, actions, codes, ended=ended)[0][0]
-        return self._beliefs.astype(np.float32)
+def _belief_space(tracker: ExactFilter) -> gym.spaces.Box:
+    return gym.spaces.Box(0.0, 1.0, (tracker.belief_size,), np.float32)
 
 
 class BeliefObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -54,37 +40,44 @@ class BeliefObservation(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstru
 
     def __init__(self, env: Any) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
-        self._tracker = _Tracker(env, 1)
+        self._filter = _filter_for(env)
         super().__init__(env)
-        self.observation_space = self._tracker.space
+        self.observation_space = _belief_space(self._filter)
+        self._n_actions = self._filter.model.n_actions
+        shown = env.observation_space
+        sizes = shown.nvec.tolist() if hasattr(shown, "nvec") else [int(shown.n)]
+        self._encode = partial(encode_one, shown, sizes)
+        self._belief, self._spare = np.zeros((2, self._filter.belief_size))
 
     def reset(self, **options: Any) -> tuple[Array, dict[str, Any]]:
         observation, info = self.env.reset(**options)
-        return self._belief(START, observation, False), info
+        return self._follow(START, observation, False), info
 
     def step(self, action: Any) -> tuple[Array, Any, bool, bool, dict[str, Any]]:
         observation, reward, ended, truncated, info = self.env.step(action)
-        if not 0 <= action < self._tracker.n_actions:
-            checked_indices("action", action, self._tracker.n_actions)
-        return self._belief(action, observation, ended), reward, ended, truncated, info
+        if not 0 <= action < self._n_actions:
+            checked_indices("action", action, self._n_actions)
+        return self._follow(int(action), observation, bool(ended)), reward, ended, truncated, info
 
     def batched(self, envs: VectorEnv[Any, Any, Any]) -> VectorEnv[Any, Any, Any]:
         return _VectorBeliefObservation(envs)
 
-    def _belief(self, action: int, observation: Any, ended: bool) -> Array:
-        actions, flags = np.array([action], np.int64), np.array([ended], bool)
-        belief: Array = self._tracker.follow(actions, np.array([observation]), flags)[0]
-        return belief
+    def _follow(self, action: int, observation: Any, ended: bool) -> Array:
+        prior, posterior = self._belief, self._spare
+        self._filter.condition_one(prior, action, self._encode(observation), ended, posterior)
+        self._belief, self._spare = posterior, prior
+        return posterior.astype(np.float32)
 
 
 class _VectorBeliefObservation(VectorWrapper):
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         super().__init__(env)
-        self._tracker = _Tracker(env, env.num_envs)
+        self._filter = _filter_for(env)
+        self._beliefs = self._filter.blank(env.num_envs).probabilities
         self._same_step = env.metadata.get("autoreset_mode") is AutoresetMode.SAME_STEP
         self._over = np.zeros(env.num_envs, bool)
-        self.single_observation_space = self._tracker.space
-        self.observation_space = batch_space(self._tracker.space, env.num_envs)
+        self.single_observation_space = _belief_space(self._filter)
+        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
@@ -95,15 +88,15 @@ class _VectorBeliefObservation(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Array, Any, Any, Any, dict[str, Any]]:
         observations, rewards, ended, truncated, info = self.env.step(actions)
-        taken = checked_indices("action", actions, self._tracker.n_actions)
+        taken = checked_indices("action", actions, self._filter.model.n_actions)
         # In the step after an episode's end, the env discards the action and resets.
         taken[self._over], ended = START, np.ascontiguousarray(ended, bool)
         self._over = over = ended | truncated
         if not (self._same_step and over.any()):
-            return self._tracker.follow(taken, observations, ended), rewards, ended, truncated, info
+            return self._follow(taken, observations, ended), rewards, ended, truncated, info
         last = observations.copy()
         last[over] = list(info["final_obs"][over])
-        final = self._tracker.follow(taken, last, ended)
+        final = self._follow(taken, last, ended)
         for i in over.nonzero()[0]:
             info["final_obs"][i] = final[i]
         return self._restart(observations, over), rewards, ended, truncated, info
@@ -112,4 +105,11 @@ class _VectorBeliefObservation(VectorWrapper):
         self._over = self._over & ~mask
         count = np.count_nonzero(mask)
         starts, ended = np.full(count, START), np.zeros(count, bool)
-        return self._tracker.follow(starts, observations[mask], ended, mask)
+        return self._follow(starts, observations[mask], ended, mask)
+
+    def _follow(
+        self, actions: Ints, observations: Array, ended: Bools, rows: Bools | slice = slice(None)
+    ) -> Array:
+        codes = encode(self.env.single_observation_space, observations)
+        self._beliefs[rows] = self._filter.condition(self._beliefs[rows], actions, codes, ended)[0]
+        return self._beliefs.astype(np.float32)

@@ -9,6 +9,7 @@ probability of that evidence, so the normalisers of an episode multiply to its l
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, cast
 
 import numpy as np
@@ -21,9 +22,13 @@ from ..errors import ImpossibleEvidenceError
 from ..kernels import specialised
 from ..markov.validation import ROW_SUM_TOLERANCE
 from ..simulator import SKIPPED, START, Simulator
+from ..threads import in_threads
 from . import exact_kernels as kernels
 from .beliefs import Beliefs, Exact
 from .evidence import action_codes, impossible, observation_codes, spread
+
+_SHARED_CELLS = 50_000
+"""Episodes with fewer steps times states are too short to share between threads."""
 
 
 class ExactFilter:
@@ -145,6 +150,13 @@ class ExactFilter:
         self._update_all(*self._tables, prior, actions, observations, ended, posterior, evidence)
         return posterior, evidence
 
+    @cached_property
+    def condition_one(self) -> Callable[[Floats, int, int, bool, Floats], float]:
+        """`condition` for one belief and plain numbers. Its last argument takes the posterior."""
+        row = np.zeros(1)
+        code = specialised(kernels.update, *self._tables, row, 0, 0, False, row)
+        return partial(code, *self._tables)
+
     def _strict_update(
         self, beliefs: Floats, actions: Ints, observations: Ints, terminated: ArrayLike
     ) -> Floats:
@@ -197,7 +209,9 @@ class ExactFilter:
             )
         batch = moves.shape[:-1]
         ended = np.full(batch, terminated, bool)
-        results = [method(moves[i], readings[i], bool(ended[i])) for i in np.ndindex(batch)]
+        episodes = [(moves[i], readings[i], bool(ended[i])) for i in np.ndindex(batch)]
+        threads = None if moves.shape[-1] * self.belief_size > _SHARED_CELLS else 1
+        results = list(in_threads(lambda episode: method(*episode), episodes, threads))
         together: Array = np.reshape(results, batch + np.shape(results[0]))[()]
         return together
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels import kernel, lean_kernel
+from ..kernels import batch_kernel, kernel, lean_kernel
 from ..markov.table_dynamics import TableDynamics
 from ..simulator import SKIPPED, START
 
@@ -31,7 +31,7 @@ def _evidence(model: TableDynamics, state: int, action: int, reading: int, ended
 
 
 @lean_kernel
-def _update(
+def update(
     model: TableDynamics,
     start: Floats,
     belief: Floats,
@@ -66,7 +66,7 @@ def _update(
     return 0.0
 
 
-@lean_kernel
+@batch_kernel
 def update_all(
     model: TableDynamics,
     start: Floats,
@@ -78,7 +78,7 @@ def update_all(
     evidence: Floats,
 ) -> None:
     for i in range(len(out)):
-        evidence[i] = _update(model, start, beliefs[i], actions[i], readings[i], ended[i], out[i])
+        evidence[i] = update(model, start, beliefs[i], actions[i], readings[i], ended[i], out[i])
 
 
 @kernel
@@ -147,7 +147,7 @@ def forward(
     for t in range(steps):
         over = ended and t == steps - 1
         before = filtered[t - 1]
-        evidence[t] = _update(model, start, before, actions[t], readings[t], over, filtered[t])
+        evidence[t] = update(model, start, before, actions[t], readings[t], over, filtered[t])
     return filtered, evidence
 
 

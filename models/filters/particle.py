@@ -19,6 +19,7 @@ from ..errors import require_count, require_probability
 from ..kernels import specialised
 from ..markov.tabular import TabularModel
 from ..simulator import SKIPPED, START, Simulator, require_model
+from ..threads import COUNTING
 from . import particle_kernels as kernels
 from .beliefs import Beliefs, Particles
 from .evidence import action_codes, impossible, observation_codes, spread
@@ -125,7 +126,8 @@ class ParticleFilter:
                 fitting = self._recover(old.states[b], old.weights[b], actions[b], None, rng)
             states[b] = states[b] if fitting is None else fitting
             logs[b], weights[b], recovered[b] = 0.0, 0.0, True
-            self.recoveries += 1
+            with COUNTING:
+                self.recoveries += 1
         np.exp(weights, weights)
         running = kernels.normalise(weights, logs, shifts, old.log_likelihood, actions, keys)
         return Particles(states, weights, logs, *running), recovered

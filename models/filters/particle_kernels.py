@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..draws import Keys, derive, uniform
 from ..dynamics import Dynamics
-from ..kernels import kernel, lean_kernel, summing_kernel
+from ..kernels import batch_kernel, kernel, lean_kernel, summing_kernel
 from ..simulator import SKIPPED, START
 from .resampling import SYSTEMATIC, resample_into, total_of
 
@@ -62,7 +62,7 @@ def _is_distribution(weights: Floats) -> bool:
     return negatives == 0 and abs(total - 1) < 1e-3
 
 
-@lean_kernel
+@batch_kernel
 def propagate(
     model: Dynamics,
     n_states: int,

@@ -1,6 +1,8 @@
+import threading
 from contextlib import closing
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from stable_baselines3.common.monitor import Monitor
@@ -161,3 +163,35 @@ def test_round_off_in_a_batch_does_not_settle_ties():
     for agent.batch_limit in (1, 7, 60):
         returns.append(evaluate(agent, "TemperatureTracker", 60).returns.tolist())
     assert returns[0] == returns[1] == returns[2]
+
+
+@pytest.mark.parametrize("options", [{}, {"particles": 2}])
+def test_threads_change_no_score_and_no_count(monkeypatch, options):
+    monkeypatch.setattr("beliefgym.agents.evaluation._SHARED_STEP_SECONDS", 0)
+    results = []
+    for threads in (1, 3):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        agent = make_agent("qmdp", FOG, **options)
+        agent.batch_limit, players = 16, set()
+
+        def act(*arguments, act=agent.act, players=players):
+            players.add(threading.get_ident())
+            return act(*arguments)
+
+        agent.act = act
+        scores = evaluate(agent, FOG, 200)
+        results.append((scores.discounted_returns.tolist(), agent.recoveries))
+        assert (len(players) > 1) == (threads > 1)
+    assert results[0] == results[1]
+    assert (results[0][1] > 0) == bool(options)
+
+
+def test_a_foreign_agent_made_for_other_spaces_is_refused():
+    class Elsewhere:
+        observation_space, action_space = gym.spaces.Discrete(3), gym.spaces.Discrete(4)
+
+        def predict(self, observation, **_):
+            return np.zeros(len(observation), int), None
+
+    with pytest.raises(ValueError, match=r"made for Discrete\(3\)"):
+        evaluate(Elsewhere(), FOG)

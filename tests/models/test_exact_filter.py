@@ -1,6 +1,7 @@
 import itertools
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 
@@ -108,3 +109,11 @@ def test_names_may_come_in_arrays():
     np.testing.assert_array_equal(
         exact.beliefs(np.array(["listen"] * 2), np.array(heard)), exact.beliefs([0, 0], heard)
     )
+
+
+def test_long_episodes_are_smoothed_alike_on_any_number_of_threads(monkeypatch):
+    exact, rng = ExactFilter(world("TemperatureTracker")), np.random.default_rng(0)
+    actions, seen = rng.integers(5, size=(2, 3, 6000))
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
+    alone = [exact.smooth(*episode) for episode in zip(actions, seen, strict=True)]
+    np.testing.assert_array_equal(exact.smooth(actions, seen), alone)
