@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..arrays import Array, Ints
+from ..arrays import Ints
 from ..bayesnet.dataset import States
 from ..markov.mdp import MDP
 from ..markov.pomdp import POMDP
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 MAX_ENTRIES = 30_000_000
 _MOST_NAMED = 100_000
-
-Values = Callable[[str], Any]
-"""Gives a parent's value in each of some rows."""
 
 
 def flatten(model: "DecisionNetwork") -> MDP | POMDP:
@@ -41,7 +38,7 @@ def flatten(model: "DecisionNetwork") -> MDP | POMDP:
         for action in actions
     ]
     start = _joint(nodes_of(first, states), states, 1, partial(_before, states, 0))
-    ending = _look_up(model.ending, partial(digits, states, np.arange(count)))
+    ending = model.ending.look_up(partial(digits, states, np.arange(count)))
     arguments: dict[str, Any] = {
         "transitions": moves,
         "rewards": [_rewards(model, action, table) for action, table in enumerate(moves)],
@@ -82,10 +79,6 @@ def _reached(states: States, action: int, codes: Ints, parent: str) -> Any:
     return action if parent == ACTION else digits(states, codes, parent)
 
 
-def _look_up(node: Node, values: Values) -> Array:
-    return np.asarray(node.table[tuple(map(values, node.parents))])
-
-
 def _joint(
     nodes: Mapping[str, Node],
     variables: States,
@@ -121,7 +114,7 @@ def _rewards(model: "DecisionNetwork", action: int, moves: csr_array) -> csr_arr
             return digits(model.states, reached, parent)
         return _before(model.states, action, rows, parent)
 
-    paid = sum((_look_up(node, values) for node in model.utilities.values()), np.zeros(moves.nnz))
+    paid = sum((node.look_up(values) for node in model.utilities.values()), np.zeros(moves.nnz))
     return csr_array((paid, moves.indices, moves.indptr), moves.shape)
 
 

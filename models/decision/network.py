@@ -29,9 +29,9 @@ from ..markov.mdp import MDP
 from ..markov.pomdp import POMDP
 from ..markov.validation import checked_discount, dense
 from . import slices
-from .compiled import MAX_BITS, bits_needed, compile_network
 from .flatten import digits, flatten
 from .slices import ACTION, Given, Node, previous
+from .tape import MAX_BITS, bits_needed, compile_network
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

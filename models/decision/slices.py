@@ -1,6 +1,6 @@
 """From the tables that users write to the two Bayes nets of a decision network, checked."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +25,10 @@ class Node(NamedTuple):
 
     parents: tuple[str, ...]
     table: Array
+
+    def look_up(self, values: Callable[[str], ArrayLike]) -> Array:
+        """The entries for some cases, given each parent's value in each of them."""
+        return np.asarray(self.table[tuple(np.asarray(values(name)) for name in self.parents)])
 
 
 def previous(name: str) -> str:

@@ -123,6 +123,73 @@ def test_the_compiled_dynamics_agree_with_the_flat_model(seed):
         assert step.rewards.mean() == pytest.approx(flat.rewards[state, action], abs=error)
 
 
+def wide_arguments(seed):
+    """Variables of 1 to 17 values, with parents anywhere, in any order."""
+    rng = np.random.default_rng(seed)
+    states = {f"x{i}": int(rng.choice([1, 2, 3, 4, 5, 8, 17])) for i in range(12)}
+    sensors = {f"e{i}": int(rng.choice([1, 2, 3, 7])) for i in range(8)}
+    earlier = {f"previous {name}": size for name, size in states.items()}
+    sizes = states | sensors | earlier | {"action": 3}
+
+    def some(names):
+        return [str(name) for name in rng.permutation(names)[: rng.integers(4)]]
+
+    def table(name, candidates):
+        parents = some(candidates)
+        return parents, rng.dirichlet(np.full(sizes[name], 0.3), [sizes[each] for each in parents])
+
+    order = [*map(str, rng.permutation(list(states))), *map(str, rng.permutation(list(sensors)))]
+    step = {
+        name: table(name, [*order[:i], "action", *(earlier if name in states else ())])
+        for i, name in enumerate(order)
+    }
+    paid = [some([*states, *earlier, "action"]) for _ in range(6)] + [[name] for name in states]
+    return {
+        "states": states,
+        "sensors": sensors,
+        "actions": 3,
+        "step": step,
+        "start": {name: table(name, list(states)) for name in sensors},
+        "utilities": {
+            f"u{i}": (own, rng.normal(size=[sizes[each] for each in own]))
+            for i, own in enumerate(paid)
+        },
+    }
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_wide_network_follows_its_tables_however_they_are_merged(seed, monkeypatch):
+    given, rng = wide_arguments(seed), np.random.default_rng(0)
+    monkeypatch.setattr("beliefgym.models.decision.tape._MOST_MERGED", [1, 64, 1024][seed % 3])
+    model, action = DecisionNetwork(**given), seed % 3
+    before = model.sample_start(20_000, rng)[0]
+    step = model.sample_step(before, action, rng)
+    readings = np.unravel_index(step.observations, model.observation_sizes)
+    known = {f"previous {name}": values for name, values in model.decode(before).items()}
+    known |= model.decode(step.states) | dict(zip(model.sensors, readings, strict=True))
+    known["action"] = np.full(len(before), action)
+
+    paid = sum(u[tuple(map(known.get, own))] for own, u in given["utilities"].values())
+    np.testing.assert_allclose(step.rewards, paid, atol=1e-12)
+    for name, (parents, table) in given["step"].items():
+        counts = np.zeros_like(table)
+        np.add.at(counts, tuple(map(known.get, (*parents, name))), 1)
+        mean = table * counts.sum(axis=-1, keepdims=True)
+        assert (np.abs(counts - mean) <= 5 * np.sqrt(mean) + 3).all()
+    known |= {name: known[name][0] for name in model.sensors}
+    for taken, tables in ((action, given["step"]), (-1, given["start"])):
+        weights = np.exp(model.log_likelihood(step.states, taken, step.observations[0]))
+        np.testing.assert_allclose(weights, chance(tables, model.sensors, known))
+
+
+def test_what_no_action_reaches_takes_the_same_course_for_every_agent():
+    model = lamps(30)
+    states = model.sample_start(100, np.random.default_rng(0))[0]
+    off, on = (model.sample_next(states, action, np.random.default_rng(1)) for action in (0, 1))
+    assert (off != states).any()
+    assert np.array_equal(off + 1, on)
+
+
 def umbrella(**changes):
     rain = (["previous rain"], [[0.7, 0.3], [0.3, 0.7]])
     arguments = {
