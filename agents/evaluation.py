@@ -20,7 +20,7 @@ from ..models.draws import Keys, children, stream
 from ..models.errors import require_count
 from ..models.kernels import batch_kernel
 from ..models.markov.validation import checked_discount
-from ..models.threads import in_threads
+from ..models.threads import in_threads, one_blas_thread
 from .arenas import Arena, env_maker, made, open_arena
 from .base import Agent, State, require_fit
 
@@ -107,8 +107,10 @@ def evaluate(
         new_arena = partial(open_arena, env, make, size, horizon, cleanup)
         arena = new_arena()
         rounds = _Rounds(agent, episodes, seed, discount, horizon, deterministic, watch)
-        step_seconds, rest = rounds.play(arena, 0), range(arena.size, episodes, arena.size)
         may_share = isinstance(agent, Agent) and agent.thread_safe and not watch
+        if may_share:
+            cleanup.enter_context(one_blas_thread())
+        step_seconds, rest = rounds.play(arena, 0), range(arena.size, episodes, arena.size)
         if may_share and step_seconds > _SHARED_STEP_SECONDS and is_compiled(env):
             list(in_threads(lambda first: rounds.play(new_arena(), first), rest))
         else:

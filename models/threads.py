@@ -3,9 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,5 +29,16 @@ def in_threads(
     if threads == 1:
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         yield from pool.map(function, items)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS's own threads spin while they wait, which takes the cores from ours."""
+    return cast(AbstractContextManager[Any], _blas().limit(limits=1))
+
+
+@cache
+def _blas() -> Any:
+    """Cached, since finding the libraries takes milliseconds."""
+    return ThreadpoolController().select(user_api="blas")
