@@ -10,11 +10,18 @@ _WORLDS = "beliefgym.envs.worlds"
 
 
 class Listing(NamedTuple):
-    """A world's builder, as "module:function" under `envs.worlds`, with its parameters."""
+    """A world's builder, as "module:function" under `envs.worlds`, with its parameters.
 
-    builder: str
+    A world that is more than its model has no builder, and entry points of its own.
+    """
+
+    builder: str | None
     summary: str
     parameters: dict[str, Any] = {}  # noqa: RUF012
+    entry_points: tuple[str, str] = (
+        "beliefgym.envs.model_env:ModelEnv",
+        "beliefgym.envs.vector_env:ModelVectorEnv",
+    )
 
 
 WORLDS = {
@@ -31,7 +38,14 @@ WORLDS = {
     "TemperatureTracker-v0": Listing(
         "temperature_tracker:temperature_tracker", "name the temperature from a noisy sensor"
     ),
-    "TemperatureTrackerMixed-v0": Listing("", "the tracker, heard through four mixed channels"),
+    "TemperatureTrackerMixed-v0": Listing(
+        None,
+        "the tracker, heard through four mixed channels",
+        entry_points=(
+            f"{_WORLDS}.mixed_tracker:make_env",
+            f"{_WORLDS}.mixed_tracker:make_vector_env",
+        ),
+    ),
     "Thermostat-v0": Listing("thermostat:thermostat", "keep a room comfortable; readings cost"),
     "Tiger-v0": Listing("tiger:tiger", "listen, then open the door without the tiger"),
     "RockSample-v0": Listing("rock_sample:rock_sample", "a rover samples the rocks that are good"),
@@ -40,21 +54,15 @@ WORLDS = {
 
 
 def register_worlds() -> None:
-    for name, (builder, _, parameters) in WORLDS.items():
-        single, vector = (
-            f"{_WORLDS}.mixed_tracker:make_env",
-            f"{_WORLDS}.mixed_tracker:make_vector_env",
-        )
-        if builder:
-            single = "beliefgym.envs.model_env:ModelEnv"
-            vector = "beliefgym.envs.vector_env:ModelVectorEnv"
-            parameters = {"world": f"{_WORLDS}.{builder}", **parameters}
+    for name, listing in WORLDS.items():
+        single, vector = listing.entry_points
+        builder = {"world": f"{_WORLDS}.{listing.builder}"} if listing.builder else {}
         # The env checks its own actions and call order, at a tenth of those wrappers' cost.
         gym.register(
             f"{NAMESPACE}/{name}",
             entry_point=single,
             vector_entry_point=vector,
-            kwargs=parameters,
+            kwargs=builder | listing.parameters,
             max_episode_steps=TIME_LIMIT,
             order_enforce=False,
             disable_env_checker=True,
