@@ -63,12 +63,13 @@ def compare(
     """Score agents on worlds, beside the best that any agent could do."""
     from ..agents.comparison.compare import run_study
     from ..agents.comparison.folder import StudyFolder
+    from ..agents.comparison.specs import is_file
     from .report.terminal import print_results
 
     budget = {"steps": steps, "seeds": seeds, "episodes": episodes, "checkpoints": checkpoints}
     settings = {**budget, "horizon": horizon, "discount": discount}
     given = {name: value for name, value in settings.items() if value is not None}
-    if worlds and len(worlds) == 1 and (Path(worlds[0]) / "study.json").is_file():
+    if worlds and len(worlds) == 1 and is_file(Path(worlds[0]) / "study.json"):
         if agents or given or out:
             raise ValueError(f"To add to a study, name its worlds and pass --out {worlds[0]}.")
         folder = StudyFolder(out := Path(worlds[0]))
@@ -103,14 +104,8 @@ def _study(worlds: list[str], agents: list[str], settings: dict[str, Any]) -> "S
 
     named = tuple(parse_spec(spec) for text in agents for spec in split_specs(text))
     if not any(world.lower().endswith(".toml") for world in worlds):
-        listed = [
-            spec
-            for text in worlds
-            for spec in ([text] if Path(text).is_file() else split_specs(text))
-        ]
-        return Study.of(
-            listed if worlds else DEFAULT_WORLDS, named if agents else default_agents(), **settings
-        )
+        listed = [spec for text in worlds or DEFAULT_WORLDS for spec in split_specs(text)]
+        return Study.of(listed, named if agents else default_agents(), **settings)
     if len(worlds) > 1:
         raise ValueError("A study file lists its own worlds: give it alone.")
     study = Study.read(worlds[0])

@@ -14,7 +14,7 @@ from ...models.errors import require_count
 from ...models.files import PathLike
 from ..evaluation import DEFAULT_HORIZON
 from ..registry import agent_class
-from .execution import execute
+from .execution import execute, worker_count
 from .folder import StudyFolder
 from .jobs import ReferenceJob, RunJob, library_versions
 from .outsiders import explained
@@ -89,6 +89,8 @@ def run_study(
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     jobs = plan.jobs()
     progress(0, len(jobs), plan.summary(jobs))
+    # No worker is started just for references: where runs are few, they get more threads instead.
+    workers = worker_count(workers, sum(isinstance(job, RunJob) for job in jobs) or len(jobs))
     folders = {spec.folder.resolve() for spec in (*study.worlds, *study.agents)}
     with closing(execute(jobs, workers, scheduler, folders)) as finished:
         for done, (index, outcome) in enumerate(finished, 1):
@@ -105,7 +107,7 @@ class _Plan:
     """A study's jobs and what has come of them. Building it refuses whatever it can foresee."""
 
     def __init__(self, study: Study, folder: StudyFolder | None) -> None:
-        self.folder = folder
+        self.folder, seeds = folder, study.seed_list
         agents = [(spec, agent_recipe(spec).packed()) for spec in study.agents]
         budgets = {spec.label: study.budget(spec) for spec in study.agents}
         settings = {
@@ -122,9 +124,9 @@ class _Plan:
                 recipe,
                 budgets[spec.label].times(place.world.settings["step_factor"] or 1),
                 keep=folder is not None,
-                film=folder is not None and seed == study.seed_list[0],
+                film=folder is not None and seed == seeds[0],
             )
-            for seed in study.seed_list
+            for seed in seeds
             for place in self._references
             for spec, recipe in agents
         ]

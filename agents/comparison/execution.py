@@ -1,7 +1,8 @@
 """Where jobs run: in this process, in worker processes, or on a Dask cluster.
 
 A job is a function of no arguments that carries all that it needs and returns all that it made, so
-no disk is shared. Each runs on one thread, which makes its result the same wherever it runs.
+no disk is shared. Its result is the same wherever it runs: BLAS and torch, whose sums depend on how
+they are split, get one thread. Our own kernels' do not, so they get the worker's share of the cores.
 """
 
 import gc
@@ -21,9 +22,11 @@ from typing import Any, TypeAlias
 
 import cloudpickle
 import loky
+import numba
 from threadpoolctl import threadpool_limits
 
 from ...models.errors import needs_extra
+from ...models.threads import thread_count
 from .outsiders import importing_from
 
 Job: TypeAlias = Callable[[], Any]
@@ -31,7 +34,7 @@ Parcels: TypeAlias = Iterator[tuple[int, bytes]]
 Finished: TypeAlias = Generator[tuple[int, Any], None, None]
 
 _WORKER_ENVIRONMENT = {
-    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")},
+    **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")},
     "VECLIB_MAXIMUM_THREADS": "1",
     # Gymnasium's own envs look for a screen and a speaker even to draw into an array.
     "SDL_VIDEODRIVER": "dummy",
@@ -51,15 +54,18 @@ class WorkerDiedError(RuntimeError):
         super().__init__(message)
 
 
+def worker_count(asked: int | None, useful: int) -> int:
+    return min(loky.cpu_count() if asked is None else asked, useful)
+
+
 def execute(
-    jobs: Sequence[Job], workers: int | None, scheduler: str | None, folders: Collection[Path]
+    jobs: Sequence[Job], workers: int, scheduler: str | None, folders: Collection[Path]
 ) -> Finished:
     """Yield each job's index and its result, or its exception, as it finishes.
 
     Jobs run in this process if there are no workers, or if they hold something that cannot be
     pickled. `folders` hold the user's own modules.
     """
-    workers = min(loky.cpu_count() if workers is None else workers, len(jobs))
     left = dict(enumerate(jobs))
 
     def parcels() -> Parcels:
@@ -93,15 +99,25 @@ def _open(parcel: bytes) -> Any:
     return _outcome(cloudpickle.loads(parcel))
 
 
+def _open_on_one_thread(parcel: bytes) -> Any:
+    """Dask starts a worker for each core, and does not tell Numba."""
+    with _ONE_AT_A_TIME:
+        usual, numba.config.NUMBA_NUM_THREADS = numba.config.NUMBA_NUM_THREADS, 1
+        try:
+            return _open(parcel)
+        finally:
+            numba.config.NUMBA_NUM_THREADS = usual
+
+
 def _on_cores(parcels: Parcels, workers: int, folders: Collection[Path]) -> Finished:
     compiling = loky.backend.get_context().Semaphore(0)
+    share = max(thread_count(loky.cpu_count()) // workers, 1)
+    environment = _WORKER_ENVIRONMENT | {"NUMBA_NUM_THREADS": str(share)}
 
     # A crash breaks a whole pool, so each worker is a pool of its own.
     def new_pool() -> Any:
         setup = (os.getpid(), folders, compiling)
-        return loky.ProcessPoolExecutor(
-            1, initializer=_serve, initargs=setup, env=_WORKER_ENVIRONMENT
-        )
+        return loky.ProcessPoolExecutor(1, initializer=_serve, initargs=setup, env=environment)
 
     idle = [new_pool() for _ in range(workers)]
     busy: dict[Future[Any], tuple[int, Any]] = {}
@@ -150,7 +166,7 @@ def _on_cluster(parcels: Parcels, scheduler: str, folders: Collection[Path]) -> 
     with dask.Client(scheduler, timeout=15, set_as_default=False) as client:
         with _pickled_with_their_code(folders):
             futures = {
-                client.submit(_open, parcel, pure=False, priority=-index): index
+                client.submit(_open_on_one_thread, parcel, pure=False, priority=-index): index
                 for index, parcel in parcels
             }
         for future in dask.as_completed(futures, loop=client.loop):

@@ -62,6 +62,7 @@ class StudyFolder:
         self, worlds: Mapping[str, Any], agents: Mapping[str, Any], versions: Mapping[str, str]
     ) -> None:
         """Record the settings by label, once it is clear that they agree with every kept result."""
+        self.index = self._read_index()  # Another command may have added to it meanwhile.
         for label, settings in worlds.items():
             if any(self._place("runs", label).glob("*/seed-*.npz")) or self.world(label):
                 self._require_same(self.index["worlds"].get(label, {}), settings, label)

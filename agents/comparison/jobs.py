@@ -2,6 +2,7 @@
 
 import platform
 import re
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,11 +22,12 @@ from ...envs.inspection import is_unaltered, layers, model_of
 from ...envs.wrappers.mix import MixObservation
 from ...models.discrete import DiscreteModel
 from ...models.errors import UnsuitableError
-from ..base import Agent
+from ...models.threads import thread_count
+from ..base import Agent, require_fit
 from ..evaluation import Evaluation, evaluate
 from ..reference import reference_values
 from .belief_quality import BeliefWatcher
-from .outsiders import can_learn, explained, learn_more, require_fit, steps_learned
+from .outsiders import can_learn, explained, learn_more, steps_learned
 from .recipes import Recipe, build_agent, build_env, is_finished
 from .records import Run, World
 from .study import Budget
@@ -69,9 +71,8 @@ class ReferenceJob:
         if not modelled:
             return replace(self.world, bound="a wrapper or subclass may alter the model")
         values = reference_values(model, settings["discount"], settings["horizon"])
-        if (
-            not unaltered
-        ):  # Mixing only hides the readings, so what they allow is still an upper bound.
+        if not unaltered:
+            # Mixing only hides the readings, so what they allow is still an upper bound.
             return replace(
                 self.world, random=values.random, upper=values.upper, bound="readings unmixed"
             )
@@ -140,13 +141,14 @@ class RunJob:
                 trained = steps_learned(agent, mark)
             scores, measures = self._scored(agent, env, make)
             curve.append([trained, scores.returns.mean(), scores.discounted_returns.mean()])
+        costs = {"steps": trained, "train_seconds": seconds, "threads": thread_count(sys.maxsize)}
         return replace(
             self.run,
             learns=learns,
             returns=scores.returns,
             discounted_returns=scores.discounted_returns,
             curve=np.array(curve),
-            measures={"steps": trained, "train_seconds": seconds, **measures},
+            measures=costs | measures,
             versions=library_versions(),
         )
 

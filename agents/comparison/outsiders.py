@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ...envs.inspection import single_spaces
 from ...models.errors import UnsuitableError, needs_extra, require_options
 from ..base import Agent
 
@@ -67,20 +66,6 @@ def steps_learned(agent: Any, otherwise: float) -> float:
     return count if isinstance(count, int) else otherwise
 
 
-def require_fit(agent: Any, env: Any) -> None:
-    """Refuse an agent that says, as SB3's do, that it was made for other spaces."""
-    observations, actions = single_spaces(env)
-    seen = getattr(agent, "observation_space", observations)
-    taken = getattr(agent, "action_space", actions)
-    # SB3 moves an image's channels to the front, and does the same to what it is shown.
-    shape = observations.shape or ()
-    transposed = len(shape) == 3 and seen.shape == (shape[2], *shape[:2])
-    if taken != actions or not (seen == observations or transposed):
-        raise UnsuitableError(
-            f"The agent was made for {seen} and {taken}, not {observations} and {actions}."
-        )
-
-
 def is_sb3_zip(path: Path) -> bool:
     if not zipfile.is_zipfile(path):
         return False
@@ -88,7 +73,7 @@ def is_sb3_zip(path: Path) -> bool:
         return "policy.pth" in archive.namelist()
 
 
-def load_sb3_policy(path: Path, env: Any) -> Any:
+def load_sb3_policy(path: Path) -> Any:
     """The policy of any SB3 algorithm's saved model. This runs the pickle in the file."""
     with needs_extra("sb3", "An SB3 model"):
         from stable_baselines3.common.save_util import load_from_zip_file
@@ -101,7 +86,6 @@ def load_sb3_policy(path: Path, env: Any) -> Any:
     policy = data["policy_class"](*spaces, lambda _: 0.0, **settings)
     policy.load_state_dict(weights["policy"])
     policy.num_timesteps = data["num_timesteps"]
-    require_fit(policy, env)
     return policy
 
 

@@ -36,7 +36,7 @@ from .outsiders import (
     is_sb3_zip,
     load_sb3_policy,
 )
-from .specs import STUDY_OPTIONS, WORLD_STUDY_OPTIONS, Spec, parse_spec
+from .specs import STUDY_OPTIONS, WORLD_STUDY_OPTIONS, Spec, is_file, parse_spec
 
 
 class _File(NamedTuple):
@@ -123,10 +123,8 @@ def _options(spec: Spec, ours: tuple[str, ...]) -> dict[str, Any]:
     """The options that are not the study's own, with the names of files turned into paths."""
 
     def located(value: Any) -> Any:
-        with suppress(OSError, TypeError, ValueError):
-            if Path(value).suffix and (spec.folder / value).is_file():
-                return spec.folder / value
-        return value
+        named = isinstance(value, str | Path) and Path(value).suffix
+        return spec.folder / value if named and is_file(spec.folder / value) else value
 
     return {key: located(value) for key, value in spec.options.items() if key not in ours}
 
@@ -232,7 +230,7 @@ def is_finished(target: object) -> bool:
 def build_agent(recipe: Recipe, env: Any, seed: int = 0, discount: float | None = None) -> Any:
     target = recipe.target
     if isinstance(target, Path):
-        return load_sb3_policy(target, env) if is_sb3_zip(target) else load_agent(target, env)
+        return load_sb3_policy(target) if is_sb3_zip(target) else load_agent(target, env)
     if is_finished(target):
         return target
     if isinstance(target, str) or _is_our_class(target):

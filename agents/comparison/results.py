@@ -21,6 +21,7 @@ MEASURES = [
     "steps",
     "train_seconds",
     "decision_seconds",
+    "threads",
     "log_loss",
     "filter_distance",
     "recoveries",

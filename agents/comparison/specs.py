@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -44,6 +45,11 @@ class Spec:
         return f"{self.name}:{format_options(self.options)}" if self.options else self.name
 
 
+def is_file(text: str | Path) -> bool:
+    """`Path.is_file` would raise on a text that is too long for a file's name."""
+    return os.path.isfile(text)  # noqa: PTH113
+
+
 def parse_spec(text: str, folder: Path | None = None) -> Spec:
     """Read `name` or `name:option=value,...`. A value is a Python or JSON literal, or else text."""
     name, *rest = _FIRST_OPTION.split(text, maxsplit=1)
@@ -60,7 +66,9 @@ def parse_spec(text: str, folder: Path | None = None) -> Spec:
 
 
 def split_specs(text: str) -> list[str]:
-    """Cut `qmdp:filter=particle,particles=500,ppo` into its two specs."""
+    """Cut `qmdp:filter=particle,particles=500,ppo` into its two specs. A file's name is one."""
+    if is_file(text):
+        return [text]
     specs: list[str] = []
     for piece in _split(text):
         if specs and _OPTION.fullmatch(piece):

@@ -2,30 +2,39 @@
 
 import re
 import tomllib
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from ...models.errors import require_choice, require_count
 from ...models.files import PathLike, read_text
 from ...models.markov.validation import checked_discount
 from ..evaluation import MAX_EPISODES
+from ..factory import check_agent
 from .specs import BUDGET_OPTIONS, Spec, format_options, parse_spec, split_specs
 
 STUDY_VERSION = 1
 MAX_RUNS = 100_000
 MAX_CHECKPOINTS = 1_000
 DEFAULT_WORLDS = ("NoisyRobot-v0", "SlipperyGrid-v0", "TemperatureTracker-v0", "SlipperyGridFog-v0")
+_LISTS = (list, tuple, range, np.ndarray)
 
 
 def default_agents() -> list[str]:
     """No memory, the likeliest state, the whole belief, particles; and PPO if it is installed."""
     planners = ["memoryless", "mdp", "qmdp", "qmdp:filter=particle"]
-    return [*planners, "ppo"] if find_spec("stable_baselines3") else planners
+    try:
+        check_agent("ppo", ())
+    except ModuleNotFoundError as error:
+        warnings.warn(f"ppo is left out. {error}", RuntimeWarning, stacklevel=3)
+        return planners
+    return [*planners, "ppo"]
 
 
 @dataclass(frozen=True)
@@ -72,26 +81,26 @@ class Study:
 
     @property
     def seed_list(self) -> list[int]:
-        if not isinstance(self.seeds, list | tuple | range):
+        if not isinstance(self.seeds, _LISTS):
             return list(range(require_count("seeds", self.seeds, most=MAX_RUNS)))
+        require_count("The number of seeds", len(self.seeds), most=MAX_RUNS)
         return sorted({require_count("A seed", seed, 0, 2**31 - 1) for seed in self.seeds})
 
     def budget(self, agent: Spec) -> Budget:
         """The study's budget, except where the agent's options give their own."""
         steps, marks, episodes = (agent.options.get(k, getattr(self, k)) for k in BUDGET_OPTIONS)
         steps = require_count("steps", steps, least=0)
-        if not isinstance(marks, list | tuple):
+        if not isinstance(marks, _LISTS):
             count = require_count("checkpoints", marks, most=MAX_CHECKPOINTS)
             marks = [steps * k // count for k in range(1, count) if steps * k >= count]
-        earlier = {mark for mark in marks if require_count("A checkpoint", mark, least=0) < steps}
+        require_count("The number of checkpoints", len(marks), least=0, most=MAX_CHECKPOINTS)
+        earlier = {int(mark) for mark in marks if require_count("A checkpoint", mark, 0) < steps}
         episodes = require_count("episodes", episodes, most=MAX_EPISODES)
         return Budget((*sorted(earlier), steps), episodes)
 
     @classmethod
     def of(cls, worlds: object, agents: object, **settings: Any) -> Self:
         """From names, objects, lists of either, or mappings from label to either."""
-        if isinstance(agents, str):
-            agents = split_specs(agents)
         return cls(_specs(worlds), _specs(agents), **settings)
 
     @classmethod
@@ -146,8 +155,9 @@ def _specs(given: object) -> tuple[Spec, ...]:
         return tuple(
             Spec(s.name, {**s.options, **label}, s.folder, s.given) for s, label in labelled
         )
-    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return tuple(map(_spec, items))
+    if isinstance(given, str):
+        given = split_specs(given)
+    return tuple(map(_spec, given if isinstance(given, Iterable) else [given]))
 
 
 def _spec(item: object) -> Spec:

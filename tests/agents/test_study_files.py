@@ -67,6 +67,15 @@ def test_a_list_of_agents_is_cut_between_specs():
         split_specs("qmdp,particles=5")
 
 
+def test_python_may_list_worlds_in_one_text_and_counts_in_any_sequence():
+    study = Study.of("Tiger,NoisyRobot", "ppo", steps=9, seeds=np.arange(2), checkpoints=range(2))
+    assert [world.name for world in study.worlds] == ["Tiger", "NoisyRobot"]
+    assert (study.seed_list, study.budget(study.agents[0]).checkpoints) == ([0, 1], (0, 1, 9))
+    for setting in ("seeds", "checkpoints"):
+        with pytest.raises(ValueError, match="over the limit"):
+            Study.of("Tiger", "ppo", **{setting: range(10**12)})
+
+
 def test_a_study_file_spells_out_its_sweeps_and_budgets(read):
     study = read(STUDY)
     labels = ["Tiger", "робот (accuracy=0.5)", "робот (accuracy=0.9)"]
@@ -83,7 +92,7 @@ def test_a_study_file_spells_out_its_sweeps_and_budgets(read):
     [
         ("steps = 1000", "step = 1000", "line 1: Unknown setting 'step'. Did you mean 'steps'"),
         ("seeds = [4, 2]", "seeds = 0", "line 2: seeds must be a whole number"),
-        ("seeds = [4, 2]", "seeds = []", "number of runs"),
+        ("seeds = [4, 2]", "seeds = []", "number of seeds"),
         ("seeds = [4, 2]", "seeds = 90000", "over the limit"),
         ("seeds = [4, 2]", "discount = 0,9", "line 2"),
         ("seeds = [4, 2]", "version = 2", "Upgrade"),

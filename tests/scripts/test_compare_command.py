@@ -159,6 +159,28 @@ def test_an_empty_list_of_agents_is_not_taken_for_the_default():
         invoke("Tiger", "--agents", "")
 
 
+def test_without_the_extra_the_default_says_in_one_line_that_ppo_is_left_out():
+    code = f"import sys; sys.modules['sb3_contrib'] = None{MAIN}"
+    arguments = ["compare", "CartPole-v1", "--workers=0", "--horizon=1", "--episodes=1", "--json"]
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    (notice,) = [line for line in done.stderr.splitlines() if "ppo" in line]
+    assert re.search(r'ppo is left out.*pip install.*"\.\[sb3\]"', notice)
+    assert len(json.loads(done.stdout)["table"]) == 4
+
+
+def test_a_worlds_options_may_be_longer_than_a_files_name():
+    world = f"CartPole-v1:label={'long' * 99}"
+    assert invoke(world, "--agents=random", "--workers=0", "--episodes=1").exit_code == 0
+
+
+@pytest.mark.parametrize(("workers", "seeds", "threads"), [(2, 1, 4), (2, 2, 2), (1, 2, 4)])
+def test_the_workers_share_out_the_cores(study, monkeypatch, workers, seeds, threads):
+    monkeypatch.setattr("loky.cpu_count", lambda: 4)
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 8)
+    study.write_text(f'worlds = ["mine:Coin-v0"]\nagents = ["random"]\nseeds = {seeds}')
+    assert list(run_study(study, workers=workers).runs.threads) == [threads] * seeds
+
+
 def test_a_malformed_scheduler_address_is_refused_before_a_client_is_made(study, monkeypatch):
     monkeypatch.delattr(pytest.importorskip("distributed"), "Client")
     with pytest.raises(ValueError, match="unknown address scheme"):
@@ -230,6 +252,7 @@ def test_a_cluster_that_loses_a_worker_and_shares_no_files_gives_the_local_score
     ) as cluster:
         results = run_study(study, "out", scheduler=cluster.scheduler_address, progress=interfere)
     assert killed
+    assert (results.runs.threads == 1).all()
     assert len(list(Path("out").glob("runs/*/*/seed-*.npz"))) == 16
     pd.testing.assert_frame_equal(results.runs[SCORES], expected, check_exact=True)
 
