@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
-
-from gymnasium import spaces
 
 from ..envs.inspection import single_spaces
 from ..envs.world import Insight
@@ -12,7 +11,7 @@ from ..envs.wrappers.ica import ICAObservation
 from ..envs.wrappers.unmixer import CALIBRATION, as_ica, unmix
 from ..models.arrays import Array, Bools
 from ..models.draws import Keys
-from ..models.errors import UnsuitableError, require_count
+from ..models.errors import require_count
 from ..models.ica.estimator import ICA
 from .base import Agent, State, Task
 from .factory import unpack_agent
@@ -40,8 +39,6 @@ class UnmixingAgent(Agent):
     def __init__(
         self, task: Task, *, ica: float | ICA | Mapping[str, Any] = True, **options: Any
     ) -> None:
-        if not isinstance(task.observation_space, spaces.Box):
-            raise UnsuitableError(f"ica needs Box observations, not {task.observation_space}.")
         settings = _settings(ica)
         calibration = settings.pop("calibration", CALIBRATION)
         env = ICAObservation(task.env, settings, calibration=calibration, seed=task.seed)
@@ -51,7 +48,12 @@ class UnmixingAgent(Agent):
 
     def _assemble(self, task: Task, ica: ICA, inner: Agent) -> None:
         super().__init__(task)
-        self.ica, self.inner, self.batch_limit = ica, inner, inner.batch_limit
+        self.ica, self.inner = ica, inner
+        self._follow_inner()
+
+    def _follow_inner(self) -> None:
+        """These change as it learns, and `Agent`'s defaults hide them from `__getattr__`."""
+        self.batch_limit, self.thread_safe = self.inner.batch_limit, self.inner.thread_safe
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "inner":
@@ -71,6 +73,7 @@ class UnmixingAgent(Agent):
             before = self.inner.steps
             self.inner.learn(steps - charged)
             self.steps += self.inner.steps - before
+            self._follow_inner()
         return self
 
     def initial_state(self, keys: Keys) -> State:
@@ -101,6 +104,6 @@ def _settings(ica: float | ICA | Mapping[str, Any]) -> dict[str, Any]:
     """Always a copy, so that neither a later refit nor another agent can change this one's ICA."""
     if isinstance(ica, bool):
         return {}
-    if isinstance(ica, int | float):
+    if isinstance(ica, Real):
         return {"n_components": ica}
     return dict(ica) if isinstance(ica, Mapping) else as_ica(ica).to_dict()

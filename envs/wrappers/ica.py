@@ -49,10 +49,13 @@ class ICAObservation(gym.ObservationWrapper[Array, Any, Array], gym.utils.Record
         seed: int = 0,
     ) -> None:
         gym.ObservationWrapper.__init__(self, env)
-        self._unmixer = unmixer = Unmixer(env.observation_space, ica, adapt_every)
-        self.calibration_steps = unmixer.calibrate(
-            self._play, env.action_space, 1, calibration, seed
-        )
+        options: dict[str, Any] = {
+            "calibration": calibration,
+            "adapt_every": adapt_every,
+            "seed": seed,
+        }
+        unmixer = Unmixer(env.observation_space, self._play, env.action_space, 1, ica, **options)
+        self._unmixer, self.calibration_steps = unmixer, unmixer.calibration_steps
         self.ica, self.observation_space = unmixer.ica, unmixer.space
         self.mixed: Array | None = None
         # The spec holds the fit itself, so that rebuilding costs no steps and cannot differ.
@@ -83,20 +86,11 @@ class ICAObservation(gym.ObservationWrapper[Array, Any, Array], gym.utils.Record
 class VectorICAObservation(VectorWrapper[Any, Any, Any, Any, Any]):
     """`ICAObservation` for a Gymnasium vector env, in any autoreset mode."""
 
-    def __init__(
-        self,
-        env: VectorEnv[Any, Any, Any],
-        ica: ICALike = None,
-        *,
-        calibration: int = CALIBRATION,
-        adapt_every: int | None = None,
-        seed: int = 0,
-    ) -> None:
+    def __init__(self, env: VectorEnv[Any, Any, Any], ica: ICALike = None, **options: Any) -> None:
         super().__init__(env)
-        self._unmixer = unmixer = Unmixer(env.single_observation_space, ica, adapt_every)
-        self.calibration_steps = unmixer.calibrate(
-            self._play, env.action_space, env.num_envs, calibration, seed
-        )
+        seen = env.single_observation_space
+        unmixer = Unmixer(seen, self._play, env.action_space, env.num_envs, ica, **options)
+        self._unmixer, self.calibration_steps = unmixer, unmixer.calibration_steps
         self.ica, self.single_observation_space = unmixer.ica, unmixer.space
         self.observation_space = gym.vector.utils.batch_space(unmixer.space, env.num_envs)
         self.mixed: Array | None = None

@@ -8,26 +8,17 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 
 from ...models.arrays import Array
-from .unmixer import CALIBRATION, ICALike, Unmixer
+from .unmixer import ICALike, Unmixer
 
 
 class VecICAObservation(VecEnvWrapper):
     """One transform for all the copies in a `VecEnv`, held in the main process."""
 
-    def __init__(
-        self,
-        env: VecEnv,
-        ica: ICALike = None,
-        *,
-        calibration: int = CALIBRATION,
-        adapt_every: int | None = None,
-        seed: int = 0,
-    ) -> None:
+    def __init__(self, env: VecEnv, ica: ICALike = None, **options: Any) -> None:
         super().__init__(env)
-        self._unmixer = unmixer = Unmixer(env.observation_space, ica, adapt_every)
-        self.calibration_steps = unmixer.calibrate(
-            self._play, env.action_space, env.num_envs, calibration, seed
-        )
+        seen = env.observation_space
+        unmixer = Unmixer(seen, self._play, env.action_space, env.num_envs, ica, **options)
+        self._unmixer, self.calibration_steps = unmixer, unmixer.calibration_steps
         self.ica, self.observation_space = unmixer.ica, unmixer.space
         self.mixed: Array | None = None
 

@@ -5,7 +5,9 @@ the env's seed, its episode and its step, so the interference is the same whoeve
 """
 
 import math
+import reprlib
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 import gymnasium as gym
@@ -42,7 +44,8 @@ class Mixer:
         seed: int,
     ) -> None:
         self._centre, reach = _centre_and_reach(space)
-        named = [interference] if isinstance(interference, str | Mapping) else interference
+        listed = isinstance(interference, Sequence) and not isinstance(interference, str)
+        named: Sequence[Any] = interference if listed else [interference]
         self.interference = [_completed(source) for source in named]
         rows = [
             (list(INTERFERENCE).index(each["kind"]), each["amplitude"], each.get("period", 1))
@@ -51,7 +54,7 @@ class Mixer:
         self._table = np.array(rows, np.float64).reshape(-1, 3)
         size = require_count("The number of sources", len(reach) + len(rows), most=MAX_CHANNELS)
         self.matrix = _seeded_matrix(size, seed) if matrix is None else _checked(matrix, size)
-        if not 0 <= noise < math.inf:
+        if not (isinstance(noise, Real) and 0 <= float(noise) < math.inf):
             raise ValueError(f"noise must be a deviation, 0 or more; got {noise!r}.")
         self.noise = float(noise)
 
@@ -145,13 +148,13 @@ def _centre_and_reach(space: gym.Space[Any]) -> tuple[Floats, Floats]:
 
 
 def _completed(source: str | Mapping[str, Any]) -> dict[str, Any]:
-    given = {"kind": source} if isinstance(source, str) else dict(source)
+    given = dict(source) if isinstance(source, Mapping) else {"kind": source}
     kind = given.pop("kind", None)
     require_choice("kind of interference", kind, INTERFERENCE)
     defaults = INTERFERENCE[str(kind)]
     for name, value in given.items():
         require_choice(f"option of {kind}", name, defaults)
-        if not 0 < float(value) < math.inf:
+        if not (isinstance(value, Real) and 0 < float(value) < math.inf):
             raise ValueError(f"The {name} of {kind} must be a positive number; got {value!r}.")
     return {"kind": kind} | {name: float(value) for name, value in (defaults | given).items()}
 
@@ -164,10 +167,13 @@ def _seeded_matrix(size: int, seed: int) -> Floats:
 
 
 def _checked(matrix: ArrayLike, size: int) -> Floats:
-    checked = np.array(matrix, np.float64, order="C")
+    try:
+        checked = np.array(matrix, np.float64, order="C")
+    except (TypeError, ValueError):
+        checked = np.empty(0)
     if checked.shape[1:] != (size,) or not checked.size or not np.isfinite(checked).all():
         raise ValueError(
             f"The matrix needs a row of {size} finite numbers for each channel: one for each value "
-            f"of the observation, then one for each interference. Got shape {checked.shape}."
+            f"of the observation, then one for each interference. Got {reprlib.repr(matrix)}."
         )
     return checked

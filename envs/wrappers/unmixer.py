@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from ...models.arrays import Array
-from ...models.errors import require_count
+from ...models.errors import UnsuitableError, require_count
 from ...models.ica.checks import MAX_CHANNELS
 from ...models.ica.estimator import ICA
 
@@ -20,6 +20,7 @@ ICALike: TypeAlias = ICA | Mapping[str, Any] | None
 RandomPlay: TypeAlias = Callable[[int, gym.Space[Any]], Iterator[Array]]
 
 CALIBRATION = 2000
+_MOST_CALIBRATION = 10_000_000
 _LEAST_ROUNDS = 50  # a wide vector env would otherwise show nothing but the starts of episodes
 _CALIBRATION_STREAM = 0x1CA
 # Sources have no natural bound, but Gymnasium's checker wants one whose range fits in a float32.
@@ -35,55 +36,57 @@ def as_ica(ica: ICALike) -> ICA:
     return ICA.from_dict(ica or {})
 
 
-def count_channels(space: gym.Space[Any], ica: ICA) -> int:
-    """How many numbers an observation holds, if `ica` can unmix them."""
-    if not isinstance(space, gym.spaces.Box):
-        raise ValueError(f"ICA unmixes Box observations, and this env's are {space}.")
-    channels = require_count("The observation's size", math.prod(space.shape), most=MAX_CHANNELS)
-    if ica.fitted and ica.n_features_in_ != channels:
-        raise ValueError(
-            f"This ICA was fitted to {ica.n_features_in_} channels, and the env has {channels}."
-        )
-    return channels
-
-
 def unmix(ica: ICA, channels: Array) -> Array:
     """`ica.transform` for (..., C), in float32, without the checks that would dominate a step."""
     return np.asarray(np.dot(channels - ica.mean_, ica.components_.T), np.float32)
 
 
 class Unmixer:
-    """Calibrates an ICA, applies it to observations and, if asked, keeps refitting it."""
+    """Calibrates an ICA, applies it to observations and, if asked, keeps refitting it.
 
-    def __init__(self, space: gym.Space[Any], ica: ICALike, adapt_every: int | None) -> None:
-        self.ica = as_ica(ica)
-        self.adapt_every = adapt_every
+    `space` is one env's observations, and `play` and `actions` are for all `envs` of a batch. The
+    options are `ICAObservation`'s.
+    """
+
+    def __init__(
+        self,
+        space: gym.Space[Any],
+        play: RandomPlay,
+        actions: gym.Space[Any],
+        envs: int,
+        ica: ICALike = None,
+        *,
+        calibration: int = CALIBRATION,
+        adapt_every: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(space, gym.spaces.Box):
+            raise UnsuitableError(f"ICA unmixes Box observations, and this env's are {space}.")
+        self._channels = math.prod(space.shape)
+        require_count("The observation's size", self._channels, most=MAX_CHANNELS)
         if adapt_every is not None:
             require_count("adapt_every", adapt_every)
-        self._channels = count_channels(space, self.ica)
+        self.ica, self.adapt_every, self.calibration_steps = as_ica(ica), adapt_every, 0
+        if not self.ica.fitted:
+            steps = require_count("calibration", calibration, _LEAST_ROUNDS, _MOST_CALIBRATION)
+            rounds = max(math.ceil(steps / envs), _LEAST_ROUNDS)
+            self._calibrate(play, copy.deepcopy(actions), rounds, seed)
+            self.calibration_steps = rounds * envs
+        elif (known := self.ica.n_features_in_) != self._channels:
+            raise ValueError(
+                f"This ICA was fitted to {known} channels, and the env has {self._channels}."
+            )
+        self.space = gym.spaces.Box(-_BOUND, _BOUND, (self.ica.n_components_,), np.float32)
         self._pending: list[Array] = []
 
-    @property
-    def space(self) -> gym.spaces.Box:
-        return gym.spaces.Box(-_BOUND, _BOUND, (self.ica.n_components_,), np.float32)
-
-    def calibrate(
-        self, play: RandomPlay, actions: gym.Space[Any], envs: int, steps: int, seed: int
-    ) -> int:
-        """Fit the ICA to random play unless it is fitted already. Return the steps that took."""
-        if self.ica.fitted:
-            return 0
-        steps = require_count("calibration", steps, least=_LEAST_ROUNDS)
-        rounds = max(math.ceil(steps / envs), _LEAST_ROUNDS)
+    def _calibrate(self, play: RandomPlay, actions: gym.Space[Any], rounds: int, seed: int) -> None:
         rng = np.random.default_rng([require_count("The seed", seed, 0), _CALIBRATION_STREAM])
         env_seed, action_seed = rng.integers(2**31, size=2).tolist()
-        actions = copy.deepcopy(actions)
         actions.seed(action_seed)
         seen = [np.array(batch) for batch in islice(play(env_seed, actions), rounds + 1)]
         # Left as it is, every copy of the env would go on to play the very same episodes.
         next(play(secrets.randbits(31), actions))
         self.ica.fit(np.reshape(seen, (-1, self._channels)))
-        return rounds * envs
 
     def one(self, observation: Array) -> Array:
         """Unmix one observation."""

@@ -31,6 +31,8 @@ def test_the_inner_agent_sees_what_it_was_trained_on(trained, tmp_path):
     expected = trained.inner.predict(trained.ica.transform(observations))[0]
     assert np.array_equal(trained.predict(observations)[0], expected)
     assert trained.steps == 2000 + trained.inner.steps
+    assert trained.batch_limit == trained.inner.batch_limit
+    assert trained.thread_safe == trained.inner.thread_safe
     trained.save(tmp_path / "agent.npz")
     loaded = beliefgym.load_agent(tmp_path / "agent.npz")
     assert np.array_equal(loaded.predict(observations)[0], expected)
@@ -70,7 +72,7 @@ def test_a_fitted_ica_costs_nothing_and_is_copied():
 
 
 def test_a_number_is_the_count_of_components():
-    agent = beliefgym.make_agent("bayes-net", MIXED, ica=3)
+    agent = beliefgym.make_agent("bayes-net", MIXED, ica=np.int64(3))
     assert agent.unmix(heard()).shape == (200, 3)
 
 

@@ -136,5 +136,7 @@ def test_bad_input_is_explained():
         ICAObservation(gym.make(CLEAN))
     with pytest.raises(ValueError, match="fitted to 4 channels, and the env has 3"):
         ICAObservation(gym.make("Pendulum-v1"), ICAObservation(gym.make(MIXED)).ica)
+    with pytest.raises(ValueError, match="over the limit"):
+        ICAObservation(gym.make(MIXED), calibration=10**12)
     with pytest.raises(ValueError, match="Unknown ICA option"):
         ICAObservation(gym.make(MIXED), {"components": 2})

@@ -112,7 +112,12 @@ def test_the_spec_rebuilds_a_seeded_mix():
         ({"interference": [{"kind": "spikes", "period": 3}]}, "option of spikes"),
         ({"interference": [{"kind": "hum", "period": 0}]}, "positive"),
         ({"matrix": np.eye(3)}, "row of 4"),
+        ({"interference": [{"kind": "hum", "period": None}]}, "positive"),
+        ({"interference": [5]}, "kind of interference"),
+        ({"interference": None}, "kind of interference"),
+        ({"matrix": [[1, 2, 3, 4], [1]]}, "row of 4"),
         ({"noise": -1}, "noise"),
+        ({"noise": "low"}, "noise"),
     ],
 )
 def test_bad_options_are_explained(options, message):
