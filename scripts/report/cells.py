@@ -1,10 +1,12 @@
 """The words and rounded numbers that the terminal and the page both show."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
+
+from ...agents.comparison.results import Results
 
 Row = Mapping[Any, Any]
 _ROUNDING_ERROR = 1e-10
@@ -71,6 +73,17 @@ def shown(columns: tuple[Column, ...], rows: pd.DataFrame) -> list[tuple[Column,
     return [(column, cells) for column, cells in filled if any(cells)]
 
 
+def remarks(results: Results, rows: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """The status and a line for each row of the table that has a note."""
+    for row in rows[(rows.status != "done") | (rows.note != "")].to_dict("records"):
+        agent, status = row["agent"], row["status"]
+        if status != "done":
+            runs = results.records[row["world"], agent]
+            seeds = ", ".join(str(run.seed) for run in runs if run.status != "done")
+            agent += f" {status}" + (f" on seed {seeds}, which its row omits" * bool(row["seeds"]))
+        yield status, f"{agent}: {row['note']}"
+
+
 def _over(row: Row) -> str:
     if row["interval"] == "seeds":
         return f"{row['seeds']} seeds"
@@ -115,8 +128,8 @@ MAIN_COLUMNS = (
     Column(
         "prepare",
         lambda row: duration(row["train_seconds"]),
-        "The time to build and train the agent on one core, apart from compiling: the median over "
-        "a learner's seeds, or the longest of a planner's.",
+        "The time to build and train the agent, apart from compiling: the median over a "
+        "learner's seeds, or the longest of a planner's.",
     ),
     Column(
         "decide",

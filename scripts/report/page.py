@@ -13,7 +13,6 @@ from ...agents.comparison.specs import Spec
 from ...models.files import write_text
 from . import cells
 from .figures import write_figures
-from .remarks import remarks
 
 _COLUMNS = (*cells.MAIN_COLUMNS, *cells.FURTHER_COLUMNS)
 
@@ -54,7 +53,7 @@ def _worlds(results: Results) -> Iterator[dict[str, Any]]:
             "references": cells.references(rows.iloc[0].to_dict()),
             "columns": [column for column, _ in columns],
             "rows": list(zip(done.agent, *(texts for _, texts in columns), strict=True)),
-            "remarks": list(remarks(results, rows)),
+            "remarks": list(cells.remarks(results, rows)),
             "episodes": [run for run in firsts if len(run.episode)],
         }
 

@@ -6,7 +6,6 @@ from rich.table import Table
 
 from ...agents.comparison.results import Results
 from . import cells
-from .remarks import remarks
 
 _PIPE_WIDTH = 160
 
@@ -24,7 +23,7 @@ def print_results(results: Results) -> None:
         columns = {c.heading: texts for c, texts in cells.shown(cells.MAIN_COLUMNS, done)}
         if len(done):
             _print_table(console, list(done.agent), columns)
-        for status, remark in remarks(results, rows):
+        for status, remark in cells.remarks(results, rows):
             console.print(remark, style="red" if status == "failed" else "yellow", soft_wrap=True)
     overall = results.overall.to_dict("records")
     if overall and overall[0]["worlds"] > 1:
