@@ -19,4 +19,4 @@ from .simulator import FunctionModel as FunctionModel
 from .simulator import Simulator as Simulator
 from .simulator import Step as Step
 from .step_model import StepModel as StepModel
-from .tables import read_table as read_table
+from .tables.frame import read_table as read_table

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .table_layout import is_number
+from .tables.words import is_number
 
 PathLike: TypeAlias = str | os.PathLike[str]
 

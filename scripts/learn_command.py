@@ -156,7 +156,7 @@ def _read(
     data: Path, header: bool | None, drop: list[str], bins: list[str], discrete: list[str]
 ) -> "pd.DataFrame":
     from ..models.errors import require_choice
-    from ..models.tables import read_table
+    from ..models.tables.frame import read_table
 
     counts = {}
     for text in bins:

@@ -1,5 +1,6 @@
 """`beliefgym learn`, for a table that is a log of episodes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,14 @@ def is_log(names: list[str]) -> bool:
     return {"episode", "action", "reward"} <= {name.strip().lower() for name in names}
 
 
+def holds_log(data: Path, drop: list[str]) -> bool:
+    """Whether a file's columns, less those dropped, make a log of episodes."""
+    from ..agents.learning.log_columns import NEEDED, role_of
+    from ..models.tables.cells import first_row
+
+    return set(NEEDED) <= {role_of(name) for name in first_row(data) if name not in drop}
+
+
 def learn_log(
     data: Path,
     out: Path | None,
@@ -26,6 +35,7 @@ def learn_log(
     states: str | None,
     discount: float | None,
     seed: int,
+    literal: Sequence[str] = (),
 ) -> None:
     """Learn from the log, write what was asked for, and report."""
     from ..agents.comparison.recipes import resolve_env
@@ -38,6 +48,7 @@ def learn_log(
         data,
         resolve_env(env) if env else None,
         drop=drop,
+        literal=literal,
         discount=discount,
         seed=seed,
         states=int(states) if states and states.isdecimal() else states,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -55,10 +55,11 @@ class LogFit:
 
 
 def learn_from_log(
-    log: Union["pd.DataFrame", PathLike],
+    log: "pd.DataFrame | PathLike",
     env: Any = None,
     *,
     drop: Sequence[str] = (),
+    literal: Sequence[str] = (),
     discount: float | None = None,
     seed: int = 0,
     **options: Any,
@@ -69,14 +70,14 @@ def learn_from_log(
         env: the env that the agent is for, if there is one. It gives the spaces and the discount,
             and is not played unless the agent is later told to `learn`.
         drop: columns to leave out. Any other that has no role in a log is an observation.
+        literal: columns in which every cell but an empty one is a label, just as it is written.
         discount: by default the env's, else 0.99.
         options: those of the `bayes-net` agent.
     """
     from .log_table import read_log
 
-    drop = [drop] if isinstance(drop, str) else drop
     if env is None:
-        episodes, columns, actions = read_log(log, drop)
+        episodes, columns, actions = read_log(log, drop, literal)
         assert actions.size is not None
         factor = DEFAULT_DISCOUNT if discount is None else checked_discount(discount)
         choices = spaces.Discrete(actions.size, start=actions.start)
@@ -91,7 +92,7 @@ def learn_from_log(
     else:
         task = Task.of("bayes-net", env if hasattr(env, "step") else make_env(env), seed, discount)
         wanted = columns_of(task.observation_space), task.discrete_actions()
-        episodes, columns, actions = read_log(log, drop, *wanted)
+        episodes, columns, actions = read_log(log, drop, literal, *wanted)
     agent = BayesNetAgent(task, Names(learnable(columns), actions.labels), **options)
     episodes = _shuffled(episodes, np.random.default_rng(seed))
     split = episodes.steps[int((1 - _HELD_OUT) * (len(episodes.steps) - 1))] + 1

@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import require_choice
-from ..table_layout import MISSING_WORDS, is_number
-from ..tables import natural_order
+from ..tables.words import MISSING_WORDS, is_number, natural_order
 from .dataset import (
     MAX_STATES,
     MISSING,

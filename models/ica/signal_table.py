@@ -11,7 +11,9 @@ import numpy as np
 from ..arrays import Array, Floats
 from ..errors import require_choice
 from ..files import PathLike, atomic_path, inert
-from ..tables import Cells, read_cells
+from ..tables.cells import Cells
+from ..tables.grid import Words
+from ..tables.words import MISSING_WORDS
 
 _TIME_NAME = re.compile(r"(time|timestamp|date|datetime)(_\w{1,7}|\W*[(\[].*)?", re.IGNORECASE)
 _TIME_OR_LABEL = re.compile(r".*\d[-:/.]\d+[-:/.]\d.*|\d+:\d\d|([^\W\d].*)?")
@@ -23,7 +25,7 @@ class SignalTable:
 
     samples: Floats  # (N, C)
     names: list[str]
-    copied: dict[str, Array]  # columns of text that go through unchanged
+    copied: dict[str, Words]  # columns of text that go through unchanged
     places: list[int]  # where those stand among all the columns
     has_header: bool
     separator: str
@@ -39,7 +41,7 @@ class SignalTable:
         A column tells the time if its name says so, if it holds dates or times of day, or if its
         numbers keep rising.
         """
-        cells = read_cells(path, header)
+        cells = Cells(path, header)
         for name in keep:
             require_choice("column", name, cells.names)
         channels = {name: _channel(cells, name) for name in cells.names if name not in keep}
@@ -49,11 +51,11 @@ class SignalTable:
         return cls(
             np.column_stack(list(signals.values())),
             list(signals),
-            {name: cells.verbatim(name) for name in cells.names if name not in signals},
+            {name: cells.words(name) for name in cells.names if name not in signals},
             [place for place, name in enumerate(cells.names) if name not in signals],
-            has_header=not all(re.fullmatch(r"column_\d+", name) for name in cells.names),
-            separator=cells.separator,
-            decimal="," if cells.decimal_commas else ".",
+            has_header=cells.has_header,
+            separator=cells.layout.separator,
+            decimal=cells.layout.decimal,
             suffix=Path(path).suffix or ".txt",
         )
 
@@ -73,9 +75,9 @@ class SignalTable:
             (f"{value:.12g}".replace(".", self.decimal) for value in column.tolist())
             for column in self.samples.T
         ]
-        for place, (name, texts) in zip(self.places, self.copied.items(), strict=True):
+        for place, (name, (codes, words)) in zip(self.places, self.copied.items(), strict=True):
             names.insert(place, name)
-            columns.insert(place, map(inert, texts))
+            columns.insert(place, map([*map(inert, words)].__getitem__, codes.tolist()))
         with (
             atomic_path(folder / self.files(stem)[0]) as scratch,
             scratch.open("w", encoding="utf-8", newline="") as file,
@@ -94,7 +96,7 @@ def _channel(cells: Cells, name: str) -> Floats | None:
     try:
         values = cells.numbers(name)
     except ValueError as error:
-        if all(map(_TIME_OR_LABEL.fullmatch, cells.texts(name))):
+        if all(map(_TIME_OR_LABEL.fullmatch, set(cells.words(name).words) - MISSING_WORDS)):
             return None
         raise ValueError(f"{error} {hint}") from None
     if np.isnan(values).all():

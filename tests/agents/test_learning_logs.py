@@ -21,7 +21,7 @@ b,,wait,0,False,True
 
 def read(text, tmp_path, **options):
     (tmp_path / "log.csv").write_bytes(text.encode())
-    return read_log(tmp_path / "log.csv", **{"drop": ()} | options)
+    return read_log(tmp_path / "log.csv", **options)
 
 
 def assert_same(log, other):
@@ -53,6 +53,7 @@ def test_a_log_is_read_as_arrivals(tmp_path):
         lambda text: "Crossing, second week\n" + text,
         lambda text: text.replace("True", "1").replace("False", "0"),
         lambda text: text.replace("True", "TRUE").replace("False", ""),
+        lambda text: text.replace("b,,", "b,n/a,").replace("0,False,F", "0,FALSE,F"),
         lambda text: text.replace("episode", "Episode").replace("reward", "REWARD"),
         lambda text: "\n".join(text.splitlines()[i] for i in (0, 1, 3, 2, 4)),
         lambda text: pd.read_csv(io.StringIO(text)).to_csv(),
@@ -88,7 +89,10 @@ def test_next_columns_give_the_last_observation_and_are_no_sensor(tmp_path):
         ("b,red", ",red", "line 4: the episode is missing"),
         ("b,", "a,", "line 3: the episode ends here"),
         ("1.5,True", "1.5,2", "line 3: terminated must be true or false"),
-        ("b,red", "b,Red", "has both 'Red' and 'red'"),
+        ("b,red", "b,Red", "line .: '.ed' in column 'light' differs from '.ed' only in case"),
+        ("b,red", "b,#REF!", "line 4: '#REF!' in column 'light' is a spreadsheet's error"),
+        ("b,red,go", "b,red,GO", "line .: .* in column 'action' differs"),
+        ("b,red", "A,red", "line 4: 'A' in column 'episode' differs"),
         ("reward", "pay", "needs a column named 'reward'"),
         ("terminated", "done", "rename 'done'"),
         ("light", "step", "observation column"),
@@ -287,6 +291,82 @@ def test_the_last_observation_may_carry_the_ending_but_no_reward(tmp_path):
     assert read(text.format(0), tmp_path).episodes.ended.tolist() == [False, True, False, False]
     with pytest.raises(ValueError, match="line 3: a reward belongs"):
         read(text.format(5), tmp_path)
+
+
+def crossing(**columns):
+    """Twenty episodes of five steps."""
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"episode": np.arange(100) // 5, "light": rng.choice(["red", "green"], 100)})
+    return log.assign(action=rng.integers(3, size=100), reward=rng.random(100)).assign(**columns)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("Comments", ["ok", "odd"] * 50, "named like notes"),
+        ("Bemerkung", ["", "", "", "Stau"] * 25, "mostly empty"),
+        ("who", ["Ann"] * 50 + ["Bo"] * 50, "hardly ever changes"),
+        ("what", ["all is well", "the door was left open"] * 50, "sentences"),
+        ("seen", ["3/1/2024", "4/1/2024"] * 50, "dates"),
+    ],
+)
+def test_notes_never_become_a_sensor_unasked(name, cells, reason, tmp_path):
+    text = crossing(**{name: cells}).to_csv(index=False)
+    with pytest.raises(ValueError, match=rf"line \d: column '{name}', here .* {reason}.*--drop"):
+        read(text, tmp_path)
+    assert_same(read(text, tmp_path, drop=name), read_log(crossing()))
+    assert len(read(text.replace(name, f"obs_{name}"), tmp_path).columns) == 2
+
+
+def test_two_columns_of_words_are_two_sensors():
+    assert len(read_log(crossing(road=["wet", "wet", "dry", "icy"] * 25)).columns) == 2
+
+
+@pytest.mark.parametrize("taken", [(5, 15, 25), (-1, 1, 1), (0.5, 1, 1.5)])
+def test_numbers_that_may_be_names_are_not_spread_into_a_range(taken, tmp_path):
+    log = crossing(action=lambda log: np.take(taken, log.action))
+    with pytest.raises(ValueError, match=r"line \d+: action .* literal=\['action'\]"):
+        read(log.to_csv(index=False), tmp_path)
+    episodes, _, actions = read_log(log, literal=["action"])
+    assert [float(actions.labels[a]) for a in episodes.actions if a >= 0] == log.action.tolist()
+
+
+def test_an_action_left_out_of_a_full_range_keeps_its_number():
+    assert read_log(crossing(action=[0, 1, 3, 3] * 25)).actions[1:3] == (4, 0)
+
+
+def test_a_literal_column_keeps_na_and_case():
+    log = crossing(light=["NA", "Aa", "aa", None] * 25)
+    assert read_log(log, literal="light").columns[0].labels == ["Aa", "NA", "aa"]
+
+
+def test_a_word_seen_only_at_the_end_is_kept(tmp_path):
+    log = read("episode,x,action,reward,next_x\n0,a,0,0,b\n0,b,0,1,goal\n", tmp_path)
+    assert log.episodes.readings.ravel().tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%d/%m/%Y", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%b %d, %Y", "%d-%b-%y", "%Y/%m/%d"],
+)
+def test_dates_in_any_form_order_the_rows(form, tmp_path):
+    log = crossing(Date=pd.date_range("2023-12-29", periods=100, freq="25h").strftime(form))
+    backwards = log.iloc[np.arange(100).reshape(20, 5)[:, ::-1].ravel()]
+    assert_same(read(backwards.to_csv(index=False), tmp_path), read_log(crossing()))
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (["01/02/2024", "02/01/2024"] * 2, "line .: '0./0./2024' can be read as several dates"),
+        (["23:59", "0:01"] * 2, "line 3: '0:01' may be past midnight"),
+        (["2024-01-01", "2024-01-02", "soon", "2024-01-02"], "line 4: cannot read 'soon'"),
+        (["31/01/2024", "", "30/01/2024", "31/01/2024"], "line 3: cannot read ''"),
+    ],
+)
+def test_times_that_leave_the_order_in_doubt_are_refused(times, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read(pd.read_csv(io.StringIO(CLEAN)).assign(time=times).to_csv(index=False), tmp_path)
 
 
 def test_a_word_given_to_predict_is_told_where_its_number_is():

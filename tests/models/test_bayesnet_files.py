@@ -7,7 +7,7 @@ from beliefgym.models.bayesnet.drawing import draw_graph
 from beliefgym.models.bayesnet.layers import place
 from beliefgym.models.bayesnet.network import BayesNet
 from beliefgym.models.bayesnet.parameters import learn_parameters
-from beliefgym.models.tables import read_table
+from beliefgym.models.tables.frame import read_table
 
 DECLARATIONS = """network demo { property url http://example.org/a; }
 variable A { type discrete [ 2 ] { <5, 12+ }; }

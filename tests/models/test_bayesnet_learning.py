@@ -16,7 +16,7 @@ from beliefgym.models.bayesnet.parameters import learn_parameters
 from beliefgym.models.bayesnet.scores import Scorer
 from beliefgym.models.bayesnet.structure import learn_structure
 from beliefgym.models.bayesnet.witness import is_witnessed
-from beliefgym.models.tables import read_table
+from beliefgym.models.tables.frame import read_table
 
 BLOCK_ARCS = [("B", "G"), ("B", "M"), ("L", "M")]
 BLOCK_COUNTS = {

@@ -5,7 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from beliefgym.models.tables import read_cells, read_table
+from beliefgym.models import read_table
+from beliefgym.models.tables.cells import Cells
+from beliefgym.models.tables.grid import Grid
+from beliefgym.models.tables.words import is_number
 
 CLEAN = "sky,wind,degrees\nsun,None,1.5\nrain,very high,-2.25\nsun,?,30\nrain,None,NA\n"
 
@@ -32,6 +35,8 @@ def test_states_numbers_and_missing_cells(saved):
     "text",
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\u00a0,"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", "|"),
         CLEAN.replace(",", ";").replace(".", ","),
@@ -94,7 +99,7 @@ def test_the_header_option_settles_the_first_row(saved):
     [("high", "not a number"), ("1_0", "not a number"), ('"1,234"', "thousands")],
 )
 def test_a_bad_number_is_reported_with_its_line(saved, cell, message):
-    cells = read_cells(saved(f"Title\na,b\n1,2\n\n3,{cell}\n"))
+    cells = Cells(saved(f"Title\na,b\n1,2\n\n3,{cell}\n"))
     assert cells.lines.tolist() == [3, 5]
     assert cells.numbers("a").tolist() == [1, 3]
     with pytest.raises(ValueError, match=f"line 5: .* in column 'b' .*{message}"):
@@ -102,7 +107,7 @@ def test_a_bad_number_is_reported_with_its_line(saved, cell, message):
 
 
 def test_other_columns_settle_what_a_mark_means(saved):
-    cells = read_cells(saved("a\tb\tc\n0,5\t1,250\t1.250\n"))
+    cells = Cells(saved("a\tb\tc\n0,5\t1,250\t1.250\n"))
     assert cells.numbers("b").tolist() == [1.25]
     with pytest.raises(ValueError, match="thousands"):
         cells.numbers("c")
@@ -171,29 +176,120 @@ def test_a_rare_value_in_the_last_row_is_data(saved, last):
     assert len(read_table(saved(f"who,sky\n{rows}p1,fog\n{last}\n"))) == 32
 
 
+SKY = "sky,wind\nsun,1\nrain,2\nsun,3\n"
+
+
+@pytest.mark.parametrize("mark", ["n/a", "N/A", "#N/A", "NULL", "NaN", '""', " NA "])
+def test_the_usual_marks_of_a_gap_are_missing(saved, mark):
+    table = read_table(saved(f"{SKY}{mark},4\nsun,{mark}\n"))
+    pd.testing.assert_frame_equal(table, read_table(saved(f"{SKY},4\nsun,\n")))
+
+
 @pytest.mark.parametrize(
-    "oddity",
+    ("row", "problem"),
     [
-        *["", "\n", ",,\n", "sky,wind,degrees\n", ' "sun" , None,7\n', '"a ""b""",x"y,\n'],
-        *['"a\nb",c,1\n', "a,b\n", "a,b\na,b,c,d\n", '"a,b",c\n', '"a,b,1\n'],
+        ("sun,#DIV/0!", "'#DIV/0!' in column 'wind' is a spreadsheet's error"),
+        ("#ЗНАЧ!,1", "'#ЗНАЧ!' in column 'sky' is a spreadsheet's error"),
+        ("sun,-", "'-' in column 'wind' may mark a gap"),
+        ("Sun,1", "'Sun' in column 'sky' differs from 'sun' only in case"),
     ],
 )
-def test_the_quick_path_for_long_files_changes_nothing(saved, monkeypatch, oddity):
-    header, body = "sky,wind,degrees", "TRUE,None,01\nFALSE,NA,1.0\ntrue,,1e3\n"
-    path = saved(f"Title\n\n{header}\n{body * 60}{oddity}{body}")
+def test_a_doubtful_label_is_a_state_only_on_request(saved, row, problem):
+    path = saved(f"{SKY}{row}\nrain,1\n")
+    with pytest.raises(ValueError, match=f"line 5: {problem}.*literal="):
+        read_table(path)
+    assert read_table(path, literal=["sky", "wind"]).iloc[3].tolist() == row.split(",")
 
-    def outcome():
+
+def test_any_state_survives_in_a_literal_column(saved):
+    states = ["NA", "None", "Aa", "aa", "-", "1.0", "1"]
+    text = pd.DataFrame({"gene": [*states, None], "n": 1}).to_csv(index=False)
+    column = read_table(saved(text), literal="gene")["gene"]
+    assert (column[:-1].tolist(), column.isna().sum()) == (states, 1)
+
+
+def test_minus_beside_plus_is_a_state(saved):
+    assert read_table(saved("test,n\n+,1\n-,2\n"))["test"].tolist() == ["+", "-"]
+
+
+@pytest.mark.parametrize("top", ["wind", "wind speed"])
+def test_values_of_two_words_are_never_split_in_silence(saved, top):
+    values = ["very high", "quite low", "very low"] * 3
+    with pytest.raises(ValueError, match=r"line \d+: cannot tell whether '\w+ \w+' is one value"):
+        read_table(saved("\n".join([top, *values])))
+    quoted = "".join(f'"{cell}"\n' for cell in [top, *values])
+    assert read_table(saved(quoted)).to_dict("list") == {top: values}
+    mixed = values + ["calm"] * 4
+    assert read_table(saved("\n".join([top, *mixed]))).to_dict("list") == {top: mixed}
+
+
+def test_text_that_is_not_utf8_is_refused_with_its_line(tmp_path):
+    (path := tmp_path / "old.csv").write_bytes(
+        (SKY + "sun,1\n" * 200 + "été,1\n").encode("latin-1")
+    )
+    with pytest.raises(ValueError, match=r"old.csv, line 205: not UTF-8"):
+        read_table(path)
+
+
+def test_a_stray_quote_does_not_swallow_the_rows_up_to_the_next(saved):
+    with pytest.raises(ValueError, match="line 5: a quote"):
+        read_table(saved(f'{SKY}"fog,1\nsun,2\n"hail,3\nsun,1\n'))
+
+
+def test_numbers_are_those_that_python_reads(saved):
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=4000) * 10.0 ** rng.integers(-90, 90, 4000)).tolist()
+    values += (rng.normal(size=4000) * 10.0 ** rng.integers(-6, 9, 4000)).tolist()
+    forms = rng.choice(["{!r}", "{:.18e}", "{:.3f}", "{:+.25f}", "{:.0E}", '" {:g}"'], len(values))
+    cells = [form.format(value) for form, value in zip(forms, values, strict=True)]
+    cells += ["9007199254740993", "1e23", ".5", "5.", "-inf", "1e400", "4.9e-324", "0.0", "00.5"]
+    found = Cells(saved("x\n" + "\n".join(cells))).numbers("x")
+    assert found.tolist() == [float(cell.strip('"')) for cell in cells]
+
+
+def test_the_scanner_takes_nothing_else_for_a_number():
+    rng = np.random.default_rng(0)
+    words = ["".join(rng.choice([*"0123456789.-+e_x"], size)) for size in rng.integers(1, 14, 9000)]
+    grid = Grid("\n".join(words).encode(), ",", '"')
+    [values] = grid.numbers(grid.firsts, [0], ".")
+    read = np.flatnonzero(~np.isnan(values))
+    assert len(read) > 1000
+    assert all(is_number(words[row]) and float(words[row]) == values[row] for row in read)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_pieces_and_threads_change_nothing(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    words = ["", "a", "é", 'q"', "a,b", "a long, long word", "a long, long ward", "2.5"]
+    words += [f"{n}" for n in range(700)] + ["two\nlines"] * 40 * (seed % 2)
+    rows = [["x", *rng.choice(words, 2)] for _ in range(2000)]
+    csv.writer(text := io.StringIO(), lineterminator=["\n", "\r\n"][seed % 3 % 2]).writerows(rows)
+    lines = np.cumsum([1, *(1 + "".join(row).count("\n") for row in rows[:-1])])
+    monkeypatch.setattr("beliefgym.models.tables.grid._PIECE", 50)
+    monkeypatch.setattr("beliefgym.models.tables.grid._CELLS_A_THREAD", 500)
+    for threads in (1, 2):
+        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)
+        grid = Grid(text.getvalue().encode(), ",", '"')
+        columns = [np.take(own, codes) for codes, own in grid.words(grid.firsts, range(3))]
+        assert np.transpose(columns).tolist() == rows
+        assert grid.lines.tolist() == lines.tolist()
+        numbers = [float(row[2]) if is_number(row[2]) else np.nan for row in rows]
+        np.testing.assert_array_equal(grid.numbers(grid.firsts, [2], ".")[0], numbers)
+
+
+def test_damage_gives_a_table_or_a_message(tmp_path):
+    rng, path, messages = np.random.default_rng(0), tmp_path / "table.csv", []
+    for _ in range(300):
+        damaged = bytearray(CLEAN.encode()[: rng.integers(1, 90)])
+        for place in rng.integers(len(damaged), size=3):
+            damaged[place] = rng.choice([*b"\"', ;\t\r\n\0\xff1-"])
+        path.write_bytes(damaged)
         try:
-            cells = read_cells(path)
+            read_table(path)
         except ValueError as error:
-            return str(error)
-        return cells.lines.tolist(), [cells.verbatim(name).tolist() for name in cells.names]
-
-    expected = outcome()
-    monkeypatch.setattr("beliefgym.models.table_quick._LONG_TEXT", 0)
-    if not oddity:
-        monkeypatch.delattr("beliefgym.models.tables._gather")
-    assert outcome() == expected
+            messages.append(str(error))
+    assert 100 < len(messages) < 300
+    assert all(message.startswith(f"{path}, line ") for message in messages)
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", "  ", ", "])
@@ -206,7 +302,7 @@ def test_a_long_table_of_numbers_reads_as_a_short_one_does(separator, tmp_path):
     path, header = tmp_path / "long.txt", separator.join(["code", "n", "x", "y"])
     path.write_text("\n".join([header, *rows]))
     table = read_table(path)
-    np.testing.assert_allclose(table[["x", "y"]], values, rtol=1e-11)
+    np.testing.assert_array_equal(table[["x", "y"]], values)
     assert table["n"].dtype == np.int64
     assert table["code"][7] == "007"
     path.write_text("\n".join([header, *rows, separator.join(["001", "5", "0.5"]), *rows[:3]]))

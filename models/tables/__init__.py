@@ -1,0 +1,1 @@
+"""Text tables as people save them: CSV, TSV, or columns set apart by spaces."""

@@ -1,0 +1,46 @@
+"""What the text of a cell means: a number, a gap, a label, or something to ask about."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+
+MISSING_WORDS = frozenset(
+    {"", "?", "NA", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "<NA>", "NULL", "null", "\\N"}
+    | {"nan", "-nan", "NaN", "NAN", "NaT"}
+)
+
+_NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d+)?|\d+\.|\.\d+)([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[,.]\d{3}")
+_DIGITS = re.compile(r"\d{1,18}")
+# Spreadsheets translate these: #DIV/0! is also #ДЕЛ/0!, and #N/A is #NV or #N/D.
+_FORMULA_ERROR = re.compile(r"#[\w/¡¿]+[!?]|#\w/\w|#NV|#{3,}|Err:\d{3}")
+_PERHAPS_A_GAP = re.compile(r"[-\u2013\u2014.]+|na|n\.a|\((blank|null)\)")
+
+
+def is_number(word: str) -> bool:
+    """Whether a cell is a number, with a decimal point or a decimal comma."""
+    return _NUMBER.fullmatch(word) is not None
+
+
+def may_be_thousands(number: str) -> bool:
+    """Whether the mark in a number such as 1,234 could be a thousands separator."""
+    return _THOUSANDS.fullmatch(number) is not None
+
+
+def natural_order(word: str) -> str:
+    """A sort key under which "5-9" comes before "10-14"."""
+    return _DIGITS.sub(lambda run: "\0" + run[0].zfill(18), word) + "\0\0" + word
+
+
+def first_doubt(labels: Collection[str]) -> tuple[str, str] | None:
+    """A label that may be no state of its own, with why and the fix. Give the commonest first."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if _FORMULA_ERROR.fullmatch(label):
+            return label, "is a spreadsheet's error. Correct or empty the cell"
+        if _PERHAPS_A_GAP.fullmatch(label) and "+" not in labels:
+            return label, "may mark a gap. If so, empty such cells"
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+        if (usual := spellings.setdefault(plain, label)) != label:
+            return label, f"differs from {usual!r} only in case or spacing. Spell them alike"
+    return None
