@@ -20,6 +20,8 @@ from .outputs import best_actions, env_actions, noise, sb3_space
 from .settings import DEFAULTS, settings_for
 
 with needs_extra("sb3", "An SB3 baseline"):
+    import torch
+
     from . import network
     from .practice import input_space
     from .trainer import Trainer
@@ -45,6 +47,8 @@ class BaselineAgent(Agent):
             model = model or visible_model(task.env, task.name)
         self._model, self.inputs = model, self._inputs(model)
         self.batch_limit = max(min(self.batch_limit, _BATCH_NUMBERS // self.inputs.width), 1)
+        # Where torch has threads of its own, they use the cores, and ours would only compete.
+        self.thread_safe = torch.get_num_threads() == 1
         with network.private_globals(self._seed_for("weights")):
             space = input_space(self.inputs)
             self.policy = network.new_policy(task.name, self.settings, space, actions)

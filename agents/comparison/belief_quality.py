@@ -48,10 +48,11 @@ class BeliefWatcher:
             cls(agent, model) if isinstance(model, DiscreteModel) and model == agent.model else None
         )
 
-    def __call__(self, glimpse: Glimpse) -> None:
+    def __call__(self, glimpse: Glimpse) -> bool:
+        """Return whether the episodes that it follows are over."""
         rows = np.flatnonzero(glimpse.episodes < self._episodes)
         if glimpse.states is None or glimpse.agent_state is None or not len(rows):
-            return
+            return True
         beliefs, states = self._agent.beliefs(take(glimpse.agent_state, rows)), glimpse.states[rows]
         if isinstance(beliefs, Particles):
             believed = (beliefs.weights * (beliefs.states == states[:, None])).sum(axis=1)
@@ -68,6 +69,7 @@ class BeliefWatcher:
             self._sums["filter_distance"] += (
                 np.abs(beliefs.histogram(truth.shape[1]) - truth).sum() / 2
             )
+        return False
 
     def measures(self) -> dict[str, float]:
         means = {name: sum / self._decisions for name, sum in self._sums.items() if self._decisions}

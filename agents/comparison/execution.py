@@ -2,7 +2,7 @@
 
 A job is a function of no arguments that carries all that it needs and returns all that it made, so
 no disk is shared. Its result is the same wherever it runs: BLAS and torch, whose sums depend on how
-they are split, get one thread. Our own kernels' do not, so they get the worker's share of the cores.
+they are split, get one thread. Our kernels' do not, so they get the worker's share of the cores.
 """
 
 import gc
@@ -93,6 +93,10 @@ def _outcome(job: Job) -> Any:
             return job()
     except Exception as error:
         return error
+    finally:
+        if torch := sys.modules.get("torch"):
+            # A count that was set under the limit stays with torch's own copy of MKL.
+            torch.set_num_threads(torch.get_num_threads())
 
 
 def _open(parcel: bytes) -> Any:

@@ -2,6 +2,7 @@ import itertools
 import random
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
@@ -192,6 +193,21 @@ def test_it_acts_as_its_sb3_policy_does(name):
         actions, state = agent.predict(generator.integers(16, size=40), state, starts)
         expected, theirs = agent.policy.predict(state[1], theirs, starts, deterministic=True)
         assert actions.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("name", ["recurrent-ppo", "ppo-belief"])
+def test_threads_that_act_at_once_do_not_disturb_each_other(name):
+    agent = make_agent(name, FOG)
+
+    def last_outputs(seed):
+        state = None
+        for seen in np.random.default_rng(seed).integers(16, size=(20, 200)):
+            state = agent.predict(seen, state)[1]
+        return state[4]
+
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(last_outputs, range(4)))
+    assert np.array_equal(together, list(map(last_outputs, range(4))))
 
 
 def test_sampled_actions_follow_the_policy():

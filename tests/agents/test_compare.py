@@ -256,6 +256,18 @@ def test_trained_agents_are_kept_and_score_the_same_when_loaded(tmp_path):
     assert list(loaded.status[3:]) == ["skipped"] * 3
 
 
+def test_a_study_in_this_process_leaves_torch_its_threads():
+    torch = pytest.importorskip("torch")
+    usual = torch.get_num_threads()
+    try:
+        torch.set_num_threads(2)
+        before = torch.__config__.parallel_info()
+        compare("CartPole-v1", "a2c", steps=2, checkpoints=1, horizon=2, **QUICK)
+        assert torch.__config__.parallel_info() == before
+    finally:
+        torch.set_num_threads(usual)
+
+
 @pytest.mark.parametrize("algorithm", ["DQN", "RecurrentPPO"])
 def test_a_zip_of_any_algorithm_acts_as_the_model_did(tmp_path, algorithm):
     recurrent = algorithm == "RecurrentPPO"

@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 
 from beliefgym.agents.comparison.compare import run_study
 from beliefgym.agents.comparison.recipes import resolve_env
+from beliefgym.agents.comparison.study import Study
 from beliefgym.scripts.cli import build_app
 from beliefgym.scripts.report.cells import interval
 
@@ -179,6 +180,14 @@ def test_the_workers_share_out_the_cores(study, monkeypatch, workers, seeds, thr
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 8)
     study.write_text(f'worlds = ["mine:Coin-v0"]\nagents = ["random"]\nseeds = {seeds}')
     assert list(run_study(study, workers=workers).runs.threads) == [threads] * seeds
+
+
+def test_scores_do_not_depend_on_the_workers_or_their_threads():
+    agents = "point-based,pomcp:simulations=50,qmdp:particles=300"
+    study = Study.of("Tiger", agents, seeds=2, episodes=30, horizon=10)
+    one, two = (run_study(study, workers=count).runs[[*SCORES, "log_loss"]] for count in (0, 2))
+    assert one.discounted.notna().all()
+    pd.testing.assert_frame_equal(one, two, check_exact=True)
 
 
 def test_a_malformed_scheduler_address_is_refused_before_a_client_is_made(study, monkeypatch):
