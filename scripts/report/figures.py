@@ -73,7 +73,6 @@ def write_figures(results: Results, folder: Path) -> list[Picture]:
             for suffix in _SUFFIXES:
                 with atomic_path(path := folder / f"{name}.{suffix}") as scratch:
                     figure.savefig(scratch, dpi=150)
-                figure.set_layout_engine(None)  # Laying it out again would double the time.
             pictures.append(Picture(name, title, caption, path.read_bytes()))
     for name, suffix in product(_NAMES - {picture.name for picture in pictures}, _SUFFIXES):
         (folder / f"{name}.{suffix}").unlink(missing_ok=True)
