@@ -90,16 +90,20 @@ class LogColumns:
     def __init__(
         self, source: pd.DataFrame | PathLike, drop: Sequence[str], literal: Sequence[str]
     ) -> None:
-        is_frame = isinstance(source, pd.DataFrame)
-        self._cells = _FrameCells(source) if is_frame else Cells(source, header=True)
-        self.title, self.length = "The log" if is_frame else str(source), len(self._cells.lines)
+        self._cells: Cells | _FrameCells
+        if isinstance(source, pd.DataFrame):
+            self._cells, self.title = _FrameCells(source), "The log"
+        else:
+            self._cells, self.title = Cells(source, header=True), str(source)
+        self.length = len(self._cells.lines)
         dropped, self._literal = named(drop, self._cells.names), named(literal, self._cells.names)
         self.names: dict[str, str] = {}
         for name in (name for name in self._cells.names if name not in dropped):
             key = role_of(name) or name
             if key in self.names:
                 raise ValueError(
-                    f"{self.title} has two columns for {key!r}: drop {self.names[key]!r} or {name!r}."
+                    f"{self.title} has two columns for {key!r}: "
+                    f"drop {self.names[key]!r} or {name!r}."
                 )
             self.names[key] = name
         if absent := [name for name in NEEDED if name not in self.names]:

@@ -25,7 +25,7 @@ def step_order(table: LogColumns) -> tuple[Ints, Bools]:
     """The rows by episode and then by step, and which of them are an episode's last."""
     episodes = _episode_numbers(table)
     if "step" not in table.names:
-        order = np.argsort(episodes, kind="stable")
+        order: Ints = np.argsort(episodes, kind="stable")
     elif table.is_worded("step"):
         order = _by_time(table, episodes)
     else:

@@ -135,8 +135,8 @@ def _require_sensor(
     """Refuse a column of words that seems to be about the log, unless its name says otherwise."""
     if alone or not column.labels or column.name.lower().startswith("obs"):
         return
-    filled = order[~np.isnan(values[order])]
-    episodes = (np.cumsum(lasts) - lasts)[~np.isnan(values[order])]
+    known = ~np.isnan(values[order])
+    filled, episodes = order[known], np.cumsum(np.roll(lasts, 1))[known]
     changes = np.diff(values[filled])[np.diff(episodes) == 0] != 0
     for suspect, reason in (
         (_NOTE_NAME.search(column.name), "is named like notes"),
@@ -148,8 +148,8 @@ def _require_sensor(
             table.refuse(
                 row := filled.min(),
                 f"column {column.name!r}, here {column.labels[int(values[row])]!r}, {reason}, so "
-                f"it may be no sensor. Leave it out with drop=[{column.name!r}] (--drop) or, if the "
-                f"agent does see it, rename it {'obs_' + column.name!r}",
+                f"it may be no sensor. Leave it out with drop=[{column.name!r}] (--drop) or, if "
+                f"the agent does see it, rename it {'obs_' + column.name!r}",
             )
 
 
@@ -184,4 +184,4 @@ def _states(table: LogColumns) -> Ints:
         return np.full(table.length, MISSING)
     (values, _), _ = table.inferred("hidden_state", MOST_VALUES)
     _require_within(table, [Column("hidden_state", MOST_VALUES)], values[:, None])
-    return np.nan_to_num(values, nan=MISSING).astype(np.int64)
+    return np.array(np.nan_to_num(values, nan=MISSING), np.int64)

@@ -14,7 +14,7 @@ from ..errors import require_choice, require_count
 from ..files import PathLike
 from .grid import Grid, Words
 from .layout import Layout, Rows, filled_length, find_layout, resembles_data
-from .words import MISSING_WORDS, is_number, may_be_thousands
+from .words import MISSING_WORDS, NOT_A_NUMBER, is_number, may_be_thousands
 
 MOST_BYTES = 4_000_000_000
 _ROWS_TO_JUDGE = 20
@@ -80,7 +80,7 @@ class Cells:
             self.refuse(row, f"{word!r} in column {name!r} {fault}")
 
         if (word := _first_label(words)) is not None:
-            refuse(word, "is not a number. Correct or empty the cell")
+            refuse(word, NOT_A_NUMBER)
         own, other = (".", ",") if self.layout.decimal == "." else (",", ".")
         if marked := [word for word in words if other in word and word not in MISSING_WORDS]:
             if (values % 1 > 0).any() or any(own in word for word in filter(is_number, words)):
@@ -98,7 +98,7 @@ class Cells:
     def holds_numbers(self, name: str) -> bool:
         """Whether every cell is a number or missing.
 
-        Codes such as 007 do not count: they would lose their zeros, and long ones their last digits.
+        Codes such as 007 do not count: they would lose their zeros, long ones their last digits.
         """
         place = self._place(name)
         words = (self._words.get(place) or self._numbers_at(place).others).words
@@ -212,7 +212,7 @@ def _data_rows(grid: Grid, layout: Layout, has_header: bool) -> Ints:
 def _misfits(grid: Grid, rows: Ints, width: int) -> Bools:
     """Which rows are too short, or have something beyond the table's width."""
     lengths = grid.lengths[rows]
-    wrong = lengths < width
+    wrong: Bools = lengths < width
     for length in np.unique(lengths[lengths > width]):
         longer = np.flatnonzero(lengths == length)
         for codes, words in grid.words(grid.firsts[rows[longer]], range(width, length)):

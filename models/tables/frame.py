@@ -42,7 +42,7 @@ def read_table(
     dropped, literal = named(drop, cells.names), named(literal, cells.names)
     named(bins, cells.names)
 
-    def column(name: str) -> Array | pd.Categorical:
+    def column(name: str) -> "Array | pd.Categorical[str]":
         if name in bins:
             return _binned(name, cells.numbers(name), bins[name])
         if name not in literal and cells.holds_numbers(name):
@@ -76,7 +76,7 @@ def labelled(
         label, problem = first_doubt([states[code] for code in by_use]) or ("", "")
         refuse(
             int(np.argmax(codes == code_of[label])),
-            f"{label!r} in column {name!r} {problem} or, if it is a state of its own, pass "
+            f"{label!r} in column {name!r} {problem}. If it is a state of its own, pass "
             f"literal=[{name!r}] (--literal)",
         )
     return Words(codes, states)
@@ -94,7 +94,7 @@ def _narrowed(values: Floats) -> Array:
     return values.view(np.int64)
 
 
-def _binned(name: str, values: Floats, bins: int) -> pd.Categorical:
+def _binned(name: str, values: Floats, bins: int) -> "pd.Categorical[str]":
     """Cut at quantiles, into states named like `<3.5`, `3.5..7` and `>=7`."""
     bins = require_count(f"The number of bins for {name!r}", bins, least=2, most=1000)
     known = np.sort(values[np.isfinite(values)])

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 from ..errors import require_count
@@ -78,10 +78,16 @@ def find_layout(text: bytes) -> Layout:
         raise ValueError("line 1: not a text table. Save it as CSV in UTF-8.")
     width = max(1, *(filled_length(row) for row in rows if len(row) == usual))
     titles = _count_titles(rows, width)
-    commas = (cell for row in rows[titles:] for cell in row if "," in cell and is_number(cell))
-    settled = any(separator == ";" or not may_be_thousands(cell) for cell in commas)
-    line = int(grid.lines[titles])
-    return Layout(separator, quote, "," if settled else ".", width, titles, line, rows[titles:])
+    decimal = _decimal_mark(rows[titles:], separator)
+    return Layout(separator, quote, decimal, width, titles, int(grid.lines[titles]), rows[titles:])
+
+
+def _decimal_mark(rows: Rows, separator: str) -> str:
+    """A comma if some number shows that. Semicolons do too, unless a number shows otherwise."""
+    marked = [cell for cell in set().union(*rows) if "," in cell or "." in cell]
+    numbers = list(filter(is_number, marked))
+    clear = "".join(filterfalse(may_be_thousands, numbers))
+    return "," if "," in clear or (separator == ";" and numbers and not clear) else "."
 
 
 def _usual_length(grid: Grid) -> int:

@@ -208,7 +208,7 @@ def _number(data: Array, eights: Array, at: uint64, end: uint64, decimal: int) -
     """Read [sign] digits [decimal digits] [e [sign] digits], but not a code such as 007."""
     sign, start = _sign(data, at)
     digits, at = _digits(data, start, uint64(0))
-    whole, exponent = np.int64(at - start), 0
+    whole, exponent = np.int64(at - start), np.int64(0)
     if whole == 0 or whole > 15 or (whole > 1 and data[start] == _ZERO):
         return np.nan
     if data[at] == decimal:

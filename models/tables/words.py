@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from itertools import filterfalse
 
 MISSING_WORDS = frozenset(
     {"", "?", "NA", "N/A", "n/a", "N/a", "N.A.", "n.a.", "#N/A", "<NA>", "NULL", "null", "\\N"}
     | {"nan", "-nan", "NaN", "NAN", "NaT"}
 )
+NOT_A_NUMBER = "is not a number. Write it like -1234.5, or empty the cell"
 
 _NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d+)?|\d+\.|\.\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[,.]\d{3}")
@@ -15,6 +17,9 @@ _DIGITS = re.compile(r"\d{1,18}")
 # Spreadsheets translate these: #DIV/0! is also #ДЕЛ/0!, and #N/A is #NV or #N/D.
 _FORMULA_ERROR = re.compile(r"#[\w/¡¿]+[!?]|#\w/\w|#NV|#{3,}|Err:\d{3}")
 _PERHAPS_A_GAP = re.compile(r"[-\u2013\u2014.]+|na|n\.a|\((blank|null)\)")
+_LIKE_A_NUMBER = re.compile(r"\W{0,2}\d[\d\s.,'\uff0e]*\W?")  # also (5), 5-, $5, 5% or 1 234
+_MOST_NUMBERED_STATES = 12
+_TRIVIA = dict.fromkeys(map(ord, " \t\n\u00ad\u200b\u200e\u200f\ufeff"))
 
 
 def is_number(word: str) -> bool:
@@ -40,7 +45,11 @@ def first_doubt(labels: Collection[str]) -> tuple[str, str] | None:
             return label, "is a spreadsheet's error. Correct or empty the cell"
         if _PERHAPS_A_GAP.fullmatch(label) and "+" not in labels:
             return label, "may mark a gap. If so, empty such cells"
-        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+        plain = unicodedata.normalize("NFKC", label).casefold().translate(_TRIVIA).rstrip(".,;")
         if (usual := spellings.setdefault(plain, label)) != label:
-            return label, f"differs from {usual!r} only in case or spacing. Spell them alike"
+            return label, f"differs from {usual!r} only in case, spaces or a stop. Spell them alike"
+    numeric = sum(1 for _ in filter(_LIKE_A_NUMBER.fullmatch, labels))
+    if numeric > max(_MOST_NUMBERED_STATES, len(labels) / 2):
+        for label in filterfalse(is_number, labels):
+            return label, NOT_A_NUMBER
     return None

@@ -191,6 +191,7 @@ def test_the_usual_marks_of_a_gap_are_missing(saved, mark):
         ("sun,#DIV/0!", "'#DIV/0!' in column 'wind' is a spreadsheet's error"),
         ("#ЗНАЧ!,1", "'#ЗНАЧ!' in column 'sky' is a spreadsheet's error"),
         ("sun,-", "'-' in column 'wind' may mark a gap"),
+        ("sun.,1", "'sun.' in column 'sky' differs from 'sun'"),
         ("Sun,1", "'Sun' in column 'sky' differs from 'sun' only in case"),
     ],
 )
@@ -199,6 +200,19 @@ def test_a_doubtful_label_is_a_state_only_on_request(saved, row, problem):
     with pytest.raises(ValueError, match=f"line 5: {problem}.*literal="):
         read_table(path)
     assert read_table(path, literal=["sky", "wind"]).iloc[3].tolist() == row.split(",")
+
+
+@pytest.mark.parametrize("cell", ["about 7", "(7.5)", "7.5-", "7\u00a0500", "\uff17\uff0e\uff15"])
+def test_a_stray_among_numbers_does_not_make_them_all_labels(saved, cell):
+    rows = "".join(f"sun,{n}.5\n" for n in range(7))
+    with pytest.raises(ValueError, match="line 9: .* in column 'wind' is not a number"):
+        read_table(saved(f"sky,wind\n{rows}sun,{cell}\n{rows.replace('.5', '')}"))
+
+
+def test_with_semicolons_a_point_may_separate_thousands(saved):
+    with pytest.raises(ValueError, match=r"line 3: '58\.830' .* thousands"):
+        read_table(saved("town;people\nAu;950\nUlm;58.830\n"))
+    assert read_table(saved("a;b\n0.5;58.830\n"))["b"][0] == 58.83
 
 
 def test_any_state_survives_in_a_literal_column(saved):
