@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from beliefgym import make_agent
-from beliefgym.agents.planners import lookahead
 from beliefgym.agents.planners.planner import Situation
 from beliefgym.models import POMDP
 from beliefgym.models.filters.beliefs import Exact
@@ -19,7 +18,7 @@ def sparse_rows(rng, shape):
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-@pytest.mark.parametrize("depth", [2, 3])
+@pytest.mark.parametrize("depth", [2, 3, 4])
 @pytest.mark.parametrize("seed", range(12))
 def test_sparse_models_and_beliefs_equal_brute_force(seed, depth):
     rng = np.random.default_rng(seed)
@@ -51,13 +50,10 @@ def test_a_certain_ending_leaves_nothing_to_look_at():
         assert values_of(planner, np.array([[1.0, 0]])).tolist() == [[3]]
 
 
-@pytest.mark.parametrize(("depth", "count"), [(3, 500), (5, 1)])
-def test_two_threads_give_what_one_does(monkeypatch, depth, count):
-    planner = make_agent("lookahead", "SlipperyGridFog", depth=depth).planner
-    beliefs = np.random.default_rng(0).dirichlet(np.ones(11), count)
-    monkeypatch.setattr(lookahead, "_WORTH_A_THREAD", 1)
-    results = []
+def test_values_depend_on_neither_the_batch_nor_the_threads(monkeypatch):
+    planner = make_agent("lookahead", "SlipperyGridFog", depth=4).planner
+    beliefs = sparse_rows(np.random.default_rng(0), (40, 11))
+    singly = [values_of(planner, belief[None])[0] for belief in beliefs]
     for threads in (1, 2):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-        results.append(values_of(planner, beliefs))
-    assert np.array_equal(*results)
+        assert np.array_equal(values_of(planner, beliefs), singly)
