@@ -97,7 +97,7 @@ class RockSample(DiscreteModel):
     @cached_property
     def dynamics(self) -> RockDynamics:
         size, rocks = self.size, np.array(self.rocks, np.int64)
-        rock_at = np.full(size**2, -1, np.int64)
+        rock_at = np.full(size**2 + 1, -1, np.int64)
         rock_at[rocks[:, 1] * size + rocks[:, 0]] = np.arange(len(rocks))
         accuracies = (1 + 2 ** (-np.hypot(*np.indices((size, size))) / self.half_distance)) / 2
         x, y = self.start_position

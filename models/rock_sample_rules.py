@@ -20,7 +20,7 @@ class RockDynamics(NamedTuple):
 
     Attributes:
         rocks: (k, 2), the x and y of each rock.
-        rock_at: (n * n,), the rock in each cell, or -1.
+        rock_at: (n * n + 1,), the rock in each cell, or -1. The last serves the end state.
         accuracies: (n, n), the chance that a check is right, by the distance in x and in y.
     """
 

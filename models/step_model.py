@@ -14,6 +14,7 @@ from .markov.validation import checked_discount, checked_names
 from .simulator import START, Simulator, Step
 
 RECORD = np.dtype([("state", object), ("observation", np.int64), ("ended", np.bool_)])
+_SCALARS = (int, float, str, np.number, np.bool_)
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,16 @@ class StepModel(Simulator):
     likelihood: Callable[[Any, int, int], float] | None = None
 
     def __post_init__(self) -> None:
-        count = len(self.actions) if isinstance(self.actions, Sequence) else self.actions
+        actions = self.actions
+        count = len(actions) if isinstance(actions, list | tuple | range) else actions
         require_count("The number of actions", count, most=1_000_000)
-        checked_names("action", self.action_names, count)
+        checked_names("action", self.action_names, len(self.action_names))
         require_count("The number of observations", self.observations)
         checked_discount(self.discount)
-        for name in ("start", "step"):
-            if not callable(getattr(self, name)):
-                raise ValueError(f"`{name}` must be a function; got {getattr(self, name)!r}.")
+        for name in ("start", "step", "rollout", "likelihood"):
+            given = getattr(self, name)
+            if not callable(given) and (given is not None or name in ("start", "step")):
+                raise ValueError(f"`{name}` must be a function; got {given!r}.")
 
     @property
     def action_names(self) -> tuple[str, ...]:
@@ -68,20 +71,23 @@ class StepModel(Simulator):
     def sample_step(self, states: Array, action: int, rng: Generator) -> Step:
         step = plain(self.step)
         outcomes = [step(own_copy(state), action, rng) for state in states["state"]]
-        reached, observations, rewards, ended = self.checked_outcomes(outcomes)
+        reached, observations, rewards, ended = self._checked_outcomes(outcomes)
         return Step(_records(reached, observations, ended), observations, rewards, ended)
 
     def log_likelihood(self, states: Array, action: int, observation: Array) -> Floats:
         if self.likelihood is None or action == START:
             return np.where(states["observation"] == observation, 0.0, -np.inf)
         likelihood, seen = plain(self.likelihood), int(observation)
+        chances = np.array([likelihood(state, action, seen) for state in states["state"]], float)
+        if len(wrong := chances[~(chances >= 0) | np.isinf(chances)]):
+            raise ValueError(f"`likelihood` must give a probability; got {wrong[0]}.")
         with np.errstate(divide="ignore"):
-            return np.log([likelihood(state, action, seen) for state in states["state"]])
+            return np.log(chances)
 
     def is_terminal(self, states: Array) -> Bools:
         return states["ended"]
 
-    def checked_outcomes(
+    def _checked_outcomes(
         self, outcomes: Sequence[Any]
     ) -> tuple[Sequence[Any], Array, Floats, Bools]:
         """What `step` returned, as four columns."""
@@ -118,9 +124,9 @@ def own_copy(state: Any) -> Any:
 
 
 def _is_immutable(state: Any) -> bool:
-    if isinstance(state, tuple):
-        return all(map(_is_immutable, state))
-    return isinstance(state, (int, float, str, np.number, np.bool_))
+    return isinstance(state, _SCALARS) or (
+        isinstance(state, tuple) and all(map(_is_immutable, state))
+    )
 
 
 def _records(states: Sequence[Any], observations: Array | int, ended: Bools | bool) -> Array:

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from numbers import Real
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,14 +19,13 @@ from ...models.threads import in_threads
 from .planner import Planner, Situation
 from .pomcp_playouts import (
     AtRandom,
-    BatchEngine,
-    CompiledFunctionEngine,
-    DiscreteEngine,
-    Engine,
-    FunctionEngine,
+    batch_engine,
+    compiled_function_engine,
+    discrete_engine,
+    function_engine,
     observation_code,
 )
-from .pomcp_search import Settings, Workspace, search
+from .pomcp_search import Playout, Settings, Workspace, search
 from .pomcp_tree import EDGE, MAX_EDGES, STEP, Tree
 from .state_values import TIE_BREAK, reward_unit, solve_for_planning
 
@@ -39,8 +37,20 @@ _NEGLIGIBLE, _USUAL_MOST_DEPTH = 0.01, 100
 _PATIENCE = 100
 _SMALL_BUDGET, _STANDARD_ERRORS = 50 * _PATIENCE, 2.0
 _LONGEST_RUN = 50_000
-_WORTH_A_THREAD = 5000
+_WORTH_A_THREAD, _WORTH_A_HAND_OVER = 5000, 400
 _BATCH_BYTES = 2**25
+
+
+class _Search(NamedTuple):
+    """One decision: the arguments of `search`, then the belief's states and weights, and the key."""
+
+    playout: Playout
+    tree: Tree
+    settings: Settings
+    workspace: Workspace
+    states: Array
+    weights: Floats
+    key: Key
 
 
 class POMCP(Planner):
@@ -80,7 +90,7 @@ class POMCP(Planner):
         depth = require_count("depth", depth, most=MAX_DEPTH)
         if exploration is not None:
             exploration = _positive("exploration", exploration)
-        actions = len(model.action_names)
+        self._actions = actions = len(model.action_names)
         self._state_values, advantages = _solved(model, discount, leaves)
         optimistic = len(advantages) > 0
         self.leaves = "mdp" if optimistic else "rollout"
@@ -90,24 +100,25 @@ class POMCP(Planner):
         # that, so it keeps to the policy below the root, and must beat the policy at the root.
         self._incumbent = policy if self.simulations < _SMALL_BUDGET else None
         patience = MAX_SIMULATIONS if self._incumbent else _PATIENCE if policy else 0
-        self._settings = Settings(actions, float(discount), depth, weight, optimistic, patience)
+        self._settings = Settings(float(discount), depth, weight, optimistic, patience)
         tree_bytes = min(self.simulations * actions, MAX_EDGES) * EDGE.itemsize
         self.batch_limit = max(_BATCH_BYTES // tree_bytes, 2)
         self.why_interpreted: str | None = None
-        self._engine: Engine
         if isinstance(model, DiscreteModel):
-            self._engine = DiscreteEngine(model, policy or AtRandom(actions), advantages)
+            self._engine = discrete_engine(model, policy or AtRandom(actions), advantages)
             self._warm_up(np.zeros(1, np.int64))
         elif isinstance(model, StepModel):
             self._compile(model)
         else:
-            self._engine, self.why_interpreted = BatchEngine(model), "The model works on batches."
+            self._engine, self.why_interpreted = batch_engine(model), "The model works on batches."
 
     def action_values(self, situation: Situation) -> Floats:
-        rows, decide = range(len(situation.keys)), partial(self._decide, situation)
-        compiled = self._engine.search is not search
-        most = len(rows) * self.simulations // _WORTH_A_THREAD if compiled else 1
-        return np.array(list(in_threads(decide, rows, most)))
+        # Only the searches release the GIL, so the Python around them stays on this thread.
+        searches = [self._resume(situation, row) for row in range(len(situation.keys))]
+        shared = self._engine.search is not search and self.simulations >= _WORTH_A_HAND_OVER
+        most = len(searches) * self.simulations // _WORTH_A_THREAD if shared else 1
+        list(in_threads(self._grow, searches, most))
+        return np.array([self._conclude(each) for each in searches])
 
     def to_content(self) -> dict[str, Any]:
         return {
@@ -124,53 +135,51 @@ class POMCP(Planner):
         # A fault in the functions themselves is raised here, from Python, where it can be read.
         model.sample_step(examples, 0, rng)
         try:
-            self._engine = CompiledFunctionEngine(model, examples)
+            self._engine = compiled_function_engine(model, examples)
             self._warm_up(examples)
         except Exception as error:  # Numba's ways to refuse a function share no narrower class.
-            self._engine, self.why_interpreted = FunctionEngine(model), str(error)
+            self._engine, self.why_interpreted = function_engine(model), str(error)
 
     def _warm_up(self, states: Array) -> None:
         """Compile now, and not out of the first step's budget."""
-        tree = Tree.empty().after(0, 0, self._settings.actions, 0)
-        self._grow(tree, states, np.ones(len(states)), np.uint64(0), self._settings, iter([0]))
+        tree, weights = Tree.after(None, 0, 0, self._actions, 0), np.ones(len(states))
+        self._engine.search(*self._begin(tree, self._settings, states, weights, Key(0))[:4], 0)
 
-    def _decide(self, situation: Situation, row: int) -> Floats:
-        runs, settings = self._runs(perf_counter()), self._settings
+    def _resume(self, situation: Situation, row: int) -> _Search:
+        settings = self._settings
         if self.discount == 1 and self.horizon and not settings.optimistic:
             to_go = max(self.horizon - int(situation.steps[row]), 1)
             settings = settings._replace(depth=min(settings.depth, to_go))
         step = int(situation.actions[row]), observation_code(situation.observations[row])
-        kept = situation.memory[row] or Tree.empty()
-        situation.memory[row] = tree = kept.after(*step, settings.actions, self.simulations)
-        states, weights = _support(situation.beliefs, row)
-        workspace = self._grow(tree, states, weights, situation.keys[row], settings, runs)
-        baseline = float(weights @ self._state_values[states]) if settings.optimistic else 0.0
-        values, chosen = _root_values(tree, settings, baseline)
-        if self._incumbent:
-            memory = self._incumbent.summarise(states, weights)
-            usual = self._incumbent.suggest(memory, states[0], situation.keys[row])
-            chosen = chosen if _clearly_better(chosen, usual, workspace) else usual
-        return _topped_by(chosen, values)
+        tree = Tree.after(situation.memory[row], *step, self._actions, self.simulations)
+        situation.memory[row] = tree
+        return self._begin(tree, settings, *_support(situation.beliefs, row), situation.keys[row])
 
-    def _grow(
-        self,
-        tree: Tree,
-        states: Array,
-        weights: Floats,
-        key: Key,
-        settings: Settings,
-        runs: Iterator[int],
-    ) -> Workspace:
+    def _begin(
+        self, tree: Tree, settings: Settings, states: Array, weights: Floats, key: Key
+    ) -> _Search:
         playout = self._engine.playout(states, weights, np.uint64(derive(key, 0)))
-        scratch = np.zeros(settings.actions), np.empty(settings.depth, STEP), np.zeros(4)
+        scratch = np.zeros(tree.actions), np.empty(settings.depth, STEP), np.zeros(4)
         pairs = self.simulations if self._incumbent else 0
-        trials = np.zeros(settings.actions, np.int64), np.empty((settings.actions, pairs))
+        trials = np.zeros(tree.actions, np.int64), np.empty((tree.actions, pairs))
         workspace = Workspace(weights.cumsum(), uniform(key), *scratch, *trials)
-        for simulations in runs:
-            self._engine.search(playout, tree, settings, workspace, simulations)
+        return _Search(playout, tree, settings, workspace, states, weights, key)
+
+    def _grow(self, begun: _Search) -> None:
+        for simulations in self._runs(perf_counter()):
+            self._engine.search(*begun[:4], simulations)
+
+    def _conclude(self, finished: _Search) -> Floats:
+        _, tree, settings, workspace, states, weights, key = finished
         if not math.isfinite(workspace.moments[1]):
             raise ValueError("The model gave a reward that is NaN or infinite.")
-        return workspace
+        baseline = float(weights @ self._state_values[states]) if settings.optimistic else 0.0
+        values, chosen = _root_values(tree, settings.optimistic, baseline)
+        if self._incumbent:
+            memory = self._incumbent.summarise(states, weights)
+            usual = self._incumbent.suggest(memory, states[0], key)
+            chosen = chosen if _clearly_better(chosen, usual, workspace) else usual
+        return _topped_by(chosen, values)
 
     def _runs(self, started: float) -> Iterator[int]:
         """The budget, in pieces short enough for the clock and Ctrl-C to be heeded."""
@@ -226,14 +235,14 @@ def _support(beliefs: Beliefs, row: int) -> tuple[Array, Floats]:
     return states, weights[possible]
 
 
-def _root_values(tree: Tree, settings: Settings, baseline: float) -> tuple[Floats, int]:
+def _root_values(tree: Tree, optimistic: bool, baseline: float) -> tuple[Floats, int]:
     """Each action's value, -inf where it is not known; and the action that the search prefers.
 
     That is the most visited one, since a rival with a higher estimate has had less scrutiny.
     """
-    edges = tree.edges[: settings.actions]
+    edges = tree.edges[: tree.actions]
     values: Floats = edges["appraisal"] / tree.nodes[0]["visits"] + edges["mean"] + baseline
-    if not settings.optimistic:
+    if not optimistic:
         values[edges["visits"] == 0] = -np.inf
     chosen = np.lexsort((-values, -np.where(values > -np.inf, edges["visits"], -1)))[0]
     return values, int(chosen)

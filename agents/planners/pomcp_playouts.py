@@ -2,12 +2,12 @@
 
 import zlib
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 from numba.experimental import jitclass
-from numpy.random import Generator
+from numpy.random import Generator, default_rng
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.discrete import DiscreteModel
@@ -21,12 +21,16 @@ from .pomcp_search import Playout, search, search_cached, search_uncached
 Outcome = tuple[Any, int, float, bool]
 
 
-class Engine(Protocol):
-    """Makes playouts of one model, and has the form of the search that can run them."""
+class Engine(NamedTuple):
+    """One model, ready to search.
 
+    Attributes:
+        playout: `(states, weights, key) -> Playout`.
+        search: the form of the search that can run those.
+    """
+
+    playout: Callable[[Array, Floats, Key], Playout]
     search: Callable[..., None]
-
-    def playout(self, states: Array, weights: Floats, key: Key) -> Playout: ...
 
 
 def observation_code(observation: Any) -> int:
@@ -95,24 +99,62 @@ for _name in ("begin", "appraise", "play", "default_action"):
     compile_method(getattr(Playout, _name))
 
 
-class DiscreteEngine:
+def discrete_engine(model: DiscreteModel, policy: RolloutPolicy, advantages: Floats) -> Engine:
     """Runs a model's compiled dynamics."""
+    dynamics = model.dynamics
 
-    def __init__(self, model: DiscreteModel, policy: RolloutPolicy, advantages: Floats) -> None:
-        self._parts = model.dynamics, policy, advantages
-        self.search: Callable[..., None] = search_cached
+    def playout(states: Array, weights: Floats, key: Key) -> Playout:
+        summary = policy.summarise(states, weights)
+        return _DiscretePlayout(dynamics, policy, advantages, states, summary, summary.copy(), key)
 
-    def playout(self, states: Array, weights: Floats, key: Key) -> Playout:
-        summary = self._parts[1].summarise(states, weights)
-        return _DiscretePlayout(*self._parts, states, summary, summary.copy(), key)
+    return Engine(playout, search_cached)
+
+
+def batch_engine(model: Simulator) -> Engine:
+    """Runs a simulator's NumPy functions on batches of one."""
+
+    def step(states: Array, action: int, rng: Generator) -> Outcome:
+        reached, observations, rewards, ended = model.sample_step(states, action, rng)
+        return reached, observation_code(observations[0]), rewards[0], ended[0]
+
+    actions = len(model.action_names)
+    make = _playout_class(step, _random_action(actions), np.copy, actions)
+    return Engine(lambda states, _, key: make(states[:, None], default_rng(key)), search)
+
+
+def function_engine(model: StepModel) -> Engine:
+    """Runs a `StepModel` as plain Python."""
+    make = _playout_class(*_functions(model), own_copy, len(model.action_names))
+    return Engine(lambda states, _, key: make(states["state"], default_rng(key)), search)
+
+
+def compiled_function_engine(model: StepModel, examples: Array) -> Engine:
+    """Runs a `StepModel` as machine code. Raises whatever Numba does if that cannot be made."""
+    step, rollout = (numba.njit(each, boundscheck=True) for each in _functions(model))
+    rng_type = numba.typeof(default_rng(0))
+    state_type = _state_type(step, examples["state"], rng_type)
+    is_array = isinstance(state_type, numba.types.Array)
+    copy = numba.njit((lambda state: state.copy()) if is_array else (lambda state: state))
+    fields = {"states": numba.types.ListType(state_type), "rng": rng_type}
+    make = jitclass(_playout_class(step, rollout, copy, len(model.action_names)), fields)
+
+    def playout(states: Array, weights: Floats, key: Key) -> Any:
+        listed = numba.typed.List.empty_list(state_type, len(states))
+        for state in states["state"]:
+            listed.append(state)
+        return make(listed, default_rng(key))
+
+    return Engine(playout, search_uncached)
 
 
 def _playout_class(
     step: Callable[[Any, int, Generator], Outcome],
     rollout: Callable[[Any, Generator], int],
     copy: Callable[[Any], Any],
+    actions: int,
 ) -> Callable[[Any, Generator], Playout]:
     """A plain Python class that Numba can also compile, if the three functions are jitted."""
+    illegal = f"`rollout` must give an action from 0 to {actions - 1}."
 
     class FunctionPlayout:
         def __init__(self, states: Any, rng: Generator) -> None:
@@ -129,7 +171,10 @@ def _playout_class(
             return reached, int(observation), float(reward), bool(ended)
 
         def default_action(self, state: Any, scenario: int, depth: int) -> int:
-            return rollout(state, self.rng)
+            action = rollout(state, self.rng)
+            if action not in range(actions):
+                raise ValueError(illegal)
+            return action
 
     return FunctionPlayout
 
@@ -140,52 +185,6 @@ def _random_action(actions: int) -> Callable[[Any, Generator], int]:
 
 def _functions(model: StepModel) -> tuple[Callable[..., Any], Callable[..., Any]]:
     return plain(model.step), plain(model.rollout or _random_action(len(model.action_names)))
-
-
-class BatchEngine:
-    """Runs a simulator's NumPy functions on batches of one."""
-
-    def __init__(self, model: Simulator) -> None:
-        def step(states: Array, action: int, rng: Generator) -> Outcome:
-            reached, observations, rewards, ended = model.sample_step(states, action, rng)
-            return reached, observation_code(observations[0]), rewards[0], ended[0]
-
-        self._make = _playout_class(step, _random_action(len(model.action_names)), np.copy)
-        self.search: Callable[..., None] = search
-
-    def playout(self, states: Array, weights: Floats, key: Key) -> Playout:
-        return self._make(states[:, None], np.random.default_rng(key))
-
-
-class FunctionEngine:
-    """Runs a `StepModel` as plain Python."""
-
-    def __init__(self, model: StepModel) -> None:
-        self._make = _playout_class(*_functions(model), own_copy)
-        self.search: Callable[..., None] = search
-
-    def playout(self, states: Array, weights: Floats, key: Key) -> Playout:
-        return self._make(states["state"], np.random.default_rng(key))
-
-
-class CompiledFunctionEngine:
-    """Runs a `StepModel` as machine code. Raises whatever Numba does if that cannot be made."""
-
-    def __init__(self, model: StepModel, examples: Array) -> None:
-        step, rollout = (numba.njit(each, boundscheck=True) for each in _functions(model))
-        rng_type = numba.typeof(np.random.default_rng(0))
-        self._state_type = _state_type(step, examples["state"], rng_type)
-        is_array = isinstance(self._state_type, numba.types.Array)
-        copy = numba.njit((lambda state: state.copy()) if is_array else (lambda state: state))
-        fields = {"states": numba.types.ListType(self._state_type), "rng": rng_type}
-        self._make: Callable[..., Playout] = jitclass(_playout_class(step, rollout, copy), fields)
-        self.search: Callable[..., None] = search_uncached
-
-    def playout(self, states: Array, weights: Floats, key: Key) -> Playout:
-        listed = numba.typed.List.empty_list(self._state_type, len(states))
-        for state in states["state"]:
-            listed.append(state)
-        return self._make(listed, np.random.default_rng(key))
 
 
 def _state_type(step: Any, examples: Array, rng_type: Any) -> Any:

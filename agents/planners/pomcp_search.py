@@ -18,7 +18,7 @@ import numba
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import LEAN_OPTIONS, lean_kernel
+from ...models.kernels import batch_kernel, lean_kernel
 from .pomcp_tree import NONE, Tree, back_up, descend, most_promising, visit
 
 _GOLDEN_RATIO = 0.6180339887498949
@@ -43,14 +43,14 @@ class Playout(Protocol):
 
 
 class Settings(NamedTuple):
-    """
+    """How to search.
+
     Attributes:
         exploration: the weight of the confidence bound, in standard deviations of the return.
         optimistic: whether the appraisals are advantages under the MDP solution.
         patience: how many visits a node leaves to the rollout policy before it tries other actions.
     """
 
-    actions: int
     discount: float
     depth: int
     exploration: float
@@ -59,7 +59,8 @@ class Settings(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """
+    """What one decision's search works with, beside its tree.
+
     Attributes:
         cumulative: the running sum of the belief's weights.
         offset: where in [0, 1) the evenly spread draws from the belief begin.
@@ -83,8 +84,8 @@ def search(
     playout: Playout, tree: Tree, settings: Settings, workspace: Workspace, simulations: int
 ) -> None:
     """Run some more simulations. This is plain Python, and also what Numba compiles."""
-    nodes, edges, used = tree
-    actions, discount, most_depth, exploration, optimistic, patience = settings
+    nodes, edges, used, actions = tree
+    discount, most_depth, exploration, optimistic, patience = settings
     cumulative, offset, appraisals, trail, moments, tries, returns = workspace
     paired = returns.shape[1] > 0
     for _ in range(simulations):
@@ -125,7 +126,7 @@ def search(
 
 
 # For the package's own models, whose machine code can be kept on disk.
-search_cached = numba.njit(cache=True, nogil=True, **LEAN_OPTIONS)(search)
+search_cached = batch_kernel(search)
 # For a user's function, which may allocate, and may have changed by the next run.
 search_uncached = numba.njit(nogil=True, error_model="numpy")(search)
 

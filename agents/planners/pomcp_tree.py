@@ -38,19 +38,26 @@ class Tree(NamedTuple):
     nodes: Array
     edges: Array
     used: Ints
+    actions: int
 
     @classmethod
-    def empty(cls, nodes: int = 1, edges: int = 0) -> Self:
-        """A root, with room for this many nodes and edges. Unused room costs no memory."""
-        storage = np.empty(min(nodes, MAX_NODES), NODE), np.empty(min(edges, MAX_EDGES), EDGE)
-        storage[0][0] = (0, NONE, NONE, NONE, 0, 0.0)
-        return cls(*storage, np.array([1, 0]))
+    def after(
+        cls, old: "Tree | None", action: int, observation: int, actions: int, simulations: int
+    ) -> Self:
+        """What an old tree, if any, knows after a step, with room for more simulations.
 
-    def after(self, action: int, observation: int, actions: int, simulations: int) -> "Tree":
-        """A new tree of what this one knows after a step, with room for more simulations."""
-        nodes, edges = self.used.tolist()
-        tree = Tree.empty(nodes + simulations, edges + simulations * actions)
-        _graft(self, action, observation, actions, tree)
+        Unused room costs no memory.
+        """
+        nodes, edges = old.used.tolist() if old else (1, 0)
+        tree = cls(
+            np.empty(min(nodes + simulations, MAX_NODES), NODE),
+            np.empty(min(edges + simulations * actions, MAX_EDGES), EDGE),
+            np.array([1, 0]),
+            actions,
+        )
+        tree.nodes[0] = (0, NONE, NONE, NONE, 0, 0.0)
+        if old and edges and old.actions == actions and 0 <= action < actions:
+            _graft(old, action, observation, tree)
         return tree
 
 
@@ -159,10 +166,8 @@ def back_up(
 
 
 @lean_kernel
-def _graft(old: Tree, taken: int, observation: int, actions: int, new: Tree) -> None:
+def _graft(old: Tree, taken: int, observation: int, new: Tree) -> None:
     """Copy, breadth first, what lies under one of the root's children, if it has that child."""
-    if old.used[1] == 0:
-        return
     root = _find(old.nodes, old.edges[taken]["child"], observation)[0]
     if root == NONE or old.nodes[root]["visits"] > _MOST_KEPT_VISITS:
         return
@@ -178,7 +183,7 @@ def _graft(old: Tree, taken: int, observation: int, actions: int, new: Tree) -> 
         )
         if node["edges"] != NONE:
             first, node["edges"] = node["edges"], new.used[1]
-            for action in range(actions):
+            for action in range(old.actions):
                 new.edges[new.used[1]] = old.edges[first + action]
                 edge = new.edges[new.used[1]]
                 edge["child"] = _adopt(old, edge["child"], new)

@@ -113,10 +113,17 @@ def test_the_subtree_of_the_step_taken_is_kept_whole(leaves):
     state = agent.with_actions(agent.predict(RESET)[1], LISTEN)
     everything, step = histories(tree_of(state), 0), (LISTEN, HEAR_RIGHT)
     below = {path[1:]: visits for path, visits in everything.items() if path[:1] == (step,)}
-    assert histories(tree_of(state).after(*step, 3, 0), 0) == below
+    assert histories(pomcp_tree.Tree.after(tree_of(state), *step, 3, 0), 0) == below
     assert tree_of(agent.predict(HEAR_RIGHT, state)[1]).nodes[0]["visits"] == below[()] + 300 > 300
     assert histories(tree_of(state), 0) == everything
     assert tree_of(agent.predict(RESET, state, episode_start=True)[1]).nodes[0]["visits"] == 300
+
+
+@pytest.mark.parametrize(("action", "actions"), [(-1, 3), (3, 3), (LISTEN, 5)])
+def test_nothing_is_kept_of_a_tree_that_has_no_such_step(action, actions):
+    old = tree_of(make_agent("pomcp", "Tiger").predict(RESET)[1])
+    old.edges[-1] = old.edges[3] = old.edges[LISTEN]
+    assert pomcp_tree.Tree.after(old, action, HEAR_LEFT, actions, 10).used.tolist() == [1, 0]
 
 
 @either_leaves
@@ -210,6 +217,13 @@ def test_compiled_or_not_a_function_gives_the_same_search():
     (reason, compiled), (other_reason, interpreted) = values(drift), values(lambda *a: drift(*a))
     assert reason is None is not other_reason
     assert compiled == pytest.approx(interpreted)
+
+
+@pytest.mark.parametrize("action", [2, -1, 0.5, None])
+def test_an_illegal_rollout_is_named(action):
+    model = StepModel(lambda rng: "", lambda *_: ("", 0, 0, False), 2, 1, rollout=lambda *_: action)
+    with pytest.raises(ValueError, match="`rollout` must give an action from 0 to 1"):
+        make_agent("pomcp", model, particles=2).predict(1)
 
 
 def test_it_steers_a_numpy_simulator_with_continuous_states():

@@ -108,3 +108,11 @@ def test_a_copy_is_the_same_model():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         RockSample(**arguments)
+
+
+def test_the_rollout_policy_can_be_asked_about_the_end_state():
+    # A particle filter is left with it when an agent is stepped on after leaving the grid.
+    model = RockSample(2, 1)
+    policy, end, memory = model.rollout_policy, model.n_states - 1, np.ones(1)
+    assert not policy.considers(memory, end, model.action_names.index("sample"))
+    assert 0 <= policy.suggest(memory, end, 0) < model.n_actions

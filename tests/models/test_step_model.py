@@ -64,8 +64,18 @@ def test_a_faulty_step_is_named(outcome, message):
         ({"observations": 1.5}, "number of observations"),
         ({"discount": 2}, "discount"),
         ({"start": 0}, "`start` must be a function"),
+        ({"rollout": 0}, "`rollout` must be a function"),
+        ({"likelihood": 0.5}, "`likelihood` must be a function"),
+        ({"actions": "wait"}, "number of actions"),
     ],
 )
 def test_bad_arguments_are_named(changes, message):
     with pytest.raises(ValueError, match=message):
         StepModel(**{"start": toss, "step": listen, "actions": 1, "observations": 2} | changes)
+
+
+@pytest.mark.parametrize("chance", [-0.1, None, np.inf])
+def test_a_faulty_likelihood_is_named(chance):
+    model = StepModel(toss, listen, 1, 2, likelihood=lambda *_: chance)
+    with pytest.raises(ValueError, match="`likelihood` must give a probability"):
+        model.log_likelihood(model.sample_start(2, np.random.default_rng(0))[0], 0, 1)
