@@ -15,8 +15,10 @@ from scipy.sparse import csr_array
 
 from ..arrays import Ints
 from ..bayesnet.dataset import States
+from ..bayesnet.network import BayesNet
 from ..markov.mdp import MDP
 from ..markov.pomdp import POMDP
+from ..threads import in_threads
 from .slices import ACTION, Node, nodes_of, previous
 
 if TYPE_CHECKING:
@@ -24,24 +26,21 @@ if TYPE_CHECKING:
 
 MAX_ENTRIES = 30_000_000
 _MOST_NAMED = 100_000
+_STATES_A_THREAD = 512
 
 
 def flatten(model: "DecisionNetwork") -> MDP | POMDP:
     states, sensors, count = model.states, model.sensors, model.n_states
-    actions, first, step = range(model.n_actions), model.first_slice, model.two_slices
     _require_room(count * model.n_actions)
     if sensors and model.n_symbols > MAX_ENTRIES:
         raise _too_large(f"its sensors have {model.n_symbols:,} joint values")
-    joint = partial(_joint, copies=model.n_actions)
-    moves = [
-        joint(nodes_of(step, states), states, count, partial(_before, states, action))
-        for action in actions
-    ]
-    start = _joint(nodes_of(first, states), states, 1, partial(_before, states, 0))
+    threads = count // _STATES_A_THREAD
+    steps = list(in_threads(partial(_step, model), range(model.n_actions), threads))
+    start = _joint(nodes_of(model.first_slice, states), states, 1, partial(_given, {}, 0))
     ending = model.ending.look_up(partial(digits, states, np.arange(count)))
     arguments: dict[str, Any] = {
-        "transitions": moves,
-        "rewards": [_rewards(model, action, table) for action, table in enumerate(moves)],
+        "transitions": [moves for moves, _ in steps],
+        "rewards": [rewards for _, rewards in steps],
         "discount": model.discount,
         "start": start.toarray()[0],
         "terminal": np.broadcast_to(ending, count),
@@ -50,13 +49,19 @@ def flatten(model: "DecisionNetwork") -> MDP | POMDP:
     }
     if not sensors:
         return MDP(**arguments)
-    *readings, at_reset = (
-        joint(nodes_of(net, sensors), sensors, count, partial(_reached, states, action))
-        for net, action in (*product([step], actions), (first, 0))
-    )
-    names = _joint_names(sensors)
+
+    def readings(net: BayesNet, action: int, copies: int) -> csr_array:
+        given = partial(_given, states, action)
+        return _joint(nodes_of(net, sensors), sensors, count, given, copies)
+
+    both = model.two_slices
+    kinds = model.n_actions if any(ACTION in both.parents[name] for name in sensors) else 1
+    tables = in_threads(partial(readings, both, copies=kinds), range(kinds), threads)
     return POMDP(
-        observations=readings, first_observation=at_reset, observation_names=names, **arguments
+        observations=[*tables] * (model.n_actions // kinds),
+        first_observation=readings(model.first_slice, 0, 1),
+        observation_names=_joint_names(sensors),
+        **arguments,
     )
 
 
@@ -70,13 +75,28 @@ def _stride(variables: States, name: str) -> int:
     return math.prod(sizes[list(variables).index(name) + 1 :])
 
 
-def _before(states: States, action: int, codes: Ints, parent: str) -> Any:
-    earlier = {previous(name): own for name, own in states.items()}
-    return action if parent == ACTION else digits(earlier, codes, parent)
+def _given(variables: States, action: int, codes: Ints, parent: str) -> Any:
+    return action if parent == ACTION else digits(variables, codes, parent)
 
 
-def _reached(states: States, action: int, codes: Ints, parent: str) -> Any:
-    return action if parent == ACTION else digits(states, codes, parent)
+def _step(model: "DecisionNetwork", action: int) -> tuple[csr_array, csr_array]:
+    """One action's transitions, and the reward of each."""
+    states, count = model.states, model.n_states
+    given = partial(_given, {previous(name): own for name, own in states.items()}, action)
+    moves = _joint(nodes_of(model.two_slices, states), states, count, given, model.n_actions)
+    rows, reached = moves.tocoo().coords
+    codes, paid, on_arrival = np.arange(count), np.zeros(moves.nnz), np.zeros(count)
+
+    def values(parent: str) -> Any:
+        return digits(states, reached, parent) if parent in states else given(rows, parent)
+
+    for node in model.utilities.values():
+        # Most ignore the previous state, and those are summed once for each state, not each move.
+        if {*node.parents} <= {ACTION, *states}:
+            on_arrival += node.look_up(partial(_given, states, action, codes))
+        else:
+            paid += node.look_up(values)
+    return moves, csr_array((paid + on_arrival[reached], moves.indices, moves.indptr), moves.shape)
 
 
 def _joint(
@@ -104,18 +124,6 @@ def _joint(
         codes += branches.indices.astype(np.int64) * _stride(variables, name)
         chances *= branches.data
     return csr_array((chances, (rows, codes)), (count, math.prod(map(len, variables.values()))))
-
-
-def _rewards(model: "DecisionNetwork", action: int, moves: csr_array) -> csr_array:
-    rows, reached = moves.tocoo().coords
-
-    def values(parent: str) -> Any:
-        if parent in model.states:
-            return digits(model.states, reached, parent)
-        return _before(model.states, action, rows, parent)
-
-    paid = sum((node.look_up(values) for node in model.utilities.values()), np.zeros(moves.nnz))
-    return csr_array((paid, moves.indices, moves.indptr), moves.shape)
 
 
 def _joint_names(variables: States) -> list[str] | None:

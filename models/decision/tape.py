@@ -35,7 +35,8 @@ _Word = Mapping[str, _Field]
 
 
 def bits_needed(variables: States) -> int:
-    return sum(_bits(len(own)) for own in variables.values())
+    """A variable with one value counts as a bit too, since NumPy has at most 64 axes."""
+    return sum(max(_bits(len(own)), 1) for own in variables.values())
 
 
 def compile_network(model: "DecisionNetwork") -> NetworkDynamics:

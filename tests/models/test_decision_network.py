@@ -3,6 +3,7 @@ import math
 import pickle
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -312,3 +313,18 @@ def test_bad_networks_are_refused(changes, message):
 def test_a_table_without_its_name_is_refused(argument):
     with pytest.raises(ValueError, match=f"`{argument}` as a dict"):
         DecisionNetwork(**random_arguments(0) | {argument: (["action"], [0, 1])})
+
+
+def test_variables_of_one_value_count_toward_the_limit():
+    names = [f"x{i}" for i in range(70)]
+    with pytest.raises(ValueError, match="over the limit of 62"):
+        DecisionNetwork(dict.fromkeys(names, 1), {}, 1, dict.fromkeys(names, ([], [1])))
+
+
+def test_two_threads_flatten_it_as_one_does(monkeypatch):
+    monkeypatch.setattr("beliefgym.models.decision.flatten._STATES_A_THREAD", 1)
+    flat = []
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        flat.append(DecisionNetwork(**random_arguments(1)).tabulate())
+    assert flat[0] == flat[1]
