@@ -91,8 +91,11 @@ def allocate(factors: Factors, order: Ints, values: Floats, room: int) -> tuple[
     )
     with np.errstate(divide="ignore"):
         logs = np.log(values)
-    numbers = (extended(part, entries + room // 2) for part in (values, logs, np.zeros(entries)))
-    return plan, Work(next(numbers), next(numbers), next(numbers), np.empty(room), bases)
+    # A message is at most half the size of the product that it sums.
+    values, logs, counts = (
+        extended(part, entries + room // 2) for part in (values, logs, np.zeros(entries))
+    )
+    return plan, Work(values, logs, counts, np.empty(room), bases)
 
 
 @kernel
@@ -110,12 +113,12 @@ def eliminate(
 
     Each row gets its log-probability and the multiplications that it needs; one that needs more
     than there is room for gets nothing else. COUNTS adds to `work.counts`. MARGINALS writes each
-    free variable's posterior into the row of `out`. For SAMPLES, that row holds uniform draws,
+    variable's posterior into the row of `out`. For SAMPLES, that row holds uniform draws,
     (samples x variables), which become states; EXPLANATION writes one set of states there.
     """
     variables = len(plan.order)
     tables = len(plan.following) - variables - 1
-    buckets, need = 0, 0.0
+    buckets, need, maximise = 0, 0.0, task == EXPLANATION
     for row in range(len(codes)):
         evidence = codes[row]
         changed = row == 0
@@ -127,18 +130,18 @@ def eliminate(
         if need > len(plan.maps):
             continue
         constant = _apply_evidence(plan, work, evidence, tables)
-        total = -np.inf if task == EXPLANATION else _collect(plan, work, buckets, tables)
+        total = -np.inf if maximise else _collect(plan, work, buckets, tables, False, maximise)
         if total == -np.inf:
-            total = _collect_logs(plan, work, buckets, tables, task == EXPLANATION)
+            total = _collect(plan, work, buckets, tables, True, maximise)
         log_probabilities[row] = constant + total
         if task == LIKELIHOOD or constant + total == -np.inf:
             continue
         if task in (COUNTS, MARGINALS):
             _distribute(plan, work, buckets, tables, weights[row])
             if task == MARGINALS:
-                _write_marginals(plan, work, buckets, out[row])
+                _write_marginals(plan, work, buckets, evidence, out[row])
         else:
-            _choose_states(plan, work, buckets, tables, out[row], task == EXPLANATION)
+            _choose_states(plan, work, buckets, tables, out[row], maximise)
 
 
 @lean_kernel
@@ -230,68 +233,58 @@ def _apply_evidence(plan: Plan, work: Work, evidence: Array, tables: int) -> flo
 
 
 @lean_kernel
-def _collect(plan: Plan, work: Work, buckets: int, tables: int) -> float:
-    """Send the messages. Returns the log of their total, or -inf if it may have underflowed."""
-    log_total, total = 0.0, 1.0
+def _collect(
+    plan: Plan, work: Work, buckets: int, tables: int, in_logs: bool, maximise: bool
+) -> float:
+    """Send the messages. Returns the log of their total, or -inf if it may have underflowed.
+
+    In logarithms it is slower and cannot underflow, and can take maxima in place of sums.
+    """
+    log_total, total, numbers = 0.0, 1.0, work.logs if in_logs else work.values
     for bucket in range(buckets):
         variable, message = plan.queue[bucket], tables + bucket
         product = work.products[plan.product_starts[bucket] : plan.product_starts[bucket + 1]]
         for entry in range(len(product)):
-            product[entry] = 1.0
+            product[entry] = 0.0 if in_logs else 1.0
         table = plan.head[variable]
         while table >= 0:
-            values, entries = work.values[work.bases[table] :], plan.maps[plan.map_starts[table] :]
+            own, entries = numbers[work.bases[table] :], plan.maps[plan.map_starts[table] :]
             for entry in range(len(product)):
-                product[entry] *= values[entries[entry]]
+                factor = own[entries[entry]]
+                product[entry] = product[entry] + factor if in_logs else product[entry] * factor
             table = plan.following[table]
         work.bases[message] = plan.offsets[message]
-        sums = work.values[plan.offsets[message] : plan.offsets[message + 1]]
+        sums = numbers[plan.offsets[message] : plan.offsets[message + 1]]
         for rest in range(len(sums)):
-            summed = 0.0
+            peak, summed = _exponentiate(product[rest :: len(sums)]) if in_logs else 0.0, 0.0
             for state in range(plan.sizes[variable]):
                 summed += product[np.uint64(state * len(sums) + rest)]
-            sums[rest], scale = summed, 1 / max(summed, 1e-300)
+            scale = 1 / max(summed, 1e-300)
             for state in range(plan.sizes[variable]):
                 product[np.uint64(state * len(sums) + rest)] *= scale
-        if plan.starts[message] == plan.starts[message + 1]:
-            if sums[0] < _SAFE_TOTAL:
-                return -np.inf
-            total *= sums[0]
-            if total < 1e-50:
-                log_total, total = log_total + math.log(total), 1.0
+            if in_logs:
+                summed = peak + math.log(min(summed, 1.0) if maximise else summed)
+            sums[rest] = summed
+        if plan.starts[message] < plan.starts[message + 1]:
+            continue
+        if in_logs:
+            log_total += sums[0]
+        elif sums[0] < _SAFE_TOTAL:
+            return -np.inf
+        elif (total := total * sums[0]) < 1e-50:
+            log_total, total = log_total + math.log(total), 1.0
     return log_total + math.log(total)
 
 
 @lean_kernel
-def _collect_logs(plan: Plan, work: Work, buckets: int, tables: int, maximise: bool) -> float:
-    """`_collect` in logarithms, which is slower and cannot underflow. It can also maximise."""
-    log_total = 0.0
-    for bucket in range(buckets):
-        variable, message = plan.queue[bucket], tables + bucket
-        product = work.products[plan.product_starts[bucket] : plan.product_starts[bucket + 1]]
-        for entry in range(len(product)):
-            product[entry] = 0.0
-        table = plan.head[variable]
-        while table >= 0:
-            logs, entries = work.logs[work.bases[table] :], plan.maps[plan.map_starts[table] :]
-            for entry in range(len(product)):
-                product[entry] += logs[entries[entry]]
-            table = plan.following[table]
-        work.bases[message] = plan.offsets[message]
-        sums = work.logs[plan.offsets[message] : plan.offsets[message + 1]]
-        for rest in range(len(sums)):
-            line, peak, summed = product[rest :: len(sums)], -1e300, 0.0
-            for state in range(len(line)):
-                peak = max(peak, line[state])
-            for state in range(len(line)):
-                line[state] = math.exp(line[state] - peak)
-                summed += line[state]
-            for state in range(len(line)):
-                line[state] /= max(summed, 1.0)
-            sums[rest] = peak + math.log(min(summed, 1.0) if maximise else summed)
-        if plan.starts[message] == plan.starts[message + 1]:
-            log_total += sums[0]
-    return log_total
+def _exponentiate(logs: Floats) -> float:
+    """Turn logarithms into numbers, scaled so that the largest is 1. Returns its logarithm."""
+    peak = -1e300
+    for entry in range(len(logs)):
+        peak = max(peak, logs[entry])
+    for entry in range(len(logs)):
+        logs[entry] = math.exp(logs[entry] - peak)
+    return peak
 
 
 @lean_kernel
@@ -320,9 +313,11 @@ def _distribute(plan: Plan, work: Work, buckets: int, tables: int, weight: float
 
 
 @lean_kernel
-def _write_marginals(plan: Plan, work: Work, buckets: int, out: Floats) -> None:
+def _write_marginals(plan: Plan, work: Work, buckets: int, evidence: Array, out: Floats) -> None:
     first_state, states = plan.marks, 0
     for variable in range(len(plan.order)):
+        if evidence[variable] >= 0:
+            out[states + evidence[variable]] = 1.0
         first_state[variable], states = states, states + plan.sizes[variable]
     for bucket in range(buckets):
         variable, start = plan.queue[bucket], plan.product_starts[bucket]

@@ -1,35 +1,62 @@
 """Kernels that count a family, plus each of many candidate parents, and score the counts.
 
 A family's cell is one state of each parent and of the child. Small families are counted with one
-bit per row: a cell is the AND of its states' bit sets, and its count is the number of ones. Large
-families, and weighted rows, are counted row by row.
+bit per row: a cell is the AND of its states' bit sets, and its count is the number of ones. A row
+that occurs 5 times has one bit in a block that counts 4, and one in a block that counts 1. Large
+families, and rows with fractional weights, are counted row by row.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import intrinsic
 
 from ..arrays import Array, Floats, Ints
-from ..kernels import kernel, lean_kernel
+from ..kernels import inner_kernel, kernel, lean_kernel
 
 # Rows are taken in blocks of this many 64-bit words, so that the bit sets stay in the cache.
 _BLOCK_WORDS = 256
-_LOG_ROOT_TAU = math.log(math.tau) / 2
+# Vector loads are twice as fast when they do not straddle cache lines, of this many words.
+_LINE = 8
+_LOG_TWO, _LOG_ROOT_TAU = math.log(2), math.log(math.tau) / 2
+_BITS_OF_ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
 
 
-def bit_sets(columns: Array, sizes: Ints) -> Array:
-    """(blocks, all states, words): for each state of each variable, a bit for each row."""
-    blocks = max(1, -(-columns.shape[1] // (64 * _BLOCK_WORDS)))
-    words = 32 * -(-columns.shape[1] // (64 * 32 * blocks))
-    packed = np.zeros((sizes.sum(), blocks * words * 8), np.uint8)
-    slot = 0
-    for column, size in zip(columns, sizes.tolist(), strict=True):
-        bits = np.packbits(column == np.arange(size, dtype=column.dtype)[:, None], axis=1)
-        packed[slot : slot + size, : bits.shape[1]] = bits
-        slot += size
-    return np.ascontiguousarray(packed.view(np.uint64).reshape(slot, blocks, words).swapaxes(0, 1))
+class BitSets(NamedTuple):
+    """Block b is the words `edges[b]:edges[b + 1]`, and each of its rows counts `weights[b]`."""
+
+    words: Array  # (all states, words): a bit for each row that has the state
+    first_slots: Ints  # by variable, where its states begin
+    edges: Ints
+    weights: Floats
+
+
+def bit_sets(columns: Array, sizes: Ints, copies: Ints, unit: float) -> BitSets:
+    """Pack `columns`, (variables, rows), in which each row weighs its `copies` times `unit`."""
+    picks, edges, weights = [], [0], []
+    for power in range(int(copies.max()).bit_length()):
+        rows = np.flatnonzero(copies >> power & 1)
+        for start in range(0, len(rows), 64 * _BLOCK_WORDS):
+            block = rows[start : start + 64 * _BLOCK_WORDS]
+            picks += [block, np.full(-len(block) % (64 * _LINE), -1)]
+            edges.append(edges[-1] + _LINE * -(-len(block) // (64 * _LINE)))
+            weights.append(unit * 2**power)
+    picked, first_slots = np.concatenate(picks), np.append(0, np.cumsum(sizes))
+    space = np.empty((length := first_slots[-1] * edges[-1]) + _LINE, np.uint64)
+    words = space[_first_line(space) :][:length].reshape(-1, edges[-1])
+    for column, first, size in zip(columns, first_slots.tolist(), sizes.tolist(), strict=False):
+        codes = column.take(picked)
+        for state in range(size):
+            words[first + state] = np.packbits(codes == state).view(np.uint64)
+    words &= np.packbits(picked >= 0).view(np.uint64)
+    return BitSets(words, first_slots, np.array(edges), np.array(weights))
+
+
+@inner_kernel
+def _first_line(words: Array) -> int:
+    """The position of the first word that begins a cache line."""
+    return -int(words.ctypes.data // 8) % _LINE
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -39,137 +66,156 @@ def _ones(_: Any, word: Any) -> Any:
 
 @kernel
 def score_by_bits(
-    bits: Array,
+    words: Array,
     first_slots: Ints,
+    edges: Ints,
+    weights: Floats,
+    sizes: Ints,
     family: Ints,
     candidates: Ints,
-    weight: float,
     sample_size: float,
 ) -> Floats:
-    """The fit of `family` (parents, then child) with each candidate as one more parent.
-
-    The bit sets of variable v are `first_slots[v]:first_slots[v + 1]`. Every row counts `weight`.
-    """
-    cells = 1
-    for member in family:
-        cells *= first_slots[member + 1] - first_slots[member]
-    counts, rows = np.zeros((cells, bits.shape[1])), np.empty(bits.shape[2], np.uint64)
-    for block in range(len(bits)):
-        _count_block(bits[block], first_slots, family, candidates, weight, rows, counts)
-    fits, states = np.empty(len(candidates)), first_slots[family[-1] + 1] - first_slots[family[-1]]
+    """The fit of `family` (parents, then child) with each candidate as one more parent."""
+    cells, slots = _cells_and_slots(sizes, family, candidates)
+    counts, fits = np.zeros(slots * cells), np.empty(len(candidates))
+    stack = np.empty((len(family) + 2) * _BLOCK_WORDS, np.uint64)
+    stack = stack[_first_line(stack) :]
+    for word in range(_BLOCK_WORDS):
+        stack[word] = ~np.uint64(0)
+    states = np.empty(len(family), np.int64)
+    for block in range(len(weights)):
+        # Depth first: level k of the stack holds the rows that fit the first k members' states.
+        start, end, level, states[0] = edges[block], edges[block + 1], 0, -1
+        while level >= 0:
+            member = family[level]
+            states[level] += 1
+            if states[level] == sizes[member]:
+                level -= 1
+                continue
+            rows = stack[(level + 1) * _BLOCK_WORDS :]
+            own = words[first_slots[member] + states[level], start:end]
+            total = _intersect(own, stack[level * _BLOCK_WORDS :], rows)
+            if total and level + 1 < len(family):
+                level += 1
+                states[level] = -1
+            elif total:
+                entry = 0
+                for place in range(len(family)):
+                    entry = entry * sizes[family[place]] + states[place]
+                for candidate in candidates:
+                    left, last = total, first_slots[candidate + 1] - 1
+                    for slot in range(first_slots[candidate], last):
+                        both = _overlap(words[slot, start:end], rows) if left else 0
+                        counts[np.uint64(entry)] += both * weights[block]
+                        left, entry = left - both, entry + cells
+                    counts[np.uint64(entry)] += left * weights[block]
+                    entry += cells
+    totals, first = np.empty(slots * cells), 0
     for place in range(len(candidates)):
-        start, end = first_slots[candidates[place]], first_slots[candidates[place] + 1]
-        fits[place] = _fit(counts, start, end, states, sample_size)
+        table = counts[first : first + cells * sizes[candidates[place]]]
+        fits[place], first = _fit(table, totals, sizes[family[-1]], sample_size), first + len(table)
     return fits
 
 
-@lean_kernel
-def _count_block(
-    block: Array,
-    first_slots: Ints,
-    family: Ints,
-    candidates: Ints,
-    weight: float,
-    rows: Array,
-    counts: Floats,
-) -> None:
-    for cell in range(len(counts)):
-        total = _select_rows(block, first_slots, family, cell, rows)
-        if total == 0:
-            continue
-        for candidate in candidates:
-            left, last = total, first_slots[candidate + 1] - 1
-            for slot in range(first_slots[candidate], last):
-                if left == 0:
-                    break
-                state, both = block[slot], np.uint64(0)
-                for word in range(len(rows)):
-                    both += _ones(rows[word] & state[word])
-                counts[cell, slot] += np.int64(both) * weight
-                left -= int(np.int64(both))
-            counts[cell, last] += left * weight
+@inner_kernel
+def _cells_and_slots(sizes: Ints, family: Ints, candidates: Ints) -> tuple[int, int]:
+    cells, slots = 1, 0
+    for member in family:
+        cells *= sizes[member]
+    for candidate in candidates:
+        slots += sizes[candidate]
+    return cells, slots
 
 
-@lean_kernel
-def _select_rows(block: Array, first_slots: Ints, family: Ints, cell: int, rows: Array) -> int:
-    """Set `rows` to the bit set of one cell, and return its count."""
-    for word in range(len(rows)):
-        rows[word] = ~np.uint64(0)
+@inner_kernel
+def _intersect(first: Array, second: Array, both: Array) -> int:
     total = np.uint64(0)
-    for place in range(len(family) - 1, -1, -1):
-        first = first_slots[family[place]]
-        cell, code = divmod(cell, first_slots[family[place] + 1] - first)
-        state, total = block[first + code], np.uint64(0)
-        for word in range(len(rows)):
-            rows[word] &= state[word]
-            total += _ones(rows[word])
-        if total == 0:
-            break
+    for word in range(len(first)):
+        both[word] = first[word] & second[word]
+        total += _ones(both[word])
+    return int(np.int64(total))
+
+
+@inner_kernel
+def _overlap(first: Array, second: Array) -> int:
+    total = np.uint64(0)
+    for word in range(len(first)):
+        total += _ones(first[word] & second[word])
     return int(np.int64(total))
 
 
 @kernel
 def score_by_rows(
     columns: Array,
+    weights: Floats,
     sizes: Ints,
     family: Ints,
     candidates: Ints,
-    weights: Floats,
     sample_size: float,
 ) -> Floats:
     """`score_by_bits` from `columns`, (variables, rows), with a weight for each row."""
     cells, cell_of_row = 1, np.zeros(len(weights), np.uint32)
     for member in family:
-        cells *= sizes[member]
+        column, size, cells = columns[member], np.uint32(sizes[member]), cells * sizes[member]
         for row in range(len(weights)):
-            cell_of_row[row] = cell_of_row[row] * sizes[member] + columns[member, row]
+            cell_of_row[row] = cell_of_row[row] * size + np.uint32(column[row])
     fits = np.empty(len(candidates))
     for place in range(len(candidates)):
-        column, size = columns[candidates[place]], sizes[candidates[place]]
-        counts = np.zeros((cells, size))
+        column, length = columns[candidates[place]], cells * sizes[candidates[place]]
+        table = np.zeros(length)
         for row in range(len(weights)):
-            counts[cell_of_row[row], np.uint16(column[row])] += weights[row]
-        fits[place] = _fit(counts, 0, size, sizes[family[-1]], sample_size)
+            table[np.uint64(column[row] * cells + cell_of_row[row])] += weights[row]
+        fits[place] = _fit(table, np.empty(length), sizes[family[-1]], sample_size)
     return fits
 
 
-@lean_kernel
-def _fit(counts: Floats, start: int, end: int, states: int, sample_size: float) -> float:
+@inner_kernel
+def _fit(table: Floats, totals: Floats, states: int, sample_size: float) -> float:
     """The BDeu log marginal likelihood or, if `sample_size` is 0, the maximum log-likelihood.
 
-    Rows of `counts` are the family's cells, and columns `start:end` the candidate's states.
+    `table` holds counts, with the child's states changing fastest. It and `totals` are overwritten.
     """
-    prior = sample_size / (len(counts) * (end - start))
-    fit, shifts, cells, rows = 0.0, 1.0, 0, 0
-    for first in range(0, len(counts), states):
-        for column in range(start, end):
-            total = 0.0
-            for cell in range(first, first + states):
-                count = counts[cell, column]
-                if count > 0:
-                    term, shift = _term(count, prior)
-                    fit, shifts, total, cells = fit + term, shifts / shift, total + count, cells + 1
-                    if not 1e-100 < shifts < 1e100:
-                        fit, shifts = fit + math.log(shifts), 1.0
-            if total > 0:
-                term, shift = _term(total, prior * states)
-                fit, shifts, rows = fit - term, shifts * shift, rows + 1
-    if prior:
-        fit += math.log(shifts) + rows * math.lgamma(prior * states) - cells * math.lgamma(prior)
-    return fit
+    rows = len(table) // states
+    for row in range(rows):
+        total = 0.0
+        for state in range(states):
+            total += table[np.uint64(row * states + state)]
+        totals[row] = total
+    return _terms(table, sample_size / len(table)) - _terms(totals[:rows], sample_size / rows)
+
+
+@inner_kernel
+def _terms(counts: Floats, prior: float) -> float:
+    """The sum of n ln n or, with a prior, of ln Gamma(n + prior) - ln Gamma(prior)."""
+    of_nothing, total = log_gamma(prior) if prior else 0.0, 0.0
+    # Summing in the same loop would keep it out of the vector registers.
+    for entry in range(len(counts)):
+        count = counts[entry]
+        counts[entry] = log_gamma(count + prior) - of_nothing if prior else count * _log(count)
+    for entry in range(len(counts)):
+        total += counts[entry]
+    return total
 
 
 @lean_kernel
-def _term(count: float, prior: float) -> tuple[float, float]:
-    """One count's share of a fit, as t and s in t - ln s: n ln n, or else ln Gamma(n + prior).
-
-    `math.lgamma` would take most of a search's time. Stirling's series, moved up by six so that it
-    is good to 1e-9, takes one logarithm, because the caller multiplies the shifts s together.
-    """
-    if not prior:
-        return count * math.log(count), 1.0
-    x = count + prior
+def log_gamma(x: float) -> float:
+    """ln Gamma(x), several times faster than `math.lgamma`: Stirling's series at x + 6, to 1e-9."""
     z, pair = x + 6, x * (x + 5)
     inverse = 1 / z
     series = inverse * (1 / 12 - inverse**2 * (1 / 360 - inverse**2 * (1 / 1260)))
-    return (z - 0.5) * math.log(z) - z + _LOG_ROOT_TAU + series, pair * (pair + 4) * (pair + 6)
+    return (z - 0.5) * _log(z) - z + _LOG_ROOT_TAU + series - _log(pair * (pair + 4) * (pair + 6))
+
+
+@lean_kernel
+def _log(x: float) -> float:
+    """`math.log` takes one number at a time; this runs in vector registers. It is finite at 0.
+
+    With x = m 2^e and m near 1, ln x = e ln 2 + 2 artanh((m - 1) / (m + 1)).
+    """
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
+    near_one = np.int64(bits - (exponent << 52)).view(np.float64)
+    ratio, series = (near_one - 1) / (near_one + 1), 0.0
+    for power in range(19, 0, -2):
+        series = series * (ratio * ratio) + 2 / power
+    return float(np.int32(exponent) * _LOG_TWO + ratio * series)

@@ -1,10 +1,10 @@
 """Rows of discrete data as integer codes: what inference and learning work on."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
-from numbers import Integral
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MISSING = -1
 MAX_STATES = 30_000
+_MANY_ROWS = 100_000
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
 
 StateSpec: TypeAlias = Mapping[str, Sequence[object] | int]
@@ -57,17 +58,21 @@ def named_states(spec: StateSpec) -> States:
     """Check each variable's state names. A count n stands for the names "0" to "n-1"."""
     if not isinstance(spec, Mapping):
         raise ValueError(f"Give variables as a dict from name to states, or a count; got {spec!r}.")
-    states = {}
-    for name, given in spec.items():
-        if not isinstance(name, str) or not name:
-            raise ValueError(f"A variable's name must be text, and not empty; got {name!r}.")
-        if isinstance(given, str) or not isinstance(given, Integral | Iterable):
-            raise ValueError(f"Give the states of {name!r} as a list or a count; got {given!r}.")
-        count = given if isinstance(given, int | Integral) else len(given)
-        count = require_count(f"The number of states of {name!r}", count, most=MAX_STATES)
-        values = range(count) if isinstance(given, int | Integral) else given
-        states[name] = tuple(map(state_name, values))
-        require_distinct(f"the states of {name!r}", states[name])
+    return {name: checked_states(name, given) for name, given in spec.items()}
+
+
+def checked_states(name: str, given: Sequence[object] | int) -> tuple[str, ...]:
+    """One variable's state names."""
+    if not isinstance(name, str) or not name:
+        raise ValueError(f"A variable's name must be text, and not empty; got {name!r}.")
+    if isinstance(given, (int, np.integer)):
+        given = range(require_count(f"The number of states of {name!r}", given, most=MAX_STATES))
+    if isinstance(given, (str, set)) or not hasattr(given, "__len__"):
+        raise ValueError(f"Give the states of {name!r} as a list or a count; got {given!r}.")
+    if not 0 < len(given) <= MAX_STATES:
+        require_count(f"The number of states of {name!r}", len(given), most=MAX_STATES)
+    states = tuple([state if type(state) is str else state_name(state) for state in given])
+    require_distinct(f"the states of {name!r}", states)
     return states
 
 
@@ -153,6 +158,11 @@ class Dataset:
                 codes[:, place] = recoded(name, columns[name], self.states[name], target)
         return Dataset(wanted, codes, self.weights)
 
+    def compacted(self) -> "Dataset":
+        """The `merged` rows if there are enough to repay the sorting, and otherwise these."""
+        repetitive = len(self) > min(_MANY_ROWS, 16 * math.prod(self.sizes.tolist()))
+        return self.merged() if repetitive else self
+
     def merged(self) -> "Dataset":
         """Each distinct row once, with its total weight. Rows of no weight are left out."""
         keys, span = np.zeros(len(self), np.int64), 1
@@ -162,7 +172,8 @@ class Dataset:
             keys, span = keys * (size + 1) + (column + 1), span * (size + 1)
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         weights = np.bincount(group, self.weights)
-        return Dataset(self.states, self.codes[first[weights > 0]], weights[weights > 0])
+        columns = self.codes.T.take(first[weights > 0], axis=1)
+        return Dataset(self.states, columns.T, weights[weights > 0])
 
 
 def recoded(name: str, codes: Array, values: Sequence[object], states: Sequence[str]) -> Array:

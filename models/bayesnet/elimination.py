@@ -2,7 +2,9 @@
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,36 +16,35 @@ from . import buckets
 from .buckets import IRRELEVANT
 from .dataset import MISSING
 from .factors import Factors
+from .graph import members
 
 MAX_WORK = 50_000_000
 _BYTES_PER_MULTIPLICATION = 24
 _FIRST_ROOM = 2**13
 # A row that needs more than this is worth an order of its own.
 _SHARED_ROOM = 2**22
+# So that the limit on memory holds for any number of threads.
+_ONE_WIDE_ROW = threading.Lock()
+# Rows are run in chunks of at most this many, and in more chunks if each still gets a `_SHARE` of
+# multiplications. A row's cost is judged as if all of it were missing, so the guess is capped.
 _CHUNK_ROWS = 4096
+_SHARE, _MOST_SHARES, _MOST_ROW_COST = 2**22, 8, 2**19
 
 
-class TooWideError(ValueError):
-    """Exact inference would need more memory than the limit allows."""
-
-
-def members(mask: int) -> Iterator[int]:
-    """The positions of the set bits of an integer, ascending."""
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
-def elimination_order(factors: Factors, free: Bools) -> tuple[Ints, int]:
+def elimination_order(
+    factors: Factors, free: Bools, ignored: Bools | None = None
+) -> tuple[Ints, int]:
     """Order the variables so that each free one, in its turn, links the fewest unlinked pairs.
 
-    Also returns the number of multiplications that eliminating the free variables takes.
+    Also returns the number of multiplications that eliminating the free variables takes. The
+    tables of the `ignored` variables are left out.
     """
     sizes, scopes, is_free = factors.sizes.tolist(), factors.scopes.tolist(), free.tolist()
     linked = dict.fromkeys(np.flatnonzero(free).tolist(), 0)
     holding: dict[int, set[int]] = {variable: set() for variable in linked}
     for table, (start, end) in enumerate(pairwise(factors.starts.tolist())):
+        if ignored is not None and ignored[scopes[end - 1]]:
+            continue
         scope = [variable for variable in scopes[start:end] if is_free[variable]]
         mask = sum(1 << variable for variable in scope)
         for variable in scope:
@@ -54,7 +55,7 @@ def elimination_order(factors: Factors, free: Bools) -> tuple[Ints, int]:
         near = linked[variable]
         if near.bit_count() > 40:  # Hopeless for now, and slow to assess.
             return near.bit_count() ** 2, 0, variable
-        others = list(members(near))
+        others = members(near)
         unlinked = sum((near & ~linked[other]).bit_count() - 1 for other in others)
         return unlinked, math.prod(sizes[other] for other in others) * sizes[variable], variable
 
@@ -98,8 +99,10 @@ class Eliminator:
     def __init__(self, factors: Factors, free: Bools | None = None):
         self.factors = factors
         free = factors.sizes > 1 if free is None else free & (factors.sizes > 1)
-        self._order = elimination_order(factors, free)[0]
+        self._order, need = elimination_order(factors, free)
+        self._row_cost = min(need, _MOST_ROW_COST) + len(factors.scopes)
         self._certain = np.flatnonzero(factors.sizes == 1)
+        self._states = int(factors.sizes.sum())
         self._room = _FIRST_ROOM
 
     def run(
@@ -113,75 +116,67 @@ class Eliminator:
     ) -> Outcome:
         """Run one of the tasks of `buckets.eliminate` on `codes`, (rows, variables).
 
-        `out` is (rows, all states) for MARGINALS, (rows, samples, variables) for SAMPLES and
+        `out` is (rows, all states) for MARGINALS, (rows, samples x variables) for SAMPLES and
         EXPLANATION, and otherwise empty. Results do not depend on the number of threads.
         """
-        row_weights = np.ones(len(codes)) if weights is None else weights
-        starts = range(0, max(len(codes), 1), _CHUNK_ROWS)
-        streams = generator.spawn(len(starts)) if generator else []
+        rows, variables = codes.shape
+        chooses = task in (buckets.SAMPLES, buckets.EXPLANATION)
+        width = samples * variables if chooses else self._states * (task == buckets.MARGINALS)
+        out = np.zeros((rows, width), np.int16 if chooses else float)
+        logs, weights = np.empty(rows), np.ones(rows) if weights is None else weights.copy()
+        shares = min(rows * self._row_cost // _SHARE, _MOST_SHARES)
+        count = max(-(-rows // _CHUNK_ROWS), shares, 1)
+        streams = generator.spawn(count) if generator else []
 
-        def run_chunk(start: int) -> Outcome:
-            chunk = np.array(codes[start : start + _CHUNK_ROWS], np.int16, order="C")
+        def run_chunk(place: int) -> Floats:
+            own = slice(rows * place // count, rows * (place + 1) // count)
+            chunk = np.array(codes[own], np.int16, order="C")
             chunk[:, self._certain] = 0
-            chooses = task in (buckets.SAMPLES, buckets.EXPLANATION)
-            width = samples * chunk.shape[1] if chooses else 0
-            out = np.zeros((len(chunk), self.states if task == buckets.MARGINALS else width))
-            if streams:
-                streams[start // _CHUNK_ROWS].random(out=out)
-            own_weights = row_weights[start : start + _CHUNK_ROWS].copy()
-            outcome = self._run_rows(task, values, chunk, own_weights, out)
-            if chooses:
-                chosen, known = out.reshape(len(chunk), samples, chunk.shape[1]), chunk[:, None]
-                return outcome._replace(out=np.where(known == MISSING, chosen.astype("i2"), known))
-            if task == buckets.MARGINALS:
-                rows, columns = np.nonzero(chunk >= 0)
-                first_states = np.cumsum(self.factors.sizes) - self.factors.sizes
-                out[rows, first_states[columns] + chunk[rows, columns]] = 1
-            return outcome
+            if not chooses:
+                return self._run_rows(task, values, chunk, weights[own], logs[own], out[own])
+            shape = (len(chunk), width)
+            drawn = streams[place].random(shape) if streams else np.zeros(shape)
+            counts = self._run_rows(task, values, chunk, weights[own], logs[own], drawn)
+            known = np.tile(chunk, samples)
+            out[own] = np.where(known == MISSING, drawn, known)
+            return counts
 
-        if len(starts) == 1:
-            return run_chunk(0)
-        logs, counts, outs = [], np.zeros(len(values)), []
-        for part in in_threads(run_chunk, starts):
-            logs.append(part.log_probabilities)
-            counts += part.counts
-            outs.append(part.out)
-        return Outcome(np.concatenate(logs), counts, np.concatenate(outs))
-
-    @property
-    def states(self) -> int:
-        """The number of states of all variables together."""
-        return int(self.factors.sizes.sum())
+        counts = run_chunk(0) if count == 1 else reduce(np.add, in_threads(run_chunk, range(count)))
+        return Outcome(logs, counts, out)
 
     def _run_rows(
-        self, task: int, values: Floats, codes: Array, weights: Floats, out: Floats
-    ) -> Outcome:
-        logs, needs, counts = np.empty(len(codes)), np.empty(len(codes)), np.zeros(len(values))
+        self, task: int, values: Floats, codes: Array, weights: Floats, logs: Floats, out: Floats
+    ) -> Floats:
+        """Fill in `logs` and `out`, finding the room that the rows need. Returns the counts."""
+        needs = np.empty(len(codes))
 
-        def attempt(rows: slice, order: Ints, room: int) -> None:
+        def attempt(rows: slice, order: Ints, room: int) -> Floats:
             plan, work = buckets.allocate(self.factors, order, values, room)
             buckets.eliminate(
                 plan, work, task, codes[rows], weights[rows], logs[rows], needs[rows], out[rows]
             )
-            np.add(counts, work.counts[: len(counts)], out=counts)
+            return work.counts[: len(values)].copy()
 
         room, uniforms = self._room, out.copy() if task == buckets.SAMPLES else out
-        attempt(slice(None), self._order, room)
+        counts = attempt(slice(None), self._order, room)
         if needs.max(initial=0) > room:
-            wide = np.flatnonzero(needs > _SHARED_ROOM)
-            own_plans = [self._own_plan(codes[row]) for row in wide]
+            wide = np.flatnonzero(needs > _SHARED_ROOM).tolist()
+            patterns = {row: np.minimum(codes[row], 0).tobytes() for row in wide}
+            examples = {pattern: row for row, pattern in patterns.items()}
+            plans = {pattern: self._own_plan(codes[row]) for pattern, row in examples.items()}
             if (enough := int(needs[needs <= _SHARED_ROOM].max(initial=0))) > room:
-                self._room, counts[:], out[:] = enough, 0, uniforms
-                attempt(slice(None), self._order, enough)
-            for row, own_plan in zip(wide, own_plans, strict=True):
-                attempt(slice(row, row + 1), *own_plan)
-        return Outcome(logs, counts, out)
+                self._room, out[:] = enough, uniforms
+                counts = attempt(slice(None), self._order, enough)
+            for row, pattern in patterns.items():
+                with _ONE_WIDE_ROW:
+                    counts += attempt(slice(row, row + 1), *plans[pattern])
+        return counts
 
     def _own_plan(self, evidence: Array) -> tuple[Ints, int]:
-        order, need = elimination_order(self.factors, evidence == MISSING)
+        order, need = elimination_order(self.factors, evidence == MISSING, evidence == IRRELEVANT)
         if need > MAX_WORK:
             gigabytes = min(need, 10**300) * _BYTES_PER_MULTIPLICATION / 1e9
-            raise TooWideError(
+            raise ValueError(
                 f"Too wide for exact inference: it would need about {gigabytes:.3g} GB, over the "
                 f"limit of {MAX_WORK * _BYTES_PER_MULTIPLICATION / 1e9:g} GB. A query can be "
                 "estimated by likelihood weighting: pass samples=100000 (--samples 100000). "

@@ -8,9 +8,11 @@ import numpy as np
 
 from ..arrays import Array, Floats, Ints
 from ..kernels import kernel
+from ..threads import in_threads
 
 MAX_TABLE = 2**24
 MAX_PARENTS = 30
+_CHUNK_ROWS = 2**16
 
 
 def require_table_size(name: str, shape: Sequence[int]) -> None:
@@ -73,17 +75,25 @@ def forward_sample(
 
     Returns the states, (variables, rows), and each row's log-likelihood of the evidence.
     """
-    columns = np.empty((len(evidence), rows), np.int16)
-    log_weights, uniforms = np.zeros(rows), np.empty(rows)
-    for variable in order:
-        columns[variable] = max(evidence[variable], 0)
-        entries = table_entries(factors, variable, columns)
-        if evidence[variable] >= 0:
-            with np.errstate(divide="ignore"):
-                log_weights += np.log(values[entries])
-        else:
-            size = factors.sizes[variable]
-            _draw(values, entries, size, generator.random(out=uniforms), columns[variable])
+    columns, log_weights = np.empty((len(evidence), rows), np.int16), np.zeros(rows)
+    starts = range(0, rows, _CHUNK_ROWS)
+    seeds = generator.integers(2**63, size=len(starts[1:]))
+
+    def draw_chunk(place: int) -> None:
+        stream = np.random.default_rng(seeds[place - 1]) if place else generator
+        own = slice(starts[place], starts[place] + _CHUNK_ROWS)
+        chunk, uniforms = columns[:, own], np.empty(len(log_weights[own]))
+        for variable in order:
+            chunk[variable] = max(evidence[variable], 0)
+            entries = table_entries(factors, variable, chunk)
+            if evidence[variable] >= 0:
+                with np.errstate(divide="ignore"):
+                    log_weights[own] += np.log(values[entries])
+            else:
+                size = factors.sizes[variable]
+                _draw(values, entries, size, stream.random(out=uniforms), chunk[variable])
+
+    list(in_threads(draw_chunk, range(len(starts))))
     return columns, log_weights
 
 

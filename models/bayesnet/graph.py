@@ -6,11 +6,39 @@ every member agrees on it. Learned graphs are therefore compared through their C
 """
 
 import graphlib
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
 Arc: TypeAlias = tuple[str, str]
 Node = TypeVar("Node", bound=Hashable)
+
+
+def members(mask: int) -> list[int]:
+    """The positions of the set bits of an integer, ascending. Searches hold sets that way."""
+    found = []
+    while mask:
+        found.append(last := mask.bit_length() - 1)
+        mask ^= 1 << last
+    return found[::-1]
+
+
+def ancestors(variables: int, parents: Sequence[int]) -> int:
+    """The given variables and all that lead to them, as bit masks."""
+    found = waiting = variables
+    while waiting:
+        last = waiting.bit_length() - 1
+        waiting = (waiting ^ 1 << last) | (parents[last] & ~found)
+        found |= parents[last]
+    return found
+
+
+def markov_blanket(variable: int, parents: Sequence[int]) -> int:
+    """A variable, its parents, its children and their other parents, as a bit mask."""
+    blanket = 0
+    for child, own in enumerate(parents):
+        if (family := own | 1 << child) >> variable & 1:
+            blanket |= family
+    return blanket
 
 
 def topological_order(parents: Mapping[Node, Iterable[Node]]) -> list[Node]:

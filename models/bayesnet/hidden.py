@@ -17,10 +17,8 @@ from typing import NamedTuple
 
 from .constraints import Constraints
 from .dataset import Dataset
-from .elimination import members
-from .hill_climb import ancestors
+from .graph import ancestors, markov_blanket, members
 from .network import BayesNet
-from .order_search import markov_blanket
 from .parameters import FitSettings, with_hidden
 from .structural_em import Search, graph_of
 from .witness import is_witnessed
@@ -94,7 +92,7 @@ def _divisions(net: BayesNet) -> Iterator[tuple[int, int]]:
     for centre, parents in enumerate(graph):
         family = parents | 1 << centre
         children = sum(1 << child for child, own in enumerate(graph) if own >> centre & 1)
-        blanket = wider = markov_blanket(graph, centre)
+        blanket = wider = markov_blanket(centre, graph)
         for member in members(blanket):
             wider |= graph[member]
         for knot in (family, family | children, blanket, wider):
@@ -135,10 +133,8 @@ def _screen(search: Search, data: Dataset, net: BayesNet, proposal: _Proposal) -
     """The bits that a proposal saves on the families that it changes, or -inf if it is hopeless."""
     old = [*graph_of(net), 0]
     new = _rewired(old[:-1], search.constraints.required, proposal)
-    sizes, changed = (
-        [*net.sizes, proposal.states],
-        list(members(proposal.causes | proposal.effects)),
-    )
+    involved = proposal.causes | proposal.effects
+    sizes, changed = [*net.sizes, proposal.states], members(involved)
 
     def parameters(graph: list[int], variables: list[int]) -> int:
         return sum(
@@ -148,10 +144,9 @@ def _screen(search: Search, data: Dataset, net: BayesNet, proposal: _Proposal) -
     # The data has not paid for more parameters here, so a much larger model will not win.
     if parameters(new, [*changed, len(net.names)]) > 1.25 * parameters(old, changed) + 12:
         return -math.inf
-    involved = proposal.causes | proposal.effects
     for variable in changed:
         involved |= old[variable]
-    kept = list(members(involved))
+    kept = members(involved)
     local = data.aligned({net.names[v]: net.states[net.names[v]] for v in kept}).merged()
     extended = with_hidden(local, _new_variable(data, proposal.states))
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Bools, Floats
+from ..arrays import Floats
 from .constraints import Constraints
-from .elimination import members
+from .graph import ancestors, members
 from .scores import Scorer
 
 # Gains below this are round-off: equivalent graphs score the same.
@@ -18,58 +18,43 @@ def hill_climb(scorer: Scorer, constraints: Constraints, start: Sequence[int]) -
     parents = list(start)
     count = len(parents)
     gains = np.array([_toggle_gains(scorer, constraints, c, parents[c]) for c in range(count)])
-    arcs, cyclic = np.zeros((2, count, count), bool)
+    arcs, cyclic = np.zeros((2, count, count), bool)  # All are indexed [child, parent].
     for child, own in enumerate(parents):
-        arcs[child, list(members(own))] = True
-    while move := _best_move(gains, parents, arcs, cyclic):
-        for child, parent in move:
-            if arcs[child, parent]:
-                cyclic[:] = False  # Only the loss of an arc can make such a move possible again.
-            arcs[child, parent] ^= True
-            parents[child] ^= 1 << parent
-            gains[child] = _toggle_gains(scorer, constraints, child, parents[child])
-    return parents
+        arcs[child, members(own)] = True
+    best_gains, best_parents, stale = np.empty(count), [0] * count, set(range(count))
+    while True:
+        for child in stale:
+            moves = np.where(cyclic[child], -np.inf, gains[child])
+            # To add an arc whose opposite exists is to reverse that one.
+            np.add(moves, gains[:, child], out=moves, where=arcs[:, child])
+            best_parents[child] = int(moves.argmax())
+            best_gains[child] = moves[best_parents[child]]
+        child = int(best_gains.argmax())
+        if best_gains[child] <= TOLERANCE:
+            return parents
+        parent, stale = best_parents[child], {child}
+        if ancestors(parents[parent] & ~(1 << child), parents) >> child & 1:
+            cyclic[child, parent] = True
+            continue
+        if arcs[child, parent] or arcs[parent, child]:
+            # Only the loss of an arc can make a move that closed a cycle possible again.
+            stale.update(np.flatnonzero(cyclic.any(axis=1)).tolist())
+            cyclic[:] = False
+        for head, tail in [(child, parent), (parent, child)][: 1 + arcs[parent, child]]:
+            arcs[head, tail] ^= True
+            parents[head] ^= 1 << tail
+            gains[head] = _toggle_gains(scorer, constraints, head, parents[head])
+            stale.update([head, tail, *members(parents[head])])
 
 
 def _toggle_gains(scorer: Scorer, constraints: Constraints, child: int, parents: int) -> Floats:
     """What the score gains if each variable joins the child's parents, or leaves them."""
     scores = np.full(len(scorer.sizes), -np.inf)
     if parents.bit_count() < constraints.max_parents:
-        candidates = np.fromiter(members(constraints.allowed[child] & ~parents), np.int64)
+        candidates = np.array(members(constraints.allowed[child] & ~parents), np.int64)
         scores[candidates] = scorer.extensions(child, parents, candidates)
     for parent in members(parents & ~constraints.required[child]):
         scores[parent] = scorer.family(child, parents ^ 1 << parent)
     # Rounded, so that ties go to the earlier column on any machine.
     scores -= scorer.family(child, parents)
     return scores.round(7)
-
-
-def _best_move(
-    gains: Floats, parents: list[int], arcs: Bools, cyclic: Bools
-) -> list[tuple[int, int]]:
-    """The (child, parent) pairs to toggle in the best move that leaves no cycle, if any helps.
-
-    The arrays are indexed [child, parent]. `cyclic` remembers the arcs that would close a cycle.
-    """
-    # To add an arc whose opposite exists is to reverse that one.
-    moves = np.where(cyclic, -np.inf, gains)
-    np.add(moves, gains.T, out=moves, where=arcs.T)
-    while moves.flat[place := int(moves.argmax())] > TOLERANCE:
-        child, parent = divmod(place, len(parents))
-        if (
-            arcs[child, parent]
-            or not ancestors(parents[parent] & ~(1 << child), parents) >> child & 1
-        ):
-            return [(parent, child), (child, parent)] if arcs[parent, child] else [(child, parent)]
-        cyclic[child, parent], moves[child, parent] = True, -np.inf
-    return []
-
-
-def ancestors(variables: int, parents: list[int]) -> int:
-    """The given variables and all that lead to them."""
-    found = waiting = variables
-    while waiting:
-        last = waiting.bit_length() - 1
-        waiting = (waiting ^ 1 << last) | (parents[last] & ~found)
-        found |= parents[last]
-    return found

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
+from itertools import accumulate, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
@@ -93,11 +93,17 @@ class BayesNet:
         self.names = tuple(self.states)
         self.index = {name: place for place, name in enumerate(self.names)}
         self.sizes = tuple(len(own) for own in self.states.values())
-        for name in (*parents, *tables, *(shared or ())):
+        for name in {*parents, *tables, *(shared or ())} - self.states.keys():
             require_choice("variable", name, self.states)
         self.parents = {name: self._checked_parents(name, parents) for name in self.names}
         self.order = tuple(topological_order(self.parents))
-        self.tables = {name: self._checked_table(name, tables) for name in self.names}
+        given = [self._shaped_table(name, tables) for name in self.names]
+        self.values = frozen(self._normalised(given))  # All the tables, end to end.
+        ends = accumulate(table.size for table in given)
+        self.tables = {
+            name: self.values[end - table.size : end].reshape(table.shape)
+            for name, table, end in zip(self.names, given, ends, strict=True)
+        }
         self.shared = {
             name: self._checked_labels(name, own) for name, own in (shared or {}).items()
         }
@@ -108,31 +114,46 @@ class BayesNet:
         own = (given,) if isinstance(given, str) else tuple(given)
         require_distinct(f"the parents of {name!r}", own)
         for parent in own:
-            require_choice(f"parent of {name!r}:", parent, self.states)
+            if parent not in self.states:
+                require_choice(f"parent of {name!r}:", parent, self.states)
         return own
 
-    def _checked_table(self, name: str, tables: Mapping[str, ArrayLike]) -> Floats:
+    def _shaped_table(self, name: str, tables: Mapping[str, ArrayLike]) -> Floats:
         parents = self.parents[name]
-        shape = tuple(len(self.states[member]) for member in (*parents, name))
+        shape = tuple([len(self.states[member]) for member in (*parents, name)])
         require_table_size(name, shape)
         if name not in tables:
             raise ValueError(f"Variable {name!r} has no table.")
-        table = np.array(tables[name], np.float64, order="C")
+        table = np.asarray(tables[name], np.float64)
         if table.shape != shape:
             raise ValueError(
                 f"The table of {name!r} must have shape {shape}, for "
                 f"({', '.join((*parents, name))}); got {table.shape}."
             )
-        sums = table.sum(axis=-1, keepdims=True)
-        error = np.abs(sums - 1)
-        if not (error.max() <= _SUM_TOLERANCE and table.min() >= 0):
-            where = np.argwhere(~((error <= _SUM_TOLERANCE) & (table >= 0)))[0, :-1].tolist()
-            row = ", ".join(f"{p}={self.states[p][s]}" for p, s in zip(parents, where, strict=True))
-            raise ValueError(
-                f"The probabilities of {name!r}{' given ' if row else ''}{row} must sum to 1, "
-                f"with none negative; got {table[tuple(where)][:12].tolist()}."
-            )
-        return frozen(table / sums if error.max() > 1e-12 else table)
+        return table
+
+    def _normalised(self, tables: list[Floats]) -> Floats:
+        """Join the tables, and check and rescale all their rows at once."""
+        values: Floats = np.concatenate(tables, axis=None)
+        rows = [table.size // size for table, size in zip(tables, self.sizes, strict=True)]
+        lengths = np.repeat(self.sizes, rows)
+        starts = np.cumsum(lengths) - lengths
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = np.add.reduceat(values, starts)
+        errors = np.abs(sums - 1)
+        if errors.max() <= _SUM_TOLERANCE and values.min() >= 0:
+            values /= np.repeat(np.where(errors > 1e-12, sums, 1), lengths)
+            return values
+        row = np.argmin((errors <= _SUM_TOLERANCE) & (np.minimum.reduceat(values, starts) >= 0))
+        place = int(np.searchsorted(np.cumsum(rows), row, "right"))
+        name, table = self.names[place], tables[place]
+        where = np.unravel_index(row - sum(rows[:place]), table.shape[:-1])
+        pairs = zip(self.parents[name], where, strict=True)
+        given = ", ".join(f"{parent}={self.states[parent][state]}" for parent, state in pairs)
+        raise ValueError(
+            f"The probabilities of {name!r}{' given ' if given else ''}{given} must sum to 1, "
+            f"with none negative; got {table[where][:12].tolist()}."
+        )
 
     def _checked_labels(self, name: str, given: ArrayLike) -> Ints:
         table, labels = self.tables[name], np.asarray(given)
@@ -175,11 +196,6 @@ class BayesNet:
     def factors(self) -> Factors:
         """The layout of `values`."""
         return lay_out(self.sizes, self.families)
-
-    @cached_property
-    def values(self) -> Floats:
-        """All the tables, end to end."""
-        return np.concatenate([table.ravel() for table in self.tables.values()])
 
     @cached_property
     def upwards(self) -> list[tuple[int, list[int]]]:
@@ -313,7 +329,7 @@ class BayesNet:
     def most_probable(self, given: Evidence = None) -> dict[str, str]:
         """The most probable explanation: the likeliest states of all the other variables."""
         evidence = self._evidence(given)
-        codes = self._infer(buckets.EXPLANATION, evidence, given).out[0, 0]
+        codes = self._infer(buckets.EXPLANATION, evidence, given).out[0]
         states = zip(self.states.items(), codes, evidence, strict=True)
         return {name: own[code] for (name, own), code, seen in states if seen == MISSING}
 
@@ -329,7 +345,7 @@ class BayesNet:
         """ln P(data), with missing cells and hidden variables summed out."""
         coded = as_dataset(data, self.states, weights)
         counted = coded.weights > 0
-        return float(self._row_logs(coded.codes)[counted] @ coded.weights[counted])
+        return float((self._row_logs(coded.codes)[counted] * coded.weights[counted]).sum())
 
     def description_length(self, data: Data, weights: ArrayLike | str | None = None) -> float:
         """-log2 P(data) + (free parameters) x log2(rows) / 2, in bits. Shorter is better."""

@@ -6,13 +6,19 @@ once, and so escapes the traps in which arc-by-arc search sticks. When no move h
 order is shaken and the search goes on, keeping the result if it is no worse.
 """
 
+import copy
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Floats
 from .constraints import Constraints
-from .elimination import members
+from .graph import markov_blanket, members
 from .hill_climb import TOLERANCE, hill_climb
 from .scores import Scorer
 
@@ -31,6 +37,14 @@ class Choice(NamedTuple):
     depends_on: int
 
 
+class _Additions(NamedTuple):
+    """The variables that would improve a family."""
+
+    best: list[int]  # Entry k holds the k best, so bisection finds the best that is available.
+    scores: Floats  # The family's score with each, best first.
+    promising: int  # Those worth trying after any of them.
+
+
 class ParentChooser:
     """Picks one variable's parents: adds the best while any helps, then drops those that hurt.
 
@@ -45,48 +59,60 @@ class ParentChooser:
         self._scorer, self._child, self._largest = scorer, child, largest
         self._required, self._most = constraints.required[child], constraints.max_parents
         self._regulars = regulars & constraints.allowed[child]
-        self._additions: dict[int, list[int]] = {}
-        self._promising = {-1: constraints.allowed[child]}
+        self._additions: dict[int, _Additions] = {}  # These are by the parents so far.
         self._pruned: dict[int, tuple[float, int]] = {}
+        useless = self._rank_additions(self._required, constraints.allowed[child])
+        room = self._required.bit_count() + 2 <= self._most
+        self._pairs = self._helpful_pairs(useless[:_MOST_PAIRED]) if room else []
+        first = self._additions[self._required]
+        # Every variable that a choice can depend on.
+        self.scope = reduce(or_, self._pairs, self._required | first.best[-1] | first.promising)
 
     def choose(self, available: int) -> Choice:
-        parents, previous, depends_on = self._required, -1, 0
+        parents = depends_on = self._required
         while True:
-            if parents not in self._additions:
-                self._rank_additions(parents, self._promising[previous] & ~parents)
-            for addition in self._additions[parents]:
-                depends_on |= addition
-                if addition & available == addition:
-                    parents, previous = parents | addition, parents
-                    break
+            best, scores, promising = self._additions[parents]
+            place = bisect_left(best, 1, key=available.__and__)
+            if place < len(best):
+                addition, depends_on = best[place] ^ best[place - 1], depends_on | best[place]
             else:
-                return Choice(*(self._pruned.get(parents) or self._prune(parents)), depends_on)
+                depends_on |= best[-1]
+                for addition in self._pairs if parents == self._required else ():
+                    depends_on |= addition
+                    if addition & available == addition:
+                        break
+                else:
+                    return Choice(*(self._pruned.get(parents) or self._prune(parents)), depends_on)
+            parents |= addition
+            if parents not in self._additions:
+                if place < len(best):
+                    self._scorer.known.setdefault((self._child, parents), float(scores[place - 1]))
+                self._rank_additions(parents, promising)
 
-    def _rank_additions(self, parents: int, candidates: int) -> None:
-        """List the parents that would help, best first, and those worth trying after them."""
-        full = (
-            parents.bit_count() >= self._most
-            or self._scorer.cells(self._child, parents) > self._largest
-        )
-        others = list(members(0 if full else candidates))
-        scores = self._scorer.extensions(self._child, parents, np.array(others, np.int64)).tolist()
-        ranked = [1 << other for _, other in sorted(zip(scores, others, strict=True), reverse=True)]
-        to_beat = self._scorer.family(self._child, parents) + TOLERANCE
-        helpful = sum(score > to_beat for score in scores)
-        self._additions[parents] = ranked[:helpful]
-        if parents == self._required and parents.bit_count() + 2 <= self._most:
-            self._additions[parents] += self._helpful_pairs(ranked[helpful:], to_beat)
-        self._promising[parents] = sum(ranked[: min(helpful + _SPARE, _SHORTLIST)]) | self._regulars
+    def _rank_additions(self, parents: int, candidates: int) -> list[int]:
+        """Note the candidates that would help. Returns the others, best first."""
+        cells = self._scorer.cells(self._child, parents)
+        if parents.bit_count() >= self._most or cells > self._largest:
+            self._additions[parents] = _Additions([0], np.empty(0), 0)
+            return []
+        others = np.array(members(candidates & ~parents), np.int64)
+        scores = self._scorer.extensions(self._child, parents, others)
+        ranks = scores.argsort(kind="stable")[::-1]
+        ranked, scores = others[ranks].tolist(), scores[ranks]
+        helpful = np.count_nonzero(scores > self._scorer.family(self._child, parents) + TOLERANCE)
+        best = [0, *accumulate([1 << other for other in ranked[: helpful + _SPARE]])]
+        promising = best[: _SHORTLIST + 1][-1] | self._regulars
+        self._additions[parents] = _Additions(best[: helpful + 1], scores, promising)
+        return ranked[helpful:]
 
-    def _helpful_pairs(self, useless: list[int], to_beat: float) -> list[int]:
-        """The variables that help only two together, as the inputs of XOR do."""
-        others = np.array([bit.bit_length() - 1 for bit in useless[:_MOST_PAIRED]], np.int64)
-        pairs = []
-        for place, first in enumerate(useless[: len(others) - 1]):
-            seconds = others[place + 1 :]
-            scores = self._scorer.extensions(self._child, self._required | first, seconds)
+    def _helpful_pairs(self, useless: list[int]) -> list[int]:
+        """The variables that help only two together, as the inputs of XOR do, best first."""
+        pairs, to_beat = [], self._scorer.family(self._child, self._required) + TOLERANCE
+        for place, first in enumerate(useless[:-1]):
+            seconds = np.array(useless[place + 1 :])
+            scores = self._scorer.extensions(self._child, self._required | 1 << first, seconds)
             if scores[best := scores.argmax()] > to_beat:
-                pairs.append((scores[best], first | 1 << int(seconds[best])))
+                pairs.append((scores[best], 1 << first | 1 << int(seconds[best])))
         return [pair for _, pair in sorted(pairs, reverse=True)]
 
     def _prune(self, parents: int) -> tuple[float, int]:
@@ -102,10 +128,24 @@ class _Ordering:
 
     def __init__(self, choosers: list[ParentChooser], required: list[int], order: list[int]):
         self._choosers, self._required, self.order = choosers, required, order
-        self.choices, before = {}, 0
-        for variable in order:
-            self.choices[variable] = choosers[variable].choose(before)
-            before |= 1 << variable
+        # Two variables pass each other to no effect unless one is in the other's scope.
+        self._near = [{variable, *members(own.scope)} for variable, own in enumerate(choosers)]
+        for variable, chooser in enumerate(choosers):
+            for other in members(chooser.scope):
+                self._near[other].add(variable)
+        self._before = _predecessors(order)
+        self.choices = {
+            variable: choosers[variable].choose(self._before[variable]) for variable in order
+        }
+
+    def rearranged(self, order: list[int]) -> "_Ordering":
+        other = copy.copy(self)
+        other.order, other._before, other.choices = order, _predecessors(order), {}
+        for variable, before in other._before.items():
+            choice = self.choices[variable]
+            stale = choice.depends_on & (before ^ self._before[variable])
+            other.choices[variable] = self._choosers[variable].choose(before) if stale else choice
+        return other
 
     @property
     def score(self) -> float:
@@ -118,36 +158,42 @@ class _Ordering:
     def settle(self, unsettled: int, generator: np.random.Generator) -> None:
         """Move the given variables, and any whose families a move changes, until none gains."""
         while unsettled:
-            waiting = list(members(unsettled))
+            waiting = members(unsettled)
             generator.shuffle(waiting)
             for variable in waiting:
                 unsettled = (unsettled | self._move(variable)) & ~(1 << variable)
 
     def _move(self, variable: int) -> int:
         """Put a variable in its best place. Returns the members of the families that changed."""
-        home = self.order.index(variable)
-        best_gain, best_place, best_changes = TOLERANCE, home, {}
-        prefix = sum(1 << other for other in self.order[:home])
-        bit, chooser, required = 1 << variable, self._choosers[variable], self._required
-        for places in (range(home - 1, -1, -1), range(home + 1, len(self.order))):
-            before, own, gain, changes = prefix, self.choices[variable], 0.0, {}
-            for place in places:
-                other = self.order[place]
-                if required[variable] >> other & 1 or required[other] & bit:
-                    break
-                before ^= 1 << other
-                theirs = self.choices[other]
-                if theirs.depends_on & bit:
-                    available = before | bit if place < home else before ^ 1 << other
-                    changes[other] = self._choosers[other].choose(available)
+        bit, choices, required = 1 << variable, self.choices, self._required
+        near = sorted(self._near[variable], key=self._before.__getitem__)
+        middle = near.index(variable)
+        best_gain, last_passed, best_changes = TOLERANCE, variable, {}
+        for passed in (near[:middle][::-1], near[middle + 1 :]):
+            own, gain, changes = choices[variable], 0.0, {}
+            for other in passed:
+                if (theirs := choices[other]).depends_on & bit:
+                    if required[other] & bit:
+                        break
+                    changes[other] = self._choosers[other].choose(self._before[other] ^ bit)
                     gain += changes[other].score - theirs.score
                 if own.depends_on >> other & 1:
+                    if required[variable] >> other & 1:
+                        break
+                    before = self._before[other]
+                    available = before ^ bit | 1 << other if before & bit else before
                     gain -= own.score
-                    own = changes[variable] = chooser.choose(before)
+                    own = changes[variable] = self._choosers[variable].choose(available)
                     gain += own.score
                 if gain > best_gain:
-                    best_gain, best_place, best_changes = gain + TOLERANCE, place, dict(changes)
-        self.order.insert(best_place, self.order.pop(home))
+                    best_gain, last_passed, best_changes = gain + TOLERANCE, other, dict(changes)
+        if not best_changes:
+            return 0
+        home, place = self.order.index(variable), self.order.index(last_passed)
+        first, last = sorted((home, place))
+        before = self._before[self.order[first]]
+        self.order.insert(place, self.order.pop(home))
+        self._before |= _predecessors(self.order[first : last + 1], before)
         touched = 0
         for other, choice in best_changes.items():
             if choice.parents != self.choices[other].parents:
@@ -168,7 +214,7 @@ def search_orders(
     # Poor orders call for huge families, which take most of the time and are never kept.
     largest = max(_SMALL_TABLE, *(scorer.cells(child, own) for child, own in enumerate(graph)))
     choosers = [
-        ParentChooser(scorer, constraints, child, markov_blanket(graph, child), largest)
+        ParentChooser(scorer, constraints, child, markov_blanket(child, graph), largest)
         for child in range(len(graph))
     ]
     order = _parents_first(generator.permutation(len(graph)).tolist(), graph)
@@ -178,9 +224,7 @@ def search_orders(
     while failures < patience:
         parents = best.parents
         order, unsettled = _shake(parents, generator)
-        trial = _Ordering(
-            choosers, constraints.required, _parents_first(order, constraints.required)
-        )
+        trial = best.rearranged(_parents_first(order, constraints.required))
         for child, (old, new) in enumerate(zip(parents, trial.parents, strict=True)):
             unsettled |= old | new | 1 << child if old != new else 0
         trial.settle(unsettled, generator)
@@ -190,30 +234,26 @@ def search_orders(
     return polished if scorer.graph(polished) > scorer.graph(graph) + TOLERANCE else graph
 
 
-def markov_blanket(graph: Sequence[int], variable: int) -> int:
-    """A variable, its parents, its children and their other parents."""
-    blanket = 0
-    for child, parents in enumerate(graph):
-        if (family := parents | 1 << child) >> variable & 1:
-            blanket |= family
-    return blanket
+def _predecessors(order: list[int], before: int = 0) -> dict[int, int]:
+    """For each variable, those before it. As numbers, these masks rise along the order."""
+    masks = {}
+    for variable in order:
+        masks[variable], before = before, before | 1 << variable
+    return masks
 
 
 def _shake(parents: list[int], generator: np.random.Generator) -> tuple[list[int], int]:
     """An order that suits the graph but for one connected patch, which is also returned."""
-    neighbours = list(parents)
-    for child, own in enumerate(parents):
-        for parent in members(own):
-            neighbours[parent] |= 1 << child
     patch, frontier = 0, (1 << len(parents)) - 1
     for _ in range(generator.integers(3, _LARGEST_PATCH + 1)):
-        if options := list(members(frontier)):
+        if options := members(frontier):
             variable = options[generator.integers(len(options))]
-            frontier = (frontier if patch else 0) | neighbours[variable]
-            patch |= 1 << variable
-            frontier &= ~patch
+            bit = 1 << variable
+            children = sum(1 << child for child, own in enumerate(parents) if own & bit)
+            frontier = ((frontier if patch else 0) | parents[variable] | children) & ~(patch | bit)
+            patch |= bit
     order = np.array(_parents_first(generator.permutation(len(parents)).tolist(), parents))
-    places = np.flatnonzero([patch >> variable & 1 for variable in order.tolist()])
+    places = np.sort(order.argsort()[members(patch)])
     order[places] = order[
         places[::-1] if generator.random() < 0.5 else generator.permutation(places)
     ]

@@ -178,8 +178,10 @@ class _EM:
             open_families = [families[table] for table in np.flatnonzero(is_open)]
             involved = np.isin(np.arange(len(sizes)), np.concatenate(open_families))
             rows = Dataset(data.states, data.codes * involved, data.weights).merged()
-            self._codes = np.ascontiguousarray(mark_irrelevant(rows.codes, upwards))
-            self._weights = rows.weights
+            # Neighbours with the same gaps share a plan.
+            alike = np.lexsort(np.packbits(rows.codes.T < 0, axis=0))
+            self._codes = np.ascontiguousarray(mark_irrelevant(rows.codes, upwards))[alike]
+            self._weights = rows.weights[alike]
             self._eliminator = Eliminator(lay_out(sizes, open_families), free)
 
     def _flat_prior(self, prior: Prior) -> Floats:
@@ -242,7 +244,7 @@ class _EM:
             open_values = values[self._open_entries]
             outcome = self._eliminator.run(buckets.COUNTS, open_values, self._codes, self._weights)
             counts[self._open_entries] = outcome.counts
-            objective += float(outcome.log_probabilities @ self._weights)
+            objective += float((outcome.log_probabilities * self._weights).sum())
         return objective, counts
 
     def run(self, counts: Floats) -> _Run:
@@ -272,5 +274,5 @@ class _EM:
         """Extrapolate three successive tables, through square roots so that none turns negative."""
         first, second, third = map(np.sqrt, path)
         step, bend = second - first, third - 2 * second + first
-        length = min(max(math.sqrt(step @ step / max(bend @ bend, 1e-300)), 1.0), 100.0)
+        length = min(max(math.sqrt((step**2).sum() / max((bend**2).sum(), 1e-300)), 1.0), 100.0)
         return self._normalised((first + 2 * length * step + length**2 * bend) ** 2)

@@ -11,14 +11,16 @@ A set of parents is an integer with one bit for each variable.
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
-from ..arrays import Array, Floats, Ints
-from ..threads import in_threads, thread_count
+from ..arrays import Floats, Ints
+from ..threads import thread_count
 from .counting import bit_sets, score_by_bits, score_by_rows
 from .dataset import Dataset
-from .elimination import members
+from .graph import members
 
 SCORES = ("bdeu", "mdl")
 MAX_LEARNED_TABLE = 2**20
@@ -26,11 +28,8 @@ _SAMPLE_SIZE = 4.0
 # A pass over the rows costs about as much as this many passes over a bit set.
 _BIT_PASSES = 1200
 _MOST_STATES_AS_BITS = 16
-_MANY_ROWS = 100_000
-
-
-def _with_constant(data: Dataset) -> Array:
-    return np.vstack([data.codes.T, np.zeros(len(data), np.int16)])
+# The passes over one row's bit that make a share of work worth handing to another thread.
+_SHARE = 1e8
 
 
 class Scorer:
@@ -38,32 +37,34 @@ class Scorer:
 
     def __init__(self, data: Dataset, score: str):
         self.sizes = data.sizes.tolist()
+        self.known: dict[tuple[int, int], float] = {}
         self._parameter_cost = math.log(max(data.total, 1)) / 2 if score == "mdl" else 0.0
         self._sample_size = _SAMPLE_SIZE if score == "bdeu" else 0.0
         self._arc_cost = math.log(len(self.sizes)) if score == "bdeu" else 0.0
-        repetitive = len(data) > min(_MANY_ROWS, 16 * math.prod(self.sizes))
-        rows = data.merged() if repetitive else data
+        rows = data.compacted()
         # A last, constant column is the candidate that adds nothing.
         self._nothing = np.array([len(self.sizes)])
-        self._columns, self._weights = _with_constant(rows), rows.weights.copy()
-        self._sizes = np.append(data.sizes, 1)
-        self._bit_weight = float(data.weights[0])
-        passes_per_cell = float(data.sizes.mean()) - 0.9
-        self._bit_cells = _BIT_PASSES * len(rows) / len(data) / passes_per_cell
-        self._first_slots = np.append(0, np.cumsum(self._sizes))
-        as_bits = (
-            np.ptp(data.weights) == 0
-            and self._bit_cells >= 4
-            and passes_per_cell < _MOST_STATES_AS_BITS
-        )
-        self._bits = bit_sets(_with_constant(data), self._sizes) if as_bits else None
-        self._known: dict[tuple[int, int], float] = {}
+        self._columns = np.vstack([rows.codes.T, np.zeros(len(rows), np.int16)])
+        self._sizes, self._weights = np.append(data.sizes, 1), rows.weights.copy()
+        self._widest, self._passes = max(self.sizes), float(data.sizes.mean()) - 0.9
+        self._by_rows = partial(score_by_rows, self._columns, self._weights, self._sizes)
+        self._bit_rows = math.inf
+        unit = 1.0 if np.ptp(data.weights) else float(data.weights[0])
+        copies = np.rint(rows.weights / unit)
+        whole = np.allclose(copies * unit, rows.weights, 1e-9, 0) and copies.max() < 2**53
+        if whole and self._passes < _MOST_STATES_AS_BITS:
+            bits = bit_sets(self._columns, self._sizes, copies.astype(np.int64), unit)
+            self._by_bits = partial(score_by_bits, *bits, self._sizes)
+            self._bit_rows = 64 * (int(bits.edges[-1]) + 32 * len(bits.weights))
+        self._threads = thread_count(len(self.sizes))
+        # Starting threads for each call would cost as much as they save.
+        self._helpers = ThreadPoolExecutor(max(self._threads - 1, 1))
 
     def family(self, child: int, parents: int) -> float:
         """The score of one family."""
-        if (child, parents) not in self._known:
-            self._known[child, parents] = float(self.extensions(child, parents, self._nothing)[0])
-        return self._known[child, parents]
+        if (child, parents) not in self.known:
+            self.known[child, parents] = float(self.extensions(child, parents, self._nothing)[0])
+        return self.known[child, parents]
 
     def graph(self, parents: Sequence[int]) -> float:
         """The score of a graph, given each variable's parents."""
@@ -71,37 +72,31 @@ class Scorer:
 
     def cells(self, child: int, parents: int) -> int:
         """The size of a family's table."""
-        return math.prod(self.sizes[member] for member in members(parents | 1 << child))
+        return math.prod([self.sizes[member] for member in members(parents | 1 << child)])
 
     def extensions(self, child: int, parents: int, candidates: Ints) -> Floats:
         """The family's score with each candidate added; -inf if its table would be too large."""
         family = [*members(parents), child]
-        cells = math.prod(self.sizes[member] for member in family)
-        sizes = self._sizes[candidates]
-        if cells * max(self.sizes) <= MAX_LEARNED_TABLE:
-            return self._scores(np.array(family), cells, candidates, sizes)
-        scores, small = np.full(len(candidates), -np.inf), sizes <= MAX_LEARNED_TABLE // cells
-        if small.any():
-            scores[small] = self._scores(np.array(family), cells, candidates[small], sizes[small])
+        cells = math.prod([self.sizes[member] for member in family])
+        if len(candidates) and cells * self._widest <= MAX_LEARNED_TABLE:
+            return self._scores(np.array(family), cells, candidates)
+        scores = np.full(len(candidates), -np.inf)
+        if (small := self._sizes[candidates] <= MAX_LEARNED_TABLE // cells).any():
+            scores[small] = self._scores(np.array(family), cells, candidates[small])
         return scores
 
-    def _scores(self, family: Ints, cells: int, candidates: Ints, sizes: Ints) -> Floats:
-        def fit(some: Ints) -> Floats:
-            if self._bits is not None and cells <= self._bit_cells:
-                return score_by_bits(
-                    self._bits, self._first_slots, family, some, self._bit_weight, self._sample_size
-                )
-            return score_by_rows(
-                self._columns, self._sizes, family, some, self._weights, self._sample_size
-            )
-
-        if len(self._weights) < _MANY_ROWS or len(candidates) < 8:
-            fits = fit(candidates)
+    def _scores(self, family: Ints, cells: int, candidates: Ints) -> Floats:
+        by_bits, by_rows = self._bit_rows * cells * self._passes, _BIT_PASSES * len(self._weights)
+        fit = self._by_bits if by_bits <= by_rows else self._by_rows
+        shares = min(self._threads, int(min(by_bits, by_rows) * len(candidates) / _SHARE))
+        if shares < 2:
+            fits = fit(family, candidates, self._sample_size)
         else:
-            shares = np.array_split(candidates, thread_count(len(candidates)))
-            fits = np.concatenate(list(in_threads(fit, shares)))
+            own, *rest = np.array_split(candidates, min(shares, len(candidates)))
+            others = [self._helpers.submit(fit, family, some, self._sample_size) for some in rest]
+            fits = fit(family, own, self._sample_size)
+            fits = np.concatenate([fits, *(other.result() for other in others)])
         if self._sample_size:
-            fits -= (len(family) - (candidates == len(self.sizes))) * self._arc_cost
-        else:
-            fits -= (cells - cells // self.sizes[family[-1]]) * self._parameter_cost * sizes
-        return fits
+            return fits - (len(family) - int(candidates[0] == len(self.sizes))) * self._arc_cost
+        free = cells - cells // self.sizes[family[-1]]
+        return fits - free * self._parameter_cost * self._sizes[candidates]

@@ -17,7 +17,8 @@ import numpy as np
 from . import buckets
 from .constraints import Constraints
 from .dataset import Dataset
-from .elimination import Eliminator, members
+from .elimination import Eliminator
+from .graph import members
 from .hill_climb import hill_climb
 from .network import BayesNet
 from .order_search import search_orders

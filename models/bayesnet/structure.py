@@ -66,6 +66,7 @@ def learn_structure(
     settings = FitSettings((0.0 if textbook else 0.5) if prior is None else prior)
     coded = as_dataset(data, weights=weights)
     require_rows(coded)
+    coded = coded.compacted() if coded.complete else coded
     count = require_count("The number of variables", len(coded.names), most=MAX_VARIABLES)
     patience = (
         min(max(count, 60), 400) if patience is None else require_count("patience", patience, 0)

@@ -43,12 +43,12 @@ class TreeScorer(Scorer):
         super().__init__(data, "mdl")
         self._rows = data.total
 
-    def _scores(self, family: Ints, cells: int, candidates: Ints, sizes: Ints) -> Floats:
-        shape = self._sizes[family].tolist()
+    def _scores(self, family: Ints, cells: int, candidates: Ints) -> Floats:
+        shape, sizes = self._sizes[family].tolist(), self._sizes[candidates]
         cell_of_row = np.ravel_multi_index(tuple(self._columns[family]), shape)
         scores, large = np.empty(len(candidates)), sizes * cells > _LARGEST_TREE_TABLE
         if large.any():
-            scores[large] = super()._scores(family, cells, candidates[large], sizes[large])
+            scores[large] = super()._scores(family, cells, candidates[large])
         for place in np.flatnonzero(~large):
             candidate, size = candidates[place], sizes[place]
             entries = cell_of_row + self._columns[candidate] * np.int64(cells)

@@ -8,41 +8,43 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from html import escape
 from xml.etree import ElementTree
-from xml.etree.ElementTree import Element, SubElement
-
-import numpy as np
+from xml.etree.ElementTree import Element
 
 from ..arrays import Floats
 from .bif import Parts, numbers
-from .dataset import States, named_states, require_distinct
+from .dataset import States, checked_states
 from .factors import require_table_size
+
+_SYNONYMS = {"VALUE": "OUTCOME", "PROBABILITY": "DEFINITION"}
 
 
 def parse(text: str) -> Parts:
     """Return the states, parents and tables that an XMLBIF text declares."""
-    network = _network(text)
-    variables = _children(network, "VARIABLE")
-    names = [_only(variable, "NAME") for variable in variables]
-    require_distinct("the variables", names)
+    network, parents, tables = _network(text), {}, {}
     states: States = {}
-    for name, variable in zip(names, variables, strict=True):
+    for variable in _children(network, "VARIABLE"):
+        fields = _fields(variable)
+        if (name := _only(fields, "NAME", variable)) in states:
+            raise ValueError(f"variable {name!r} is declared twice.")
         if (kind := variable.get("TYPE", "nature")).lower() not in ("nature", "discrete", "chance"):
             raise ValueError(f"{name!r} is a {kind} node, and a Bayes net has only chance nodes.")
-        states |= named_states({name: list(map(_text, _children(variable, "OUTCOME", "VALUE")))})
-    parents, tables = {}, {}
-    for definition in _children(network, "DEFINITION", "PROBABILITY"):
-        child = _only(definition, "FOR")
-        if child in tables:
+        states[name] = checked_states(name, fields.get("OUTCOME", []))
+    for definition in _children(network, "DEFINITION"):
+        fields = _fields(definition)
+        if (child := _only(fields, "FOR", definition)) in tables:
             raise ValueError(f"{child!r} has two tables.")
-        parents[child] = list(map(_text, _children(definition, "GIVEN")))
-        for name in {child, *parents[child]} - set(states):
-            raise ValueError(f"variable {name!r} is not declared.")
-        shape = [len(states[name]) for name in (*parents[child], child)]
+        parents[child] = fields.get("GIVEN", [])
+        try:
+            shape = [len(states[name]) for name in (*parents[child], child)]
+        except KeyError as error:
+            raise ValueError(f"variable {error} is not declared.") from None
         require_table_size(child, shape)
-        cells = _only(definition, "TABLE").replace(",", " ").split()
-        flat = np.array(numbers(cells, math.prod(shape), child))
-        child_slowest = definition.tag.upper() == "PROBABILITY"
+        cells = _only(fields, "TABLE", definition).replace(",", " ").split()
+        flat = numbers(cells, math.prod(shape), child)
+        child_slowest = definition.tag.upper().endswith("PROBABILITY")
         tables[child] = (flat.reshape(shape[-1], -1).T if child_slowest else flat).reshape(shape)
     return states, parents, tables
 
@@ -61,46 +63,60 @@ def _network(text: str) -> Element:
     return networks[0]
 
 
-def _children(element: Element, *tags: str) -> list[Element]:
-    return [child for child in element if child.tag.rpartition("}")[2].upper() in tags]
+@lru_cache(64)
+def _kind(tag: str) -> str:
+    """A tag without its namespace, in capitals, and as version 0.3 spells it."""
+    bare = tag.rpartition("}")[2].upper()
+    return _SYNONYMS.get(bare, bare)
 
 
-def _only(element: Element, tag: str) -> str:
-    found = _children(element, tag)
-    if len(found) != 1:
-        raise ValueError(f"expected one {tag} in each {element.tag}; found {len(found)}.")
-    return _text(found[0])
+def _children(element: Element, kind: str) -> list[Element]:
+    return [child for child in element if _kind(child.tag) == kind]
 
 
-def _text(element: Element) -> str:
-    exact = element.get("exact")
-    return "".join(element.itertext()).strip() if exact is None else str(json.loads(exact))
+def _fields(element: Element) -> dict[str, list[str]]:
+    """The texts of an element's children, by kind."""
+    fields: dict[str, list[str]] = {}
+    for child in element:
+        if exact := child.get("exact"):
+            text = str(json.loads(exact))
+        else:
+            text = ("".join(child.itertext()) if len(child) else child.text or "").strip()
+        fields.setdefault(_kind(child.tag), []).append(text)
+    return fields
 
 
-def _add_name(parent: Element, tag: str, name: str) -> None:
-    element = SubElement(parent, tag)
-    element.text = name
-    if name != name.strip() or not name.isprintable():
-        element.text = element.attrib["exact"] = json.dumps(name)
+def _only(fields: dict[str, list[str]], kind: str, element: Element) -> str:
+    if len(found := fields.get(kind, [])) != 1:
+        raise ValueError(f"expected one {kind} in each {element.tag}; found {len(found)}.")
+    return found[0]
+
+
+@lru_cache(1024)
+def _named(tag: str, name: str) -> str:
+    if name == name.strip() and name.isprintable():
+        return f"      <{tag}>{escape(name)}</{tag}>"
+    exact = escape(json.dumps(name))
+    return f'      <{tag} exact="{exact}">{exact}</{tag}>'
 
 
 def compose(
     states: States, parents: Mapping[str, Sequence[str]], tables: Mapping[str, Floats]
 ) -> str:
     """Return the XMLBIF 0.3 text of a network, with every digit of its probabilities."""
-    root = Element("BIF", VERSION="0.3")
-    network = SubElement(root, "NETWORK")
-    _add_name(network, "NAME", "unknown")
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', '<BIF VERSION="0.3">', "  <NETWORK>"]
+    lines.append("    <NAME>unknown</NAME>")
     for name, own in states.items():
-        variable = SubElement(network, "VARIABLE", TYPE="nature")
-        _add_name(variable, "NAME", name)
-        for state in own:
-            _add_name(variable, "OUTCOME", state)
+        outcomes = [_named("OUTCOME", state) for state in own]
+        lines += [
+            '    <VARIABLE TYPE="nature">',
+            _named("NAME", name),
+            *outcomes,
+            "    </VARIABLE>",
+        ]
     for name, table in tables.items():
-        definition = SubElement(network, "DEFINITION")
-        _add_name(definition, "FOR", name)
-        for parent in parents[name]:
-            _add_name(definition, "GIVEN", parent)
-        SubElement(definition, "TABLE").text = " ".join(map(repr, table.ravel().tolist()))
-    ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+        lines += ["    <DEFINITION>", _named("FOR", name)]
+        lines += [_named("GIVEN", parent) for parent in parents[name]]
+        cells = " ".join(map(repr, table.ravel().tolist()))
+        lines += [f"      <TABLE>{cells}</TABLE>", "    </DEFINITION>"]
+    return "\n".join([*lines, "  </NETWORK>", "</BIF>", ""])
