@@ -19,8 +19,8 @@ from ..envs.wrappers.ica import ICAObservation
 from ..envs.wrappers.mix import MixObservation
 from ..models.arrays import Array
 from ..models.simulator import START
-from .base import Agent
-from .evaluation import DEFAULT_HORIZON, episode_keys, episode_seed, require_fit
+from .base import Agent, require_fit
+from .evaluation import DEFAULT_HORIZON, episode_keys, episode_seed
 from .unmixing import UnmixingAgent
 
 
@@ -49,11 +49,7 @@ class Playthrough:
     """
 
     def __init__(
-        self,
-        agent: Any,
-        env: gym.Env[Any, Any],
-        label: str | None = None,
-        seed: int = 0,
+        self, agent: Any, env: gym.Env[Any, Any], label: str | None = None, seed: int = 0
     ) -> None:
         if agent is not None:
             require_fit(agent, env)
@@ -83,6 +79,7 @@ class Playthrough:
         keys = episode_keys(self._seed, episode, 1)
         self._state: Any = self.agent.initial_state(keys) if isinstance(self.agent, Agent) else None
         self._history: list[Moment] = []
+        self._total = 0.0
         self._arrive(Moment(START, None, observation, 0.0, False), False)
 
     def step(self, choice: int | None = None) -> None:
@@ -96,6 +93,7 @@ class Playthrough:
 
     def _arrive(self, moment: Moment, truncated: bool) -> None:
         self._history.append(moment)
+        self._total += moment.reward
         over = bool(moment.terminated or truncated or self.steps >= self._horizon)
         action, insight = None, Insight()
         if self.agent is not None and not moment.terminated:
@@ -104,13 +102,11 @@ class Playthrough:
             scene = self._follower.scene(self._recorded.history, insight)
         else:
             drawn = self.env.render_mode == "rgb_array"
-            scene = Scene(
-                self._history, 0.0, insight, footage=np.array(self.env.render()) if drawn else None
-            )
-
+            footage = np.array(self.env.render()) if drawn else None
+            scene = Scene(self._history, self._total, insight, footage=footage)
         self.scene: Scene = replace(
             scene,
-            total=sum(each.reward for each in self._history),
+            total=self._total,
             title=self.label,
             action=None if over else action,
             over=over,
@@ -138,7 +134,7 @@ class _Traces:
 
     def __init__(self, agent: Any, env: gym.Env[Any, Any], wrapper: ICAObservation | None) -> None:
         self._wrapper, self._heading = wrapper, "Unmixed, as the agent sees them"
-        self._rows: list[tuple[Array, Array]] = []
+        self._signals: dict[str, Array] = {}
         if isinstance(agent, UnmixingAgent):
             self._unmix = agent.unmix
         elif wrapper is None:
@@ -154,13 +150,14 @@ class _Traces:
         return cls(agent, env, wrapper) if wanted else None
 
     def add(self, observation: Array, first: bool) -> dict[str, Array]:
-        if first:
-            self._rows = []
         if self._wrapper is None:
             mixed, sources = observation, self._unmix(observation)
         else:
             mixed = np.asarray(self._wrapper.mixed)
             sources = self._wrapper.ica.transform(mixed.reshape(1, -1))
-        self._rows.append((np.array(mixed).ravel(), np.ravel(sources)))
-        channels, unmixed = map(np.array, zip(*self._rows, strict=True))
-        return {"Mixed channels": channels, self._heading: unmixed}
+        rows = {"Mixed channels": np.array(mixed), self._heading: sources}
+        self._signals = {
+            name: np.vstack([*([] if first else [self._signals[name]]), np.ravel(row)])
+            for name, row in rows.items()
+        }
+        return self._signals

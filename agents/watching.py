@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
 from ..envs.rendering.picture import Picture, Scene
 from ..envs.rendering.recording import Recording
@@ -62,7 +63,7 @@ def panels_of(plays: Sequence[Playthrough], reveal: bool) -> list[tuple[Picture,
 
 
 def checked_size(size: Sequence[int]) -> tuple[int, int]:
-    if len(size) != 2:
+    if np.shape(size) != (2,):
         raise ValueError(f"The size must be a width and a height; got {size!r}.")
     width = require_count("The width", size[0], least=100, most=MAX_SIDE)
     return width, require_count("The height", size[1], least=100, most=MAX_SIDE)

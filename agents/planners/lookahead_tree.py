@@ -231,7 +231,7 @@ def _branch(level: _Level, step: _Step, below: _Level, scratch: Floats) -> bool:
 
 @inner_kernel
 def _add_excess(level: _Level, step: _Step, excess: _Sparse, sums: Floats) -> None:
-    """Add what the best last action gains in each branch. `sums` is (A, L) zeros, and is left so."""
+    """Add what the best last action gains in each branch. `sums` is (A, L) zeros, and stays so."""
     readings, lanes = step.readings, level.progress[_LANES]
     for branch in range(len(step.actions)):
         action, possible = step.actions[branch], False

@@ -42,7 +42,7 @@ _BATCH_BYTES = 2**25
 
 
 class _Search(NamedTuple):
-    """One decision: the arguments of `search`, then the belief's states and weights, and the key."""
+    """One decision: four arguments of `search`, the belief's states and weights, and a key."""
 
     playout: Playout
     tree: Tree

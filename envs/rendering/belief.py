@@ -101,9 +101,6 @@ class OpaqueStates(WorldPicture):
 
     title = "Belief"
 
-    def summarise(self, states: Array, weights: Floats) -> None:
-        """Only the latest belief is drawn."""
-
     def legend(self, scene: Scene) -> list[Key]:
         keys = [Key("dot", TRUTH, "true state")] * scene.reveal
         return [*keys, scene.belief_key("square", " in the likeliest states")]

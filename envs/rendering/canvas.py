@@ -15,10 +15,7 @@ _SMALLEST_TYPE = 8.0
 
 
 class Canvas:
-    """
-    Args:
-        scale: pixels to a point.
-    """
+    """A surface with `scale` pixels to a point."""
 
     def __init__(self, surface: pygame.Surface, scale: float) -> None:
         self.surface, self.scale = surface, scale

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...models.discrete import checked_indices
 from ...models.draws import children, stream
 from ...models.errors import require_choice
 from ...models.filters.beliefs import Filter, Particles
@@ -29,9 +30,8 @@ _PICTURES = {
 class Follower:
     def __init__(self, world: World) -> None:
         require_choice("picture", world.picture, _PICTURES)
-        self.picture: WorldPicture = resolve_name(f"{__package__}.{_PICTURES[world.picture]}")(
-            world
-        )
+        make_picture = resolve_name(f"{__package__}.{_PICTURES[world.picture]}")
+        self.picture: WorldPicture = make_picture(world)
         self._model = world.model
         self._first: Moment | None = None
         self._shows_actions = False
@@ -41,7 +41,9 @@ class Follower:
         if history[0] is not self._first:
             self._first, self._filtered, self._borrowed = history[0], 0, True
             self._trail: list[Any] = []
+            self._total = 0.0
         step, insight = len(history) - 1, self._checked(insight or Insight())
+        self._total += sum(moment.reward for moment in history[len(self._trail) :])
         for skipped in range(len(self._trail), step):
             self._trail.append(self._summary(self._filter_to(history, skipped)))
         borrowed = insight.belief is None and insight.particles is None
@@ -59,7 +61,7 @@ class Follower:
         self._shows_actions |= values is not None
         return Scene(
             history,
-            sum(moment.reward for moment in history),
+            self._total,
             insight,
             self._trail,
             self._borrowed,
@@ -79,15 +81,24 @@ class Follower:
                 raise ValueError(
                     f"An insight needs {count} numbers, one for each action; got {values.shape}."
                 )
-        if insight.particles is not None and insight.weights is None:
-            insight = insight._replace(
-                weights=np.full(len(insight.particles), 1 / len(insight.particles))
-            )
         states = getattr(self._model, "n_states", None)
         if insight.belief is not None and insight.belief.shape != (states,):
             # A belief over another model's states cannot go on this world's map.
             return Insight(action_values=insight.action_values, learned_belief=insight.belief)
-        return insight
+        if insight.policy is not None:
+            if insight.policy.shape != (states,):
+                raise ValueError(
+                    f"An insight's policy needs one action for each of {states} states."
+                )
+            checked_indices("action in an insight's policy", insight.policy, count)
+        if (particles := insight.particles) is None:
+            return insight
+        if states is not None:
+            checked_indices("particle in an insight", particles, states)
+        weights = np.ones(particles.shape[:1]) if insight.weights is None else insight.weights
+        if not particles.ndim or weights.shape != particles.shape[:1] or not weights.sum() > 0:
+            raise ValueError("An insight needs one or more particles, and a weight for each.")
+        return insight._replace(weights=weights / weights.sum())
 
     @cached_property
     def _filter(self) -> Filter:

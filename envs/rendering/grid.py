@@ -69,9 +69,6 @@ class Grid(WorldPicture):
         sides = [side for bit, side in enumerate("NESW") if observation >> bit & 1]
         return f"wall{'s' * (len(sides) > 1)} {' '.join(sides)}" if sides else "no wall"
 
-    def summarise(self, states: Array, weights: Floats) -> None:
-        """Only the latest belief is drawn."""
-
     def _belief(self, scene: Scene) -> Floats:
         if scene.insight.belief is not None:
             return scene.insight.belief
@@ -136,13 +133,7 @@ class Grid(WorldPicture):
                 if kind == "#":
                     canvas.fill(cell, WALL, _rounding(side))
                 elif kind in _EXITS:
-                    _draw_exit(
-                        canvas,
-                        cell,
-                        kind,
-                        float(belief[state]),
-                        taken,
-                    )
+                    _draw_exit(canvas, cell, kind, float(belief[state]), taken)
                 else:
                     arrow = None if policy is None or taken else self.action_names[policy[state]]
                     share = float(belief[state])

@@ -98,9 +98,8 @@ class WorldPicture(Picture):
         self.model = world.model
         self.action_names = world.model.action_names
 
-    @abstractmethod
     def summarise(self, states: Array, weights: Floats) -> Any:
-        """The little that is kept of each step's belief, given as weighted states."""
+        """The little that is kept of each step's belief, if anything, given as weighted states."""
 
     @abstractmethod
     def text(self, scene: Scene) -> list[str]:

@@ -2,8 +2,10 @@
 
 import base64
 import io
+import operator
 import zlib
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from numbers import Real
 from pathlib import Path
@@ -15,6 +17,7 @@ from scipy.spatial import KDTree
 from ...models.arrays import Array
 from ...models.errors import needs_extra, require_choice
 from ...models.files import PathLike, atomic_path
+from ...models.threads import in_threads, thread_count
 
 # Pillow holds all of a GIF's frames in memory, at a byte a pixel.
 MAX_GIF_PIXELS = 2_000_000_000
@@ -45,13 +48,13 @@ class Recording:
 
     def __init__(self, frames: Iterable[Array], fps: float) -> None:
         self.fps = checked_fps(fps)
-        self._frames = [(frame.shape, zlib.compress(frame.tobytes(), 1)) for frame in frames]
+        self._frames = list(_packed(frames))
 
     def __len__(self) -> int:
         return len(self._frames)
 
     def __getitem__(self, index: int) -> Array:
-        shape, packed = self._frames[index]
+        shape, packed = self._frames[operator.index(index)]
         return np.frombuffer(bytearray(zlib.decompress(packed)), np.uint8).reshape(shape)
 
     def __iter__(self) -> Iterator[Array]:
@@ -74,7 +77,7 @@ class Recording:
             )
         chosen = np.unique(np.linspace(0, len(self) - 1, _PALETTE_FRAMES).astype(int))
         palette = _Palette(np.concatenate([self[index][::3, ::3] for index in chosen]))
-        images = map(palette.applied_to, self)
+        images = in_threads(lambda index: palette.applied_to(self[index]), range(len(self)))
         seconds = [1 / self.fps] * (len(self) - 1) + [max(1 / self.fps, _LAST_FRAME_SECONDS)]
         durations = [round(100 * each) * 10 for each in seconds]
         file = io.BytesIO()
@@ -113,6 +116,25 @@ class Recording:
             for frame in self:
                 margins = (0, height - frame.shape[0]), (0, width - frame.shape[1]), (0, 0)
                 writer.send(np.pad(frame, margins, mode="edge"))
+
+
+def _packed(frames: Iterable[Array]) -> Iterator[tuple[tuple[int, ...], bytes]]:
+    """Each frame's shape and bytes. One is compressed while the next is drawn."""
+
+    def pack(frame: Array) -> tuple[tuple[int, ...], bytes]:
+        return frame.shape, zlib.compress(np.ascontiguousarray(frame).data, 1)
+
+    if thread_count(2) == 1:
+        yield from map(pack, frames)
+        return
+    with ThreadPoolExecutor(1) as pool:
+        pending = None
+        for frame in frames:
+            if pending:
+                yield pending.result()
+            pending = pool.submit(pack, frame)
+        if pending:
+            yield pending.result()
 
 
 class _Palette:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...models.arrays import Array, Floats
 from ...models.rock_sample import RockSample
+from ...models.rock_sample_rules import EAST, FIRST_CHECK
 from ..world import World
 from .figures import draw_robot
 from .picture import Scene, WorldPicture
@@ -30,8 +31,6 @@ from .text import bar_lines, span_around
 
 if TYPE_CHECKING:
     from .canvas import Canvas
-
-_EAST, _FIRST_CHECK = 1, 5
 
 
 class Rocks(WorldPicture):
@@ -72,25 +71,21 @@ class Rocks(WorldPicture):
         xs, ys = place(*self.model.decode(visited)[:2])
         canvas.line(xs, ys, MUTED, 2)
         rock_xs, rock_ys = place(*np.transpose(self.model.rocks))
-        if scene.now.action >= _FIRST_CHECK:
-            rock = scene.now.action - _FIRST_CHECK
+        if scene.now.action >= FIRST_CHECK:
+            rock = scene.now.action - FIRST_CHECK
             canvas.line([xs[-1], rock_xs[rock]], [ys[-1], rock_ys[rock]], INK, 1.5)
         across = max(0.8 * unit, 15)
         for rock, (left, top) in enumerate(zip(rock_xs.tolist(), rock_ys.tolist(), strict=True)):
             canvas.mark("rock", left, top, across, QUIET)
             canvas.mark("rock", left, top, across - 2.4, shade(belief[rock]))
             canvas.text(str(rock), left, top, 0.5 * across, ink_on(belief[rock]), align=0.5)
-        left_east = scene.now.terminated and scene.now.action == _EAST
+        left_east = scene.now.terminated and scene.now.action == EAST
         # On a rock, the rover stands aside so that both can be seen.
         aside = 0.4 * across * ((x, y) in self.model.rocks and not left_east)
         rover = door.centre[0] if left_east else xs[-1] - aside
         draw_robot(canvas, rover, ys[-1] - aside, max(unit, 20) * (0.6 if aside else 0.8))
-        _draw_list(
-            canvas,
-            side._replace(y=board.y, height=board.height),
-            belief,
-            good if scene.reveal else None,
-        )
+        side = side._replace(y=board.y, height=board.height)
+        _draw_list(canvas, side, belief, good if scene.reveal else None)
 
     def text(self, scene: Scene) -> list[str]:
         x, y, good, belief = self._latest(scene)

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from ...models.fonts import font_with, usual_font
 from .style import PAPER, Colour
 
-LINE_HEIGHT = 1.4
+_LINE_HEIGHT = 1.4
 _OVERSAMPLING = 4
 _LONGEST_TEXT = 200
 
@@ -33,8 +33,6 @@ _OUTLINES = {
     "rock": np.exp(2j * np.pi * (np.arange(7) + 0.2) / 7) * [1, 0.95, 1, 0.93, 1, 0.96, 0.92],
     **{name: _ARROW * 1j**turn for turn, name in enumerate(("north", "east", "south", "west"))},
 }
-
-
 _HOLLOW = {"ring": "dot", "frame": "square"}
 
 
@@ -60,7 +58,7 @@ def mark(shape: str, pixels: int, colour: Colour, halo: int = 0) -> pygame.Surfa
 @lru_cache(maxsize=4096)
 def lettering(text: str, pixels: int, colour: Colour, bold: bool) -> pygame.Surface:
     """One line, with the middle of its capitals halfway down."""
-    height = round(pixels * LINE_HEIGHT)
+    height = round(pixels * _LINE_HEIGHT)
     image = Image.new("RGBA", (text_width(text, pixels, bold) + 1, height), (*colour, 0))
     pen, x = ImageDraw.Draw(image), 0.0
     for font, run in _runs(text, pixels, bold):

@@ -52,10 +52,10 @@ class Variables(WorldPicture):
         for name, count in rows.items():
             canvas.text(name, box.x + margin, top + 8, SMALL, bold=True, room=box.width - margin)
             lane = Box(box.x, top + _HEADING, box.width, unit * count)
-            chart, top = self.draw_lane(canvas, lane, margin, name, scene), lane.bottom
+            chart, top = self._draw_lane(canvas, lane, margin, name, scene), lane.bottom
         chart.draw_step_axis()
 
-    def draw_lane(
+    def _draw_lane(
         self, canvas: "Canvas", box: Box, margin: float, name: str, scene: Scene
     ) -> Timeline:
         values = self.model.states[name]

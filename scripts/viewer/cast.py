@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from ...agents.base import require_fit
 from ...agents.comparison.folder import StudyFolder
-from ...agents.comparison.outsiders import can_learn, learn_more, require_fit
+from ...agents.comparison.outsiders import can_learn, learn_more
 from ...agents.comparison.recipes import (
     Recipe,
     agent_recipe,

@@ -19,7 +19,8 @@ _ARROWS = {
 
 
 class Controls:
-    """
+    """The viewer's state, which key presses and the clock change.
+
     Args:
         speed: steps a second.
         episodes: quit after so many. By default, each episode's end waits for a key.

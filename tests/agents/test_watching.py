@@ -2,6 +2,7 @@ import base64
 import io
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from PIL import Image
@@ -139,6 +140,14 @@ def test_a_gif_holds_every_frame_faithfully(film, tmp_path):
             assert np.abs(np.array(gif.convert("RGB"), int) - frame).mean() < 0.5
 
 
+def test_two_threads_record_what_one_does(monkeypatch):
+    gifs = []
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        gifs.append(record_episode(Constant(0), "Tiger", steps=6, size=(320, 240)).gif())
+    assert gifs[0] == gifs[1]
+
+
 def test_a_png_is_the_last_frame(film, tmp_path):
     film.save(tmp_path / "last.png")
     with Image.open(tmp_path / "last.png") as image:
@@ -177,6 +186,7 @@ def test_gymnasiums_record_video_works(tmp_path):
         ("qmdp", {}, "predict"),
         (None, {}, "predict"),
         (Constant(0), {"size": (10**6, 300)}, "width"),
+        (Constant(0), {"size": 500}, "a width and a height"),
         (Constant(0), {"fps": 0}, "fps"),
         (Constant(0), {"episode": -1}, "episode"),
     ],

@@ -178,6 +178,31 @@ def test_an_insight_replaces_the_filters_belief_and_adds_action_values():
         env.render()
 
 
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"policy": [0, 1]}, "one action for each of 11 states"),
+        ({"policy": [9] * 11}, "Illegal action in an insight's policy 9"),
+        ({"particles": [3, 50]}, "Illegal particle in an insight 50"),
+        ({"particles": [3, 4], "weights": [1.0]}, "a weight for each"),
+        ({"particles": []}, "one or more particles"),
+    ],
+)
+def test_an_insight_that_does_not_fit_the_world_is_named(parts, message):
+    env = played("SlipperyGridFog", 0, "ansi")
+    env.unwrapped.insight = Insight(**parts)
+    with pytest.raises(ValueError, match=message):
+        env.render()
+
+
+def test_the_return_shown_counts_each_reward_once():
+    env = played("Tiger", 0, "ansi")
+    for steps, total in [(2, -2), (0, -2), (1, -3)]:
+        for _ in range(steps):
+            env.step(0)
+        assert f"return {total}\n" in env.render()
+
+
 def test_a_belief_over_other_states_is_not_drawn_as_the_worlds():
     _, scene = scene_of(played("Tiger", 0), Insight(belief=np.full(5, 0.2)))
     assert scene.borrowed
