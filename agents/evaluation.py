@@ -81,7 +81,7 @@ def evaluate(
     discount: float | None = None,
     horizon: int | None = None,
     deterministic: bool = True,
-    watch: Callable[[Glimpse], None] | None = None,
+    watch: Callable[[Glimpse], bool | None] | None = None,
 ) -> Evaluation:
     """Play `episodes` episodes.
 
@@ -93,7 +93,7 @@ def evaluate(
             are made here are closed here.
         discount: by default the model's, else 0.99.
         horizon: the most steps in an episode: by default the env's limit, else 1,000.
-        watch: called before each step.
+        watch: called before each step, in order, until it returns True.
     """
     episodes = require_count("episodes", episodes, most=MAX_EPISODES)
     make = env_maker(env)
@@ -107,15 +107,14 @@ def evaluate(
         new_arena = partial(open_arena, env, make, size, horizon, cleanup)
         arena = new_arena()
         rounds = _Rounds(agent, episodes, seed, discount, horizon, deterministic, watch)
-        may_share = isinstance(agent, Agent) and agent.thread_safe and not watch
-        if may_share:
+        thread_safe = isinstance(agent, Agent) and agent.thread_safe
+        if thread_safe:
             cleanup.enter_context(one_blas_thread())
-        step_seconds, rest = rounds.play(arena, 0), range(arena.size, episodes, arena.size)
-        if may_share and step_seconds > _SHARED_STEP_SECONDS and is_compiled(env):
-            list(in_threads(lambda first: rounds.play(new_arena(), first), rest))
-        else:
-            for first in rest:
-                rounds.play(arena, first)
+        may_share, firsts = thread_safe and is_compiled(env), iter(range(0, episodes, arena.size))
+        for first in firsts:
+            step_seconds = rounds.play(arena, first)
+            if may_share and step_seconds > _SHARED_STEP_SECONDS and not rounds.watch:
+                list(in_threads(lambda rest: rounds.play(new_arena(), rest), list(firsts)))
         return rounds.result()
 
 
@@ -129,7 +128,7 @@ class _Rounds:
     discount: float
     horizon: int
     deterministic: bool
-    watch: Callable[[Glimpse], None] | None
+    watch: Callable[[Glimpse], bool | None] | None
 
     def __post_init__(self) -> None:
         self._totals = np.zeros((2, self.episodes))
@@ -146,7 +145,8 @@ class _Rounds:
         for step in range(self.horizon):
             actions = player.decide(seen, live)
             if self.watch:
-                self.watch(_glimpse(arena, first, step, live, seen, actions, player.own_state))
+                glimpse = _glimpse(arena, first, step, live, seen, actions, player.own_state)
+                self.watch = None if self.watch(glimpse) is True else self.watch
             seen, rewards, terminated, truncated = arena.step(actions, live)
             paid, over = np.asarray(rewards, np.float64), np.logical_or(terminated, truncated)
             weight = self.discount**step

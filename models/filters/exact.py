@@ -75,14 +75,6 @@ class ExactFilter:
         flat = beliefs.reshape(-1, self.belief_size)
         return kernels.predict_all(*self._tables, flat, actions).reshape(beliefs.shape)
 
-    def branches(self, beliefs: Floats) -> tuple[Ints, Floats, Floats]:
-        """Every belief that can follow a (B, S) batch, by any action and reading, if play goes on.
-
-        Returns, for each: `b * A + action`, its probability given that action, and the belief.
-        """
-        beliefs = np.ascontiguousarray(beliefs, np.float64).reshape(-1, self.belief_size)
-        return kernels.branches(*self._tables, beliefs, self.model.n_symbols)
-
     def beliefs(self, actions: Any, observations: Any, terminated: ArrayLike = False) -> Floats:
         """(T + 1, S): the belief at each step, given the evidence up to that step."""
         return self._each_episode(

@@ -89,43 +89,6 @@ def predict_all(model: TableDynamics, start: Floats, beliefs: Floats, actions: I
     return out
 
 
-@kernel
-def branches(
-    model: TableDynamics, start: Floats, beliefs: Floats, n_symbols: int
-) -> tuple[Ints, Floats, Floats]:
-    readings, n_choices = model.readings, len(beliefs) * model.n_actions
-    predicted, places = np.empty((n_choices, len(start))), np.full((n_choices, n_symbols), -1)
-    choices, posteriors, count = np.empty(places.size, np.int64), np.zeros((0, 0)), 0
-    # The first pass numbers the branches that can happen, and the second fills them in.
-    for filling in (False, True):
-        if filling:
-            posteriors = np.zeros((count, len(start)))
-        for choice in range(n_choices):
-            action = choice % model.n_actions
-            if not filling:
-                _predict(
-                    model, start, beliefs[choice // model.n_actions], action, predicted[choice]
-                )
-            for state in range(len(start)):
-                weight, row = predicted[choice, state], model.reading_offsets[action] + state
-                if weight == 0 or model.ends(state):
-                    continue
-                for entry in range(readings.starts[row], readings.starts[row + 1]):
-                    place = places[choice, readings.outcomes[entry]]
-                    if filling:
-                        posteriors[place, state] = weight * readings.probabilities[entry]
-                    elif place < 0:
-                        places[choice, readings.outcomes[entry]], choices[count] = count, choice
-                        count += 1
-    chances = np.zeros(count)
-    for place in range(count):
-        for state in range(len(start)):
-            chances[place] += posteriors[place, state]
-        for state in range(len(start) if chances[place] > 0 else 0):
-            posteriors[place, state] /= chances[place]
-    return choices[:count], chances, posteriors
-
-
 @lean_kernel
 def are_distributions(beliefs: Floats, tolerance: float) -> bool:
     for i in range(len(beliefs)):

@@ -195,3 +195,17 @@ def test_a_foreign_agent_made_for_other_spaces_is_refused():
 
     with pytest.raises(ValueError, match=r"made for Discrete\(3\)"):
         evaluate(Elsewhere(), FOG)
+
+
+def test_a_watch_is_called_in_order_until_it_has_seen_enough(monkeypatch):
+    monkeypatch.setattr("beliefgym.agents.evaluation._SHARED_STEP_SECONDS", 0)
+    agent, seen = make_agent("qmdp", "Tiger"), []
+    agent.batch_limit = 2
+
+    def watch(glimpse):
+        seen.append((glimpse.episodes[0], glimpse.step))
+        return len(seen) == 7
+
+    watched = evaluate(agent, "Tiger", 20, horizon=3, watch=watch)
+    assert seen == [(first, step) for first in (0, 2, 4) for step in range(3)][:7]
+    np.testing.assert_array_equal(watched.returns, evaluate(agent, "Tiger", 20, horizon=3).returns)
