@@ -12,11 +12,13 @@ from ...models.errors import require_probability
 from ...models.files import PathLike
 from ...models.markov.mdp import MDP
 from ...models.markov.pomdp import POMDP
+from ...models.markov.validation import Stack, tidied
 from ..world import World
 from .grid_layout import read_layout
 
 TEXTBOOK_LAYOUT = ("...+", ".#.-", "S...")
 DIRECTIONS = {"north": (-1, 0), "east": (0, 1), "south": (1, 0), "west": (0, -1)}
+_AHEAD_AND_SIDES = (np.arange(4)[:, None] + [0, 1, -1]) % 4
 
 
 def slippery_grid(
@@ -60,7 +62,7 @@ def foggy_grid(
     accuracy = require_probability("accuracy", accuracy)
     cells = read_layout(layout)
     neighbours = _neighbours(cells)
-    blocked = (1 << np.arange(4)) @ (neighbours == np.arange(neighbours.shape[1]))
+    blocked = (neighbours == np.arange(len(neighbours))[:, None]) @ (1 << np.arange(4))
     wrong_bits = np.bitwise_count(np.arange(16)[:, None] ^ np.arange(16))
     sensor = csr_array((1 - accuracy) ** wrong_bits * accuracy ** (4 - wrong_bits))[blocked]
     names = [
@@ -78,35 +80,42 @@ def foggy_grid(
 
 
 def _neighbours(cells: Array) -> Ints:
-    """(4, S): the state that lies in each direction, or the same state where the way is blocked."""
-    rows, columns = np.nonzero(cells != "#")
-    numbers = np.full(np.add(cells.shape, 2), -1, np.int32)
-    numbers[rows + 1, columns + 1] = own = np.arange(len(rows), dtype=np.int32)
-    beside = [numbers[rows + 1 + down, columns + 1 + right] for down, right in DIRECTIONS.values()]
-    return np.where(np.array(beside) < 0, own, beside)
+    """(S, 4): the state that lies in each direction, or the same state where the way is blocked."""
+    floor = np.pad(cells != "#", 1)
+    numbers = np.full(floor.shape, -1, np.int32)
+    numbers[floor] = own = np.arange(np.count_nonzero(floor), dtype=np.int32)
+    beside = (np.roll(numbers, np.negative(step), (0, 1))[floor] for step in DIRECTIONS.values())
+    return np.column_stack([np.where(states < 0, own, states) for states in beside])
 
 
 def _process(cells: Array, neighbours: Ints, slip: float, step_reward: float) -> dict[str, Any]:
     slip = require_probability("slip", slip)
     if not isinstance(step_reward, Real):
         raise ValueError(f"step_reward must be a number; got {step_reward!r}.")
-    kinds, count = cells[cells != "#"], neighbours.shape[1]
+    kinds = cells[cells != "#"]
     worth = np.select([kinds == "+", kinds == "-"], [1.0, -1.0], float(step_reward))
-    transitions, rewards = [], []
-    for action in range(4):
-        reached = neighbours[[action, (action + 1) % 4, action - 1]].T.ravel()
-        chances = np.tile([1 - slip, slip / 2, slip / 2], count)
-        starts = np.arange(0, 3 * count + 1, 3, dtype=np.int32)
-        table = csr_array((chances, reached, starts), shape=(count, count))
-        table.sum_duplicates()
-        transitions.append(table)
-        rewards.append(csr_array((worth[table.indices], table.indices, table.indptr), table.shape))
-    rows, columns = np.nonzero(cells != "#")
-    places = zip((columns + 1).tolist(), (len(cells) - rows).tolist(), strict=True)
+    exits = np.isin(kinds, ["+", "-"])
+    count = len(neighbours)
+    reached = neighbours.take(_AHEAD_AND_SIDES, axis=1)
+    chances = np.empty(reached.shape)
+    chances[:] = np.tile([1 - slip, slip / 2, slip / 2], (4, 1))
+    reached[exits], chances[exits] = np.flatnonzero(exits)[:, None, None], [1, 0, 0]
+    starts = np.arange(0, reached.size + 1, 3, dtype=np.int32)
+    moves = tidied(csr_array((chances.ravel(), reached.ravel(), starts), (4 * count, count)))
+    paid = csr_array((worth[moves.indices], moves.indices, moves.indptr), moves.shape)
     return {
-        "transitions": transitions,
-        "rewards": rewards,
-        "terminal": np.isin(kinds, ["+", "-"]),
-        "state_names": [f"({x},{y})" for x, y in places],
+        "transitions": Stack(moves, 4),
+        "rewards": Stack(paid, 4),
+        "terminal": exits,
+        "state_names": lambda: _names(cells),
         "action_names": DIRECTIONS,
     }
+
+
+def _names(cells: Array) -> Array:
+    """Each state's "(x,y)", counted from 1 at the bottom left."""
+    xs = np.array([f"({x + 1}," for x in range(cells.shape[1])], object)
+    ys = np.array([f"{y})" for y in range(len(cells), 0, -1)], object)
+    rows, columns = np.nonzero(cells != "#")
+    names: Array = xs[columns] + ys[rows]
+    return names

@@ -1,6 +1,7 @@
 """The temperature tracker, from Berkeley CS188's note on particle filtering."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ...models.arrays import Floats
 from ...models.errors import require_count, require_probability
@@ -33,7 +34,7 @@ def temperature_tracker(
     count = len(temperatures)
     sensor = noisy_sensor(count, accuracy)
     model = POMDP(
-        [daily_drift(count, resting - low, drift)] * count,
+        [csr_array(daily_drift(count, resting - low, drift))] * count,
         sensor,
         np.eye(count),
         discount,

@@ -21,6 +21,7 @@ from .tabular import TabularModel
 from .validation import Table, are_own_numbers
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+_SPELLABLE = re.compile(r"[A-Za-z0-9-]+")
 _RESERVED = re.compile(
     "discount|values|states|actions|observations|T|O|R|uniform|identity|reward|cost"
     "|start|include|exclude|reset"
@@ -71,10 +72,7 @@ def _without_first_observation(model: POMDP) -> POMDP:
         paid = np.concatenate([paid, paid[np.isin(model.outcomes()[1], copied)]])
         return np.pad(paid, (0, len(states) - len(paid))) / model.discount
 
-    moves = model.transition_table
-    paid = csr_array(
-        (model.transition_rewards / model.discount, moves.indices, moves.indptr), moves.shape
-    )
+    paid = model.stacked(model.transition_rewards / model.discount).table
     rewards = [
         extended(paid[action :: model.n_actions], csr_array((1, count)))
         for action in range(model.n_actions)
@@ -103,14 +101,17 @@ def _equal(one: Table, other: Table) -> bool:
 
 def _statements(model: POMDP) -> Iterator[str]:
     yield f"discount: {_decimal(model.discount)}\nvalues: reward\n"
-    spelled = []
+    spelled: list[Sequence[str]] = []
     for key, names in (
         ("states", model.state_names),
         ("actions", model.action_names),
         ("observations", model.observation_names),
     ):
         numbered = are_own_numbers(names)
-        spelled.append(names if numbered else _spelled(names, key[0]))
+        if spelled and names == model.state_names:
+            spelled.append(spelled[0])
+        else:
+            spelled.append(names if numbered else _spelled(names, key[0]))
         yield _wrapped(key, [str(len(names))] if numbered else spelled[-1])
     yield _wrapped("start", map(_decimal, model.start.tolist())) + "\n"
     states, actions, observations = (np.array(names, object) for names in spelled)
@@ -174,7 +175,7 @@ def _spelled(names: Sequence[str], prefix: str) -> list[str]:
     def respelled(index: int, name: str) -> str:
         if _NAME.fullmatch(name) and not _RESERVED.fullmatch(name):
             return name
-        return "_".join([f"{prefix}{index}", *re.findall(r"[A-Za-z0-9-]+", name)])
+        return "_".join([f"{prefix}{index}", *_SPELLABLE.findall(name)])
 
     return _distinct([respelled(index, name) for index, name in enumerate(names)])
 

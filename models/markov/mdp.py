@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import eye_array
 
 from ..arrays import Ints
 from .pomdp import POMDP
-from .tabular import TabularModel
+from .tabular import StateNames, TabularModel
 from .toy_text import toy_text_arguments
 from .validation import Table, frozen_table
 
@@ -24,6 +24,7 @@ class MDP(TabularModel):
         start: a distribution, or one state; by default uniform over the states that are not
             terminal.
         terminal: the states that end the episode when entered: numbers, names or a mask.
+        state_names: a list, or for a large model a function that returns it when first needed.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class MDP(TabularModel):
         start: ArrayLike | None = None,
         terminal: Any = (),
         *,
-        state_names: Iterable[object] | None = None,
+        state_names: StateNames = None,
         action_names: Iterable[object] | None = None,
     ) -> None:
         self._set_process(transitions, discount, start, terminal, state_names, action_names)
@@ -68,7 +69,7 @@ class MDP(TabularModel):
         return self.state_names
 
     def _readings(self) -> tuple[Table, Ints]:
-        sensor = frozen_table(csr_array(eye_array(self.n_states, format="csr")))
+        sensor = frozen_table(eye_array(self.n_states, format="csr"))
         return sensor, np.zeros(self.n_actions + 1, np.int64)
 
     def __repr__(self) -> str:

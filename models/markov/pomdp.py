@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, issparse, vstack
 
 from ..arrays import Floats, Ints, frozen
 from ..files import PathLike
-from .tabular import TabularModel, require_finite_rewards
+from .tabular import StateNames, TabularModel, require_finite_rewards
 from .validation import (
     MAX_ENTRIES,
+    Stack,
     Table,
     as_table,
     checked_names,
@@ -22,7 +23,7 @@ from .validation import (
     frozen_table,
     is_sparse_list,
     matrices,
-    stacked,
+    require_room,
 )
 
 RewardFunction = Callable[[Ints, Ints, Ints, Ints], Floats]
@@ -61,7 +62,7 @@ class POMDP(TabularModel):
         first_observation: Any = None,
         terminal: Any = (),
         *,
-        state_names: Iterable[object] | None = None,
+        state_names: StateNames = None,
         action_names: Iterable[object] | None = None,
         observation_names: Iterable[object] | None = None,
     ) -> None:
@@ -71,7 +72,7 @@ class POMDP(TabularModel):
             _observation_names=checked_names("observation", observation_names, self.n_observations),
             outcome_rewards=None,
         )
-        if not (callable(rewards) or is_sparse_list(rewards)):
+        if not (callable(rewards) or isinstance(rewards, Stack) or is_sparse_list(rewards)):
             rewards = dense("Rewards", rewards)
             if rewards.shape == (self.n_actions, *[self.n_states] * 2, self.n_observations):
                 table = require_finite_rewards(rewards)
@@ -93,31 +94,36 @@ class POMDP(TabularModel):
             observations = dense("Observations", observations)
         if getattr(observations, "ndim", 3) == 2:
             observations = [as_table("Observations", observations)] * self.n_actions
-        by_action = matrices("Observations", observations, "(A, S, O) or (S, O)")
-        shape = (self.n_states, by_action[0].shape[1])
-        if (len(by_action), by_action[0].shape) != (self.n_actions, shape):
+        by_action = list(matrices("Observations", observations, "(A, S, O) or (S, O)"))
+        given = (len(by_action), *np.shape(by_action[0]))
+        shape = (self.n_states, given[-1])
+        if given != (self.n_actions, *shape):
             raise ValueError(
                 f"With {self.n_states} states and {self.n_actions} actions, observations must have "
-                f"shape (A, S, O) or (S, O); got {(len(by_action), *by_action[0].shape)}."
+                f"shape (A, S, O) or (S, O); got {given}."
             )
-        distinct: dict[tuple[bytes, ...], Table] = {}
+        # Actions that share a sensor share its check and its storage.
+        by_identity: dict[int, Table] = {}
+        by_content: dict[tuple[bytes, ...], Table] = {}
 
-        def checked(matrix: Table, name: str, action: int | None) -> Table:
-            table = distributions(
-                stacked([matrix]), lambda row, problem: self._row_error(name, action, row, problem)
-            )
-            # Actions that share a sensor share its storage.
-            parts = (table.indptr, table.indices, table.data)
-            return distinct.setdefault(tuple(part.tobytes() for part in parts), table)
+        def checked(matrix: Any, name: str, action: int | None) -> Table:
+            if id(matrix) not in by_identity:
+                table = distributions(
+                    as_table(f"The {name} table", matrix).copy(),
+                    lambda row, problem: self._row_error(name, action, row, problem),
+                )
+                content = (table.indptr.tobytes(), table.indices.tobytes(), table.data.tobytes())
+                by_identity[id(matrix)] = by_content.setdefault(content, table)
+            return by_identity[id(matrix)]
 
-        sensors = tuple(checked(table, "observation", a) for a, table in enumerate(by_action))
+        sensors = tuple(checked(matrix, "observation", a) for a, matrix in enumerate(by_action))
         if first is not None:
             first = first if issparse(first) else dense("The first observation", first)
             if first.shape != shape:
                 raise ValueError(
                     f"The first observation must have shape {shape}; got {first.shape}."
                 )
-            first = checked(as_table("The first observation", first), "first observation", None)
+            first = checked(first, "first observation", None)
         self._set(observations=sensors, first_observation=first)
 
     def outcomes(self) -> tuple[Ints, Ints, Ints, Ints]:
@@ -145,6 +151,10 @@ class POMDP(TabularModel):
     def _set_outcome_rewards(self, reward: RewardFunction) -> None:
         outcomes = self.outcomes()
         paid = require_finite_rewards(dense("Rewards", reward(*outcomes)))
+        if paid.shape not in ((), outcomes[0].shape):
+            raise ValueError(
+                f"The reward function must return shape {outcomes[0].shape}; got {paid.shape}."
+            )
         paid = np.where(self.terminal[outcomes[1]], 0.0, paid) + 0.0
         starts, entries = self._outcome_entries()
         means = paid[starts[:-1]]
@@ -182,7 +192,8 @@ class POMDP(TabularModel):
             for table in distinct.values()
         ]
         offsets = np.array([blocks[id(table)] * count for table in sensors], np.int64)
-        return frozen_table(stacked(widened)), offsets
+        require_room(sum(table.nnz for table in widened))
+        return frozen_table(csr_array(vstack(widened, format="csr"))), offsets
 
     def _readings(self) -> tuple[Table, Ints]:
         return self._sensor_rows

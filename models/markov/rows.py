@@ -11,10 +11,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints, frozen
-from ..kernels import lean_kernel
+from ..kernels import batch_kernel, lean_kernel
+from ..threads import in_threads
 
 _GUIDE_BUDGET = 2**17
 _MOST_CELLS = 128
+_ENTRIES_A_JOB = 2**21
 
 
 class Rows(NamedTuple):
@@ -37,7 +39,12 @@ class Rows(NamedTuple):
         guide = np.empty((count, 1 << (wanted.bit_length() - 1)), np.uint32)
         cumulative = np.empty(table.nnz)
         starts, outcomes = table.indptr.view(np.uint32), table.indices.view(np.uint32)
-        _fill_guide(starts, table.data, cumulative, guide)
+        step = count * _ENTRIES_A_JOB // table.nnz + 1
+
+        def fill(first: int) -> None:
+            _fill_guide(starts[first:], table.data, cumulative, guide[first : first + step])
+
+        list(in_threads(fill, range(0, count, step)))
         return cls(starts, outcomes, table.data, frozen(cumulative), frozen(guide))
 
 
@@ -67,7 +74,7 @@ def find_entry(rows: Rows, row: int, outcome: int) -> int:
     return int(low) if rows.outcomes[np.uint64(low)] == outcome else -1
 
 
-@lean_kernel
+@batch_kernel
 def _fill_guide(starts: Ints, probabilities: Floats, cumulative: Floats, guide: Ints) -> None:
     cells = guide.shape[1]
     for row in range(len(guide)):

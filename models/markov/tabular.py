@@ -1,37 +1,44 @@
 """What MDPs and POMDPs share: sparse tables, names, and the forms derived from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
 from ..arrays import Array, Bools, Floats, Ints, frozen
 from ..discrete import DiscreteModel, checked_indices
-from ..errors import require_options
+from ..errors import require_choice, require_count, require_options
 from ..files import PathLike
 from ..kernels import kernel
+from ..threads import in_threads
 from .rows import Rows, draw_entry
 from .table_dynamics import TableDynamics, sensor_look_ups
 from .validation import (
     RowError,
+    Stack,
     Table,
+    as_table,
     checked_discount,
     checked_names,
     dense,
     distributions,
     frozen_table,
     is_sparse_list,
-    matrices,
-    stacked,
+    sparse,
+    starts_of,
     state_mask,
+    tidied,
 )
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+StateNames: TypeAlias = Iterable[object] | Callable[[], Iterable[object]] | None
+_PIECE = 2**18
 
 
 class TabularModel(DiscreteModel):
@@ -49,8 +56,9 @@ class TabularModel(DiscreteModel):
     transition_rewards: Floats
     terminal: Bools
     start: Floats
+    _shape: tuple[int, int]
     _discount: float
-    _state_names: tuple[str, ...] | None
+    _name_states: Callable[[], Iterable[object] | None]
     _action_names: tuple[str, ...] | None
 
     def _set_process(
@@ -59,30 +67,26 @@ class TabularModel(DiscreteModel):
         discount: float,
         start: ArrayLike | None,
         terminal: Any,
-        state_names: Iterable[object] | None,
+        state_names: StateNames,
         action_names: Iterable[object] | None,
     ) -> None:
-        by_action = matrices("Transitions", transitions, "(actions, states, states)")
-        count, width = by_action[0].shape
+        moves = Stack.of("Transitions", transitions, "(actions, states, states)")
+        actions, count, width = moves.shape
         if count != width:
             raise ValueError(f"Each transition matrix must be square; got shape {count, width}.")
-        names = checked_names("state", state_names, count)
+        if callable(state_names):
+            self._set(_name_states=state_names)
+        else:
+            self._set(_state_names=checked_names("state", state_names, count))
         self._set(
+            _shape=(count, actions),
             _discount=checked_discount(discount),
-            _state_names=names,
-            _action_names=checked_names("action", action_names, len(by_action)),
-            terminal=state_mask(terminal, count, names),
+            _action_names=checked_names("action", action_names, actions),
         )
+        self._set(terminal=state_mask(terminal, count, self._state_number))
         if self.terminal.all():
             raise ValueError("Every state is terminal, so no episode can start.")
-        if self.terminal.any():
-            keep, stay = diags_array(1.0 - self.terminal), diags_array(1.0 * self.terminal)
-            by_action = [csr_array(keep @ table + stay) for table in by_action]
-        order = np.arange(count * len(by_action), dtype=np.int32).reshape(-1, count).T.ravel()
-        table = stacked(by_action)
-        del by_action  # A large model would otherwise be in memory four times over.
-        self._set(transition_table=table[order])
-        del table
+        self._set(transition_table=_absorbing(moves, self.terminal))
         distributions(
             self.transition_table,
             lambda row, problem: self._row_error(
@@ -95,17 +99,25 @@ class TabularModel(DiscreteModel):
         if start is None:
             return frozen(~self.terminal / np.sum(~self.terminal))
         if np.isscalar(start) or getattr(start, "ndim", None) == 0:
-            start = state_mask(start, self.n_states, self._state_names)
+            start = state_mask(start, self.n_states, self._state_number)
         weights = dense("The start", start)
         if weights.shape != (self.n_states,):
             raise ValueError(f"The start must have shape {(self.n_states,)}; got {weights.shape}.")
         row: Floats = distributions(
-            csr_array(weights[None]), lambda _, problem: RowError(f"The start {problem}.", "start")
+            sparse(weights), lambda _, problem: RowError(f"The start {problem}.", "start")
         ).toarray()[0]
         if row[self.terminal].any():
             state = self.state_names[np.argmax(row * self.terminal)]
             raise ValueError(f"The start puts weight on the terminal state {state!r}.")
         return frozen(row)
+
+    def _state_number(self, name: str) -> int:
+        require_choice("state", name, self._state_numbers)
+        return self._state_numbers[name]
+
+    @cached_property
+    def _state_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.state_names)}
 
     def _row_error(self, table: str, action: int | None, state: int, problem: str) -> RowError:
         where = f"state {self.state_names[state]!r}"
@@ -116,35 +128,36 @@ class TabularModel(DiscreteModel):
     def _entry_rewards(self, rewards: Any, layouts: str) -> Floats:
         """The reward of each transition entry, from rewards given as (S, A) or (A, S, S)."""
         count, actions = self.n_states, self.n_actions
-        rows, reached = self.transition_rows(), self.transition_table.indices
-        if is_sparse_list(rewards):
-            by_action = matrices("Rewards", rewards, layouts)
-            shape: tuple[int, ...] = (len(by_action), *by_action[0].shape)
+        moves = self.transition_table
+        if isinstance(rewards, Stack) or is_sparse_list(rewards):
+            paid = Stack.of("Rewards", rewards, layouts)
+            shape: tuple[int, ...] = paid.shape
             if shape == (actions, count, count):
-                paid, taken = np.empty(len(rows)), rows % actions
-                for action, table in enumerate(by_action):
-                    require_finite_rewards(table.data)
-                    entries = np.flatnonzero(taken == action)
-                    paid[entries] = table[rows[entries] // actions, reached[entries]]
-                return paid
+                require_finite_rewards(paid.table.data)
+                if _same_entries(paid.table, moves):
+                    return paid.table.data
+                return np.asarray(paid.table[self.transition_rows(), moves.indices])
         else:
             values = require_finite_rewards(dense("Rewards", rewards))
             shape = values.shape
             if shape == (count, actions):
-                return values.ravel()[rows]
+                return np.repeat(values, np.diff(moves.indptr))
             if shape == (actions, count, count):
-                return values[rows % actions, rows // actions, reached]
+                states, taken = np.divmod(self.transition_rows(), actions)
+                return values[taken, states, moves.indices]
         raise ValueError(
             f"With {count} states and {actions} actions, rewards must have shape {layouts}; "
             f"got {shape}."
         )
 
     def _set_rewards(self, entry_rewards: Floats) -> None:
-        if self.terminal.any():
-            lengths = np.diff(self.transition_table.indptr[:: self.n_actions])
-            entry_rewards[np.repeat(self.terminal, lengths)] = 0.0
         # Adding zero turns -0.0, which a negated cost leaves, into 0.0.
-        self._set(transition_rewards=frozen(entry_rewards + 0.0))
+        paid = np.add(
+            entry_rewards, 0.0, out=entry_rewards if entry_rewards.flags.writeable else None
+        )
+        rows = _rows_of(self.terminal, self.n_actions)
+        paid[self.transition_table.indptr[rows]] = 0.0
+        self._set(transition_rewards=frozen(paid))
 
     @property
     def discount(self) -> float:
@@ -152,11 +165,15 @@ class TabularModel(DiscreteModel):
 
     @property
     def n_states(self) -> int:
-        return len(self.terminal)
+        return self._shape[0]
 
     @property
     def n_actions(self) -> int:
-        return self.transition_table.shape[0] // self.n_states
+        return self._shape[1]
+
+    @cached_property
+    def _state_names(self) -> tuple[str, ...] | None:
+        return checked_names("state", self._name_states(), self.n_states)
 
     @cached_property
     def state_names(self) -> tuple[str, ...]:
@@ -169,24 +186,33 @@ class TabularModel(DiscreteModel):
     @cached_property
     def transitions(self) -> tuple[Table, ...]:
         """P(s' | s, a) as one sparse (S, S) matrix for each action."""
-        return self._by_action(self.transition_table.data)
+        table, actions = self.transition_table, self.n_actions
+        return tuple(frozen_table(table[action::actions]) for action in range(actions))
 
     @cached_property
     def rewards(self) -> Floats:
         """(S, A): the expected reward of each action in each state."""
-        table = self.transition_table
-        sums = np.add.reduceat(table.data * self.transition_rewards, table.indptr[:-1])
-        return frozen(sums.reshape(self.n_states, self.n_actions))
+        table, sums = self.transition_table, np.empty((self.n_states, self.n_actions))
+        step = max(len(table.indptr) * _PIECE // table.nnz, 1)
+
+        def add_up(first: int) -> None:
+            starts = table.indptr[first : first + step + 1]
+            entries = slice(starts[0], starts[-1])
+            paid = table.data[entries] * self.transition_rewards[entries]
+            np.add.reduceat(paid, starts[:-1] - starts[0], out=sums.ravel()[first : first + step])
+
+        list(in_threads(add_up, range(0, sums.size, step), most=table.nnz // _PIECE // 4))
+        return frozen(sums)
 
     def transition_rows(self) -> Ints:
         """The row, `s * A + a`, of each entry of `transition_table`."""
         table = self.transition_table
         return np.repeat(np.arange(table.shape[0], dtype=np.int32), np.diff(table.indptr))
 
-    def _by_action(self, entries: Floats) -> tuple[Table, ...]:
-        layout = self.transition_table
-        table = csr_array((entries, layout.indices, layout.indptr), shape=layout.shape)
-        return tuple(frozen_table(table[a :: self.n_actions]) for a in range(self.n_actions))
+    def stacked(self, entries: Floats) -> Stack:
+        """A matrix for each action, from a number for each entry of `transition_table`."""
+        moves = self.transition_table
+        return Stack(csr_array((entries, moves.indices, moves.indptr), moves.shape), self.n_actions)
 
     def _readings(self) -> tuple[Table, Ints]:
         """Every observation row, and where the rows of each action, then of `START`, begin."""
@@ -201,7 +227,7 @@ class TabularModel(DiscreteModel):
         readings, offsets = self._readings()
         return TableDynamics(
             self.n_actions,
-            Rows.of(frozen_table(csr_array(self.start[None]))),
+            Rows.of(frozen_table(sparse(self.start))),
             Rows.of(self.transition_table),
             Rows.of(readings),
             frozen(offsets),
@@ -260,8 +286,8 @@ class TabularModel(DiscreteModel):
     def _arguments(self) -> dict[str, Any]:
         """Constructor arguments that give this model."""
         return {
-            "transitions": self.transitions,
-            "rewards": self._by_action(self.transition_rewards),
+            "transitions": self.stacked(self.transition_table.data),
+            "rewards": self.stacked(self.transition_rewards),
             "discount": self.discount,
             "start": self.start,
             "terminal": self.terminal,
@@ -285,7 +311,33 @@ def require_finite_rewards(values: Array) -> Array:
     return values
 
 
+def _rows_of(states: Bools, actions: int) -> Ints:
+    return (np.flatnonzero(states)[:, None] * actions + np.arange(actions)).ravel()
+
+
+def _absorbing(moves: Stack, terminal: Bools) -> Table:
+    """The table with each row of a terminal state replaced by a sure loop."""
+    table = tidied(moves.table)
+    rows = _rows_of(terminal, moves.n_actions)
+    states, firsts, lengths = rows // moves.n_actions, table.indptr[rows], np.diff(table.indptr)
+    if np.all(lengths[rows] == 1) and np.all(
+        (table.indices[firsts] == states) & (table.data[firsts] == 1)
+    ):
+        return table
+    ignored = np.repeat(terminal, np.diff(table.indptr[:: moves.n_actions]))
+    lengths[rows] += 1
+    data = np.insert(np.where(ignored, 0.0, table.data), firsts, 1.0)
+    columns = np.insert(table.indices, firsts, states)
+    return csr_array((data, columns, starts_of(lengths)), table.shape)
+
+
+def _same_entries(one: Table, other: Table) -> bool:
+    return np.array_equal(one.indptr, other.indptr) and np.array_equal(one.indices, other.indices)
+
+
 def _stored(value: Any) -> Any:
+    if isinstance(value, Stack):
+        return _stored(value.table) | {"actions": value.n_actions}
     if isinstance(value, csr_array):
         return {"csr": [value.data, value.indices, value.indptr], "shape": value.shape}
     return [_stored(table) for table in value] if is_sparse_list(value) else value
@@ -294,7 +346,12 @@ def _stored(value: Any) -> Any:
 def _restored(value: Any) -> Any:
     if isinstance(value, dict):
         data, indices, indptr = value["csr"]
-        return csr_array((data, indices, indptr), shape=tuple(value["shape"]), copy=True)
+        table = csr_array((data, indices, indptr), shape=tuple(value["shape"]), copy=True)
+        if "actions" not in value:
+            return table
+        if table.shape[0] != require_count("actions", value["actions"]) * table.shape[1]:
+            raise ValueError("A saved table does not have a row for each state and action.")
+        return Stack(as_table("A saved table", table), value["actions"])
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return [_restored(table) for table in value]
     return value

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
+from .validation import Stack
+
 TOY_TEXT_ATTRIBUTES = ("P", "initial_state_distrib", "fickle_passenger")
 """All that is read of such an env."""
 
@@ -40,6 +42,8 @@ def toy_text_arguments(env: Any) -> dict[str, Any]:
     )
     states, actions, reached = listed[:, [0, 1, 3]].astype(np.int64).T
     chances, rewards, ends = listed[:, 2], listed[:, 4], listed[:, 5] != 0
+    if not 0 <= reached.min() <= reached.max() < count:
+        raise ValueError(f"The table P leads to a state that is not one of its {count}.")
 
     terminal = np.isin(np.arange(count), reached[ends])
     start = np.asarray(getattr(inner, "initial_state_distrib", ~terminal / np.sum(~terminal)))
@@ -49,14 +53,13 @@ def toy_text_arguments(env: Any) -> dict[str, Any]:
         reached[stray] = count
         count, terminal, start = count + 1, np.append(terminal, True), np.append(start, 0.0)
 
-    def by_action(values: Any) -> list[Any]:
-        table = csr_array(
-            (values, (actions * count + states, reached)), shape=(n_actions * count, count)
-        )
-        return [table[a * count : (a + 1) * count] for a in range(n_actions)]
-
     # Outcomes that share a next state are merged, with their mean reward.
-    transitions, payments = by_action(chances), by_action(chances * rewards)
-    for chance, payment in zip(transitions, payments, strict=True):
-        payment.data /= chance.data
-    return {"transitions": transitions, "rewards": payments, "start": start, "terminal": terminal}
+    places, shape = (states * n_actions + actions, reached), (count * n_actions, count)
+    moves, paid = (csr_array((values, places), shape) for values in (chances, chances * rewards))
+    paid.data /= moves.data
+    return {
+        "transitions": Stack(moves, n_actions),
+        "rewards": Stack(paid, n_actions),
+        "start": start,
+        "terminal": terminal,
+    }

@@ -2,20 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, issparse, vstack
 
-from ..arrays import Bools, Floats, frozen
+from ..arrays import Bools, Floats, Ints, frozen
 from ..discrete import checked_indices
-from ..errors import require_choice, require_probability
+from ..errors import require_probability
 
 Table: TypeAlias = csr_array
 
 ROW_SUM_TOLERANCE = 1e-4
 MAX_STATES = 50_000_000
 MAX_ENTRIES = 500_000_000
+_EXACT = 1e-12
 
 
 class RowError(ValueError):
@@ -44,38 +46,92 @@ def is_sparse_list(values: Any) -> bool:
     return isinstance(values, list | tuple) and any(issparse(matrix) for matrix in values)
 
 
+@dataclass(frozen=True)
+class Stack:
+    """A matrix for each action, as a model stores them: row `s * A + a` is action a's row s.
+
+    A model takes such a table over, with no copy and no check of its indices.
+    """
+
+    table: Table
+    n_actions: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        rows, width = self.table.shape
+        return self.n_actions, rows // self.n_actions, width
+
+    @classmethod
+    def of(cls, what: str, values: Any, layout: str) -> "Stack":
+        """From a 3-D array or a sequence of matrices."""
+        if isinstance(values, cls):
+            return values
+        by_action = matrices(what, values, layout)
+        actions = len(by_action)
+        if isinstance(by_action, np.ndarray):
+            return cls(sparse(by_action.transpose(1, 0, 2)), actions)
+        tables = [as_table(what, matrix) for matrix in by_action]
+        require_room(max(sum(table.nnz for table in tables), actions * tables[0].shape[0]))
+        table = csr_array(vstack(tables, format="csr"))
+        order = np.arange(table.shape[0], dtype=np.int32).reshape(actions, -1).T.ravel()
+        return cls(table[order], actions)
+
+
+def matrices(what: str, values: Any, layout: str) -> Any:
+    """One matrix for each action: a 3-D array, or a sequence of sparse matrices of one shape."""
+    if not is_sparse_list(values):
+        values = values if issparse(values) else dense(what, values)
+        if values.ndim != 3 or 0 in values.shape:
+            raise ValueError(f"{what} must have shape {layout}; got {values.shape}.")
+        return dense(what, values)
+    shapes = {np.shape(matrix) for matrix in values}
+    if len(shapes) != 1 or len(min(shapes)) != 2 or 0 in min(shapes):
+        raise ValueError(f"{what} must be matrices of one shape, not empty; got {sorted(shapes)}.")
+    if max(min(shapes)) > MAX_STATES:
+        raise ValueError(f"{what} have shape {min(shapes)}, over the limit of {MAX_STATES:,}.")
+    return list(values)
+
+
+def sparse(array: Floats) -> Table:
+    """An array as a table, with a row for each index of all its axes but the last."""
+    kept = np.not_equal(array, 0, order="C")
+    lengths = kept.sum(axis=-1).ravel()
+    require_room(int(lengths.sum()))
+    columns = np.broadcast_to(np.arange(array.shape[-1], dtype=np.int32), array.shape)[kept]
+    return csr_array((array[kept], columns, starts_of(lengths)), (len(lengths), array.shape[-1]))
+
+
 def as_table(what: str, matrix: Any) -> Table:
     """A matrix as CSR. SciPy takes the indices of a compressed one on trust, and kernels do too."""
+    if not issparse(matrix):
+        return sparse(dense(what, matrix))
     if hasattr(matrix, "check_format"):
         try:
             matrix.check_format(full_check=True)
         except ValueError as error:
             raise ValueError(f"{what}: the sparse matrix is malformed: {error}.") from None
-    return csr_array(matrix, dtype=np.float64)
+    require_room(matrix.nnz)
+    ready = isinstance(matrix, csr_array) and matrix.dtype == np.float64
+    return matrix if ready else csr_array(matrix, dtype=np.float64)
 
 
-def matrices(what: str, values: Any, layout: str) -> list[Table]:
-    """One sparse matrix for each action, from a 3-D array or a sequence of matrices."""
-    if not is_sparse_list(values):
-        values = dense(what, values)
-        if values.ndim != 3 or not values.size:
-            raise ValueError(f"{what} must have shape {layout}; got {values.shape}.")
-    shapes = {np.shape(matrix) for matrix in values}
-    if len(shapes) != 1 or len(min(shapes)) != 2:
-        raise ValueError(f"{what} must be matrices of one shape; got {sorted(shapes)}.")
-    if max(min(shapes)) > MAX_STATES:
-        raise ValueError(f"{what} have shape {min(shapes)}, over the limit of {MAX_STATES:,}.")
-    return [as_table(what, matrix) for matrix in values]
-
-
-def stacked(tables: Sequence[Table]) -> Table:
-    """The tables one under another, as a copy with sorted indices and no stored zeros."""
-    entries = sum(table.nnz for table in tables)
+def require_room(entries: int) -> None:
     if entries > MAX_ENTRIES:
         raise ValueError(f"The table has {entries:,} entries, over the limit of {MAX_ENTRIES:,}.")
-    table: Table = csr_array(vstack(tables, format="csr"), copy=len(tables) == 1)
+
+
+def starts_of(lengths: Ints) -> Ints:
+    """Where each row of these lengths begins, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int32)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def tidied(table: Table) -> Table:
+    """Give a table of our own sorted indices, no duplicates and no stored zeros."""
     table.sum_duplicates()
-    table.eliminate_zeros()
+    if not table.data.all():
+        table.eliminate_zeros()
     return table
 
 
@@ -84,18 +140,19 @@ def distributions(table: Table, refuse: Callable[[int, str], RowError]) -> Table
 
     Rows that are off by rounding are rescaled. `refuse(row, problem)` makes the error.
     """
-    illegal = np.flatnonzero(~(table.data >= 0))
-    if len(illegal):
-        row = int(np.searchsorted(table.indptr, illegal[0], side="right")) - 1
-        raise refuse(row, f"holds {table.data[illegal[0]]:g}, which is not a probability")
+    if not tidied(table).data.min(initial=0) >= 0:
+        entry = np.argmin(table.data >= 0)
+        row = int(np.searchsorted(table.indptr, entry, side="right")) - 1
+        raise refuse(row, f"holds {table.data[entry]:g}, which is not a probability")
     sums = table @ np.ones(table.shape[1])
-    errors = np.abs(sums - 1)
-    if errors.max() > ROW_SUM_TOLERANCE * (1 + 1e-9):
-        row = int(np.argmax(errors > ROW_SUM_TOLERANCE * (1 + 1e-9)))
+    worst, allowed = max(sums.max() - 1, 1 - sums.min()), ROW_SUM_TOLERANCE * (1 + 1e-9)
+    if worst > allowed:
+        row = int(np.argmax(np.abs(sums - 1) > allowed))
         raise refuse(row, f"sums to {sums[row]:.6g}, not 1")
     # Rows that are already right keep their bits, so that saving and loading changes nothing.
-    if (inexact := errors > 1e-12).any():
-        table.data /= np.repeat(np.where(inexact, sums, 1.0), np.diff(table.indptr))
+    if worst > _EXACT:
+        sums[np.abs(sums - 1) <= _EXACT] = 1.0
+        table.data = table.data / np.repeat(sums, np.diff(table.indptr))
     return frozen_table(table)
 
 
@@ -131,7 +188,7 @@ def checked_discount(discount: object) -> float:
     return require_probability("The discount", discount)
 
 
-def state_mask(states: Any, count: int, names: Sequence[str] | None) -> Bools:
+def state_mask(states: Any, count: int, number_of: Callable[[str], int]) -> Bools:
     """A mask over the states, from a mask, or from their numbers or names."""
     if isinstance(states, np.ndarray) and states.dtype.kind in "biu":
         listed = np.atleast_1d(states)
@@ -139,7 +196,7 @@ def state_mask(states: Any, count: int, names: Sequence[str] | None) -> Bools:
         states = states.tolist() if isinstance(states, np.ndarray) else states
         several = isinstance(states, Iterable) and not isinstance(states, str)
         given = states if several else [] if states is None else [states]
-        listed = np.array([_state_number(state, count, names) for state in given])
+        listed = np.array([number_of(one) if isinstance(one, str) else one for one in given])
     if listed.dtype == bool:
         if listed.shape != (count,):
             raise ValueError(f"A mask needs {count} booleans; got shape {listed.shape}.")
@@ -150,13 +207,6 @@ def state_mask(states: Any, count: int, names: Sequence[str] | None) -> Bools:
             "booleans, or list each state once."
         )
     mask = np.zeros(count, bool)
-    mask[checked_indices("state", listed, count)] = True
+    if listed.size:
+        mask[checked_indices("state", listed, count)] = True
     return frozen(mask)
-
-
-def _state_number(state: Any, count: int, names: Sequence[str] | None) -> Any:
-    if not isinstance(state, str):
-        return state
-    names = names or [str(number) for number in range(count)]
-    require_choice("state", state, names)
-    return names.index(state)

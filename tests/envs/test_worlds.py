@@ -27,10 +27,13 @@ def world(name, **parameters):
     return make_env(name, **parameters).unwrapped.model
 
 
-def test_the_grid_has_the_textbook_values():
+@pytest.mark.parametrize("method", ["modified", "value", "policy"])
+def test_the_grid_has_the_textbook_values(method):
     model = world("SlipperyGrid")
-    solution = solve_mdp(model, 1e-9)
-    undiscounted = solve_mdp(world("SlipperyGrid", step_reward=-0.04, discount=1), 1e-9).values
+    solution = solve_mdp(model, 1e-9, method)
+    undiscounted = solve_mdp(
+        world("SlipperyGrid", step_reward=-0.04, discount=1), 1e-9, method
+    ).values
     assert model.state_names[model.start.argmax()] == "(1,1)"
     for cell, (value, utility, action, harsher) in CELLS.items():
         state = model.state_names.index(cell)

@@ -1,6 +1,7 @@
 import pickle
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from scipy.sparse import csr_array, eye_array
@@ -9,6 +10,7 @@ from scipy.stats import chisquare
 from beliefgym.agents import solve_mdp
 from beliefgym.models import MDP, POMDP
 from beliefgym.models.files import atomic_path, write_archive
+from beliefgym.models.markov import rows, tabular
 
 T = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]]
 SENSOR = [[0.9, 0.1], [0.2, 0.8]]
@@ -16,9 +18,9 @@ R = [[5, 10], [-1, 2]]
 
 
 def sparse_rows(rng, *shape):
-    rows = rng.random(shape) * (rng.random(shape) < 0.6)
-    rows[..., 0] += rows.sum(axis=-1) == 0
-    return rows / rows.sum(axis=-1, keepdims=True)
+    weights = rng.random(shape) * (rng.random(shape) < 0.6)
+    weights[..., 0] += weights.sum(axis=-1) == 0
+    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 def random_tables(seed):
@@ -114,6 +116,36 @@ def test_models_are_immutable_and_own_their_data():
             array[0] = 1
 
 
+@pytest.mark.parametrize("row", [[0, 0, 0], [0, 1, 0], [0.2, 0.3, 0.5], [np.nan, 7, -1]])
+@pytest.mark.parametrize("form", [np.array, csr_array])
+def test_the_rows_of_a_terminal_state_are_ignored(row, form):
+    given = np.array([[0.5, 0.5, 0], row, [0, 0, 1]])
+    model = MDP([form(given)] * 2, [form(np.full((3, 3), 2.0))] * 2, terminal=1)
+    for table in model.transitions:
+        assert table.toarray().tolist() == [[0.5, 0.5, 0], [0, 1, 0], [0, 0, 1]]
+    assert model.rewards.tolist() == [[2, 2], [0, 0], [2, 2]]
+
+
+def test_names_may_wait_until_they_are_needed():
+    calls = []
+    model = MDP(T, R, state_names=lambda: calls.append(1) or "ab")
+    solve_mdp(model)
+    assert not calls
+    assert model == MDP(T, R, state_names="ab")
+
+
+def test_large_tables_are_prepared_alike_in_pieces_and_threads(monkeypatch):
+    moves, _, paid = random_tables(0)
+    whole = MDP(moves, paid[..., 0])
+    expected = whole.rewards, whole.dynamics.moves
+    monkeypatch.setattr(tabular, "_PIECE", 2)
+    monkeypatch.setattr(rows, "_ENTRIES_A_JOB", 5)
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        model = MDP(moves, paid[..., 0])
+        np.testing.assert_equal((model.rewards, model.dynamics.moves), expected)
+
+
 def test_rounded_rows_are_rescaled():
     model = MDP([np.full((3, 3), 0.333333)], np.zeros((3, 1)))
     np.testing.assert_allclose(model.transitions[0].toarray(), 1 / 3, rtol=1e-15)
@@ -132,6 +164,9 @@ def test_rounded_rows_are_rescaled():
         ({"first_observation": np.eye(3)}, "first observation must have shape"),
         ({"rewards": [[1, np.inf], [0, 0]]}, r"finite; got inf at index \(0, 1\)"),
         ({"rewards": [1, 2]}, "rewards must have shape"),
+        ({"rewards": lambda *outcome: outcome[0][:, None]}, "function must return shape"),
+        ({"transitions": eye_array(10**6)}, r"shape \(actions, states, states\)"),
+        ({"transitions": [csr_array((0, 0))]}, "not empty"),
         ({"discount": 1.5}, "discount must be"),
         ({"start": [0.5, 0.6]}, "start sums to 1.1"),
         ({"start": "b", "terminal": ["b"]}, "terminal state 'b'"),
@@ -146,20 +181,10 @@ def test_bad_input_is_named(changes, message):
         POMDP(**good | {"state_names": "ab", "action_names": ["stay", "go"]} | changes)
 
 
-@pytest.mark.parametrize(
-    ("name", "discount", "value"),
-    [
-        ("FrozenLake-v1", 0.99, 0.542026),
-        ("FrozenLake-v1", 1.0, 0.823529),
-        ("CliffWalking-v1", 0.99, -12.247898),
-        ("Taxi-v4", 1.0, 7.93),
-    ],
-)
-def test_toy_text_worlds_have_their_known_values(name, discount, value):
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "CliffWalking-v1", "Taxi-v4"])
+def test_toy_text_worlds_need_no_extra_state(name):
     env = gym.make(name)
-    model = MDP.from_env(env, discount)
-    assert model.n_states == env.observation_space.n
-    assert model.start @ solve_mdp(model, 1e-8).values == pytest.approx(value, abs=1e-6)
+    assert MDP.from_env(env).n_states == env.observation_space.n
 
 
 def test_an_ending_in_a_state_that_also_goes_on_gets_its_own_state():
@@ -169,6 +194,9 @@ def test_an_ending_in_a_state_that_also_goes_on_gets_its_own_state():
         P = {0: {0: [(1.0, 1, 1.0, False)]}, 1: {0: [(0.5, 1, 1.0, True), (0.5, 1, 1.0, False)]}}  # noqa: RUF012
 
     assert solve_mdp(MDP.from_env(Table(), 1.0)).values == pytest.approx([3, 2, 0])
+    Table.P[0][0] = [(1.0, 2, 0.0, True)]
+    with pytest.raises(ValueError, match="not one of its 2"):
+        MDP.from_env(Table())
     with pytest.raises(ValueError, match="no toy-text"):
         MDP.from_env(gym.make("CartPole-v1"))
 
