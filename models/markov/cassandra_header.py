@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 from ..errors import require_choice, require_count
 from ..files import read_text
 from .overrides import ANY, MAX_CELLS
@@ -17,7 +17,7 @@ from .validation import checked_discount, checked_names
 
 MAX_ACTIONS = 10_000
 _KEYS = ("discount", "values", "states", "actions", "observations", "start")
-_KEY = re.compile(r"(?<!\S)(start\s+(?:include|exclude)|[^\s:]+)\s*:")
+_KEY = re.compile(r"(?<!\S)(start\s+(?:include|exclude)|[^\s:]++)\s*+:")
 _WORD = re.compile(r"\S+")
 
 
@@ -26,6 +26,11 @@ class Source:
 
     def __init__(self, path: Path) -> None:
         self.path, self.text = path, re.sub(r"#.*", "", read_text(path))
+
+    @property
+    def end(self) -> int:
+        """The offset after the last word."""
+        return len(self.text.rstrip())
 
     def error(self, offset: int, problem: object) -> ValueError:
         line = self.text.count("\n", 0, offset) + 1
@@ -41,30 +46,38 @@ class Source:
 
     def numbers(self, start: int, end: int) -> Floats:
         """The finite numbers that fill a stretch of the text."""
-        stretch = self.text[start:end]
-        if _are_numbers(stretch):
-            return np.array(stretch.split(), np.float64)
+        with suppress(ValueError):
+            return finite_numbers(self.text[start:end].split())
         if key := _KEY.search(self.text, start, end):
             hint = " The header must come before them." if key[1].split()[0] in _KEYS else ""
             raise self.error(key.start(), f"expected T:, O: or R:, but found '{key[1]}:'.{hint}")
-        word = next(w for w in _WORD.finditer(self.text, start, end) if not _are_numbers(w[0]))
+        word = next(w for w in _WORD.finditer(self.text, start, end) if as_number(w[0]) is None)
         hint = " Write decimals with a point, and separate numbers with spaces." * ("," in word[0])
         problem = f"expected a finite number, but found {word[0][:40]!r}.{hint}"
         raise self.error(word.start(), problem)
 
 
-def _are_numbers(words: str) -> bool:
+def finite_numbers(words: list[str]) -> Floats:
+    numbers = np.array(words, np.float64)
+    if "_" in "".join(words) or not np.isfinite(numbers).all():
+        raise ValueError("Not every word is a finite number.")
+    return numbers
+
+
+def as_number(word: str) -> float | None:
+    """`finite_numbers` for one word, or None."""
     try:
-        return "_" not in words and all(map(math.isfinite, map(float, words.split())))
+        number = float(word)
     except ValueError:
-        return False
+        return None
+    return number if math.isfinite(number) and "_" not in word else None
 
 
 class Axis(dict[str, int]):
     """The states, actions or observations: maps a name, a number or `*` to its index."""
 
     def __init__(self, what: str, words: list[str], most: int) -> None:
-        counted = len(words) == 1 and _are_numbers(words[0])
+        counted = len(words) == 1 and as_number(words[0]) is not None
         size = words[0] if counted else str(len(words))
         self.what = what
         self.size = require_count(
@@ -74,11 +87,14 @@ class Axis(dict[str, int]):
         if "*" in words:
             raise ValueError(f"'*' cannot be the name of one of the {what}s.")
         # Among the names 1, 2 and 3, reading 0 as a position would hide a mistake.
-        self._numbered = not any(name.isdecimal() for name in self.names or ())
-        super().__init__({name: index for index, name in enumerate(self.names or ())}, **{"*": ANY})
+        self._numbered = not any(map(str.isdecimal, self.names or ()))
+        super().__init__(zip(self.names or (), range(self.size), strict=False), **{"*": ANY})
 
     def name(self, index: int) -> str:
         return self.names[index] if self.names else str(index)
+
+    def indices(self, words: list[str]) -> Ints:
+        return np.fromiter(map(self.__getitem__, words), np.intc, len(words))
 
     def __missing__(self, word: str) -> int:
         if not (self._numbered and word.isdecimal() and int(word) < self.size):
@@ -139,7 +155,7 @@ class Header:
             return np.broadcast_to(1 / count, count)
         words = field.words
         one_state = len(words) == 1 and words[0].isdecimal() and (count, words) != (1, ["1"])
-        if field.key == "start" and words and _are_numbers(words[0]) and not one_state:
+        if field.key == "start" and words and as_number(words[0]) is not None and not one_state:
             weights = self._source.numbers(*field.span)
             if len(weights) != count:
                 raise self._source.error(
@@ -159,8 +175,18 @@ class Header:
         return np.where(chosen, 1 / np.count_nonzero(chosen), 0.0)
 
 
+def _keys(text: str, end: int) -> Iterator[re.Match[str]]:
+    """`_KEY.finditer`, without its slow walk through long lists of names."""
+    done = 0
+    while (colon := text.find(":", done, end)) >= 0:
+        earlier = text[done:colon].rsplit(maxsplit=2)[:-2]
+        if key := _KEY.search(text, done + len("".join(earlier)), colon + 1):
+            yield key
+        done = colon + 1
+
+
 def _fields(source: Source, end: int) -> dict[str, _Field]:
-    keys = list(_KEY.finditer(source.text, 0, end))
+    keys = list(_keys(source.text, end))
     if stray := _WORD.search(source.text, 0, keys[0].start() if keys else end):
         problem = f"expected a header such as 'discount:', but found {stray[0][:40]!r}."
         raise source.error(stray.start(), f"{problem} A comment begins with #.")

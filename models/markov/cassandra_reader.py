@@ -7,7 +7,10 @@ later statement overrides an earlier one.
 """
 
 import math
+import operator
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,40 +18,36 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..arrays import Floats, Ints
-from .cassandra_header import Axis, Header, Source
+from ..threads import in_threads
+from .cassandra_entries import scan_entries
+from .cassandra_header import Axis, Header, Source, as_number
 from .mdp import MDP
 from .overrides import ANY, MAX_CELLS, Overrides, TooManyCellsError
 from .pomdp import POMDP
-from .validation import RowError, Table
+from .validation import RowError, Stack, Table
 
 # The letter comes before its look-behind because the search for a bare letter is far faster.
 _STATEMENT = re.compile(r"([TOR])(?<!\S.)\s*+(:\s*+[^\s:]++(?:\s*+:\s*+[^\s:]++)*+)")
 _LETTERS = {"transition": "T", "observation": "O"}
+_WORTH_SCANNING = 30_000
+_ROWS_WORTH_A_THREAD = 10_000
 
 
 def read_pomdp(path: Path) -> POMDP:
     """Read a .pomdp file. A file with no observations is an MDP, and its sensor shows the state."""
-    source = Source(path)
-    try:
-        return _Reader(source, in_bulk=True).model()
-    except ValueError:
-        pass  # Reading in bulk keeps no lines, so find the fault one statement at a time.
-    return _Reader(source, in_bulk=False).model()
+    return _Reader(Source(path)).model()
 
 
 class _Reader:
-    def __init__(self, source: Source, in_bulk: bool) -> None:
+    def __init__(self, source: Source) -> None:
         first = _STATEMENT.search(source.text)
-        self.source, self.end = source, len(source.text.rstrip())
-        self.header = header = Header(source, first.start() if first else self.end)
+        self.source, self.body = source, first.start() if first else source.end
+        self.header = header = Header(source, self.body)
         move = [header.actions, header.states, header.states]
         self.axes: dict[str, list[Axis]] = {"T": move, "R": move}
         if header.observations is not None:
             self.axes["O"] = [header.actions, header.states, header.observations]
             self.axes["R"] = [*move, header.observations]
-        self.runs = {
-            letter: _run(letter, len(axes)) for letter, axes in self.axes.items() if in_bulk
-        }
         self.tables = {
             letter: Overrides([axis.size for axis in axes]) for letter, axes in self.axes.items()
         }
@@ -64,36 +63,25 @@ class _Reader:
                 raise self.source.error(self.header.offset("start"), error) from None
             row = [index for index in error.place if index is not None]
             offset = self.tables[_LETTERS[error.table]].last_source(row)
-            raise self.source.error(self.end if offset is None else offset, error) from None
+            raise self.source.error(self.source.end if offset is None else offset, error) from None
 
     def _read_statements(self) -> None:
-        text = self.source.text
-        statement = _STATEMENT.search(text)
-        while statement:
-            letter = statement[1]
-            run = letter in self.runs and self.runs[letter].match(text, statement.start())
-            following = _STATEMENT.search(text, (run or statement).end())
-            end = following.start() if following else self.end
-            if run and not text[run.end() : end].strip():
-                self._read_run(letter, run[0], run.start())
-            elif run:
-                raise ValueError("Something follows the run's last number.")
-            else:
-                self._read_statement(statement, end)
-            statement = following
+        text, done = self.source.text, self.body
+        if len(text) > _WORTH_SCANNING:
+            for entries, runs in scan_entries(text, self.body, self.axes):
+                for letter, (places, values, offsets) in entries.items():
+                    self.tables[letter].add_each(places, values, offsets)
+                for start, stop in runs:
+                    self._read_between(done, start)
+                    done = stop
+        self._read_between(done, len(text))
 
-    def _read_run(self, letter: str, text: str, offset: int) -> None:
-        axes, words = self.axes[letter], text.replace(":", " ").split()
-        stride = len(axes) + 2
-        places = np.empty((len(words) // stride, len(axes)), np.intc)
-        for index, axis in enumerate(axes):
-            places[:, index] = np.fromiter(
-                map(axis.__getitem__, words[index + 1 :: stride]), np.intc
-            )
-        values = np.array(words[stride - 1 :: stride], np.float64)
-        if not np.isfinite(values).all():
-            raise ValueError("A number overflows.")
-        self.tables[letter].add_each(places, values, offset)
+    def _read_between(self, start: int, stop: int) -> None:
+        statement = _STATEMENT.search(self.source.text, start, stop)
+        while statement:
+            following = _STATEMENT.search(self.source.text, statement.end(), stop)
+            self._read_statement(statement, following.start() if following else stop)
+            statement = following
 
     def _read_statement(self, statement: re.Match[str], end: int) -> None:
         (letter, indices), (offset, start) = statement.groups(), statement.span()
@@ -104,7 +92,10 @@ class _Reader:
             place = list(map(dict.__getitem__, axes, words))
         except ValueError as problem:
             raise self.source.error(offset, problem) from None
-        if len(words) == len(axes) and (value := _number(self.source.text[start:end])) is not None:
+        if (
+            len(words) == len(axes)
+            and (value := as_number(self.source.text[start:end])) is not None
+        ):
             self.tables[letter].add(place, value, offset)
         else:
             self._read_block(letter, place, offset, (start, end))
@@ -146,13 +137,16 @@ class _Reader:
                 f"{word!r} does not fit here. 'uniform' stands for a row or matrix of T or O, "
                 "'identity' for a square one, and 'reset' for a row of T."
             )
-        if len(table) > 2 * MAX_CELLS:
+        if table.count > 2 * MAX_CELLS:
             raise ValueError(f"the file sets more than {2 * MAX_CELLS:,} entries of {letter}.")
 
     def _built(self) -> POMDP:
         header, rewards = self.header, self.tables["R"]
-        moves, chances = self._distributions("T")
-        transitions = self._by_action("T", moves, chances)
+        jobs: list[Callable[[], Any]] = [partial(self._table, "T"), rewards.groups]
+        jobs += [partial(self._table, "O")] * ("O" in self.tables)
+        most = header.states.size * header.actions.size // _ROWS_WORTH_A_THREAD
+        moves, _, *sensors = in_threads(operator.call, jobs, most)
+        actions = header.actions.size
         shared = (header.discount, header.start)
         names: dict[str, Any] = {
             "state_names": header.states.names,
@@ -162,46 +156,26 @@ class _Reader:
         def reward(*indices: Ints) -> Floats:
             return header.sign * rewards.look_up(*indices)
 
+        paid: Any = reward
+        if not (sensors and rewards.depends_on(3)):
+            rows = np.repeat(np.arange(moves.shape[0], dtype=np.int32), np.diff(moves.indptr))
+            means = reward(*np.divmod(rows, actions)[::-1], moves.indices)
+            paid = Stack(csr_array((means, moves.indices, moves.indptr), moves.shape), actions)
         if header.observations is None:
-            paid = self._by_action("T", moves, reward(*moves))
-            return MDP(transitions, paid, *shared, **names).as_pomdp()
-        return POMDP(
-            transitions,
-            self._by_action("O", *self._distributions("O")),
-            reward if rewards.depends_on(3) else self._by_action("T", moves, reward(*moves)),
-            *shared,
-            **names,
-            observation_names=header.observations.names,
-        )
+            return MDP(Stack(moves, actions), paid, *shared, **names).as_pomdp()
+        names["observation_names"] = header.observations.names
+        by_action = [sensors[0][action::actions] for action in range(actions)]
+        return POMDP(Stack(moves, actions), by_action, paid, *shared, **names)
 
-    def _distributions(self, letter: str) -> tuple[Ints, Floats]:
-        """The non-zero cells, once it is clear that there are enough to be worth building on."""
+    def _table(self, letter: str) -> Table:
+        """T or O, with row `s * A + a`, once it is clear that its rows have enough cells."""
         places, values = self.tables[letter].non_zero()
-        actions, states, _ = self.axes[letter]
+        actions, states, columns = self.axes[letter]
         if len(values) < actions.size * states.size:
             rows = np.append(np.unique(places[0].astype(np.int64) * states.size + places[1]), -1)
             action, state = divmod(int(np.argmax(rows != np.arange(len(rows)))), states.size)
             table = "transition" if letter == "T" else "observation"
             where = f"action {actions.name(action)!r} and state {states.name(state)!r}"
             raise RowError(f"The {table} row for {where} is missing.", table, (action, state))
-        return places, values
-
-    def _by_action(self, letter: str, places: Ints, values: Floats) -> list[Table]:
-        actions, states, width = self.tables[letter].shape
-        rows = places[0] * states + places[1]
-        table = csr_array((values, (rows, places[2])), shape=(actions * states, width))
-        return [table[action * states : (action + 1) * states] for action in range(actions)]
-
-
-def _run(letter: str, indices: int) -> re.Pattern[str]:
-    """Matches many consecutive statements that each set one entry, as most large files do."""
-    line = letter + r" *+: *+[!-9;-~]++" * indices + r" ++[0-9.eE+-]++\s++"
-    return re.compile(f"(?:{line}){{8,20000}}+")
-
-
-def _number(text: str) -> float | None:
-    try:
-        value = float(text)
-    except ValueError:
-        return None
-    return value if math.isfinite(value) and "_" not in text else None
+        cells = (places[1] * actions.size + places[0], places[2])
+        return csr_array((values, cells), shape=(states.size * actions.size, columns.size))

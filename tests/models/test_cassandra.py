@@ -3,9 +3,11 @@
 import re
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 
+from beliefgym.models.markov import cassandra_entries, cassandra_reader, overrides
 from beliefgym.models.markov.mdp import MDP
 from beliefgym.models.markov.pomdp import POMDP
 
@@ -14,10 +16,24 @@ BODY = "T: * identity\nO: * uniform\n"
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, monkeypatch):
+    """Reads a text with the compiled scanner and without, and checks that they agree."""
+    path = tmp_path / "model.pomdp"
+
+    def outcome(least_scanned):
+        monkeypatch.setattr(cassandra_reader, "_WORTH_SCANNING", least_scanned)
+        try:
+            return POMDP.read(path)
+        except ValueError as error:
+            return str(error)
+
     def read(text):
-        (tmp_path / "model.pomdp").write_bytes(text.encode())
-        return POMDP.read(tmp_path / "model.pomdp")
+        path.write_bytes(text.encode())
+        found = outcome(0)
+        assert found == outcome(np.inf)
+        if isinstance(found, str):
+            raise ValueError(found)
+        return found
 
     return read
 
@@ -187,11 +203,44 @@ def test_a_broken_file_is_refused_with_its_line(read, text, line, message):
         read(text)
 
 
-def test_memory_follows_the_entries_that_survive(read):
+@pytest.mark.parametrize("after", [" :", " 1", "\n1", "\n: b", "é", "_0", "e999", "\nT: go :"])
+def test_a_damaged_entry_among_sound_ones_is_refused(read, after):
+    sound = "T: go : a : a 1\n" * 3
+    with pytest.raises(ValueError, match=r"line 1[12]: "):
+        read(f"{HEADER}{BODY}{sound}T: go : a : a 1{after}\n{sound}")
+
+
+def test_pieces_and_threads_change_nothing(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    model = POMDP(
+        rng.dirichlet(np.ones(30), (2, 30)),
+        rng.dirichlet(np.ones(3), (2, 30)),
+        rng.integers(3, size=(2, 30, 30, 3)),
+    )
+    model.write(tmp_path / "out.pomdp")
+    monkeypatch.setattr(cassandra_entries, "_PIECE", 5000)
+    monkeypatch.setattr(overrides, "_PIECE", 500)
+    monkeypatch.setattr(cassandra_reader, "_ROWS_WORTH_A_THREAD", 1)
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        assert POMDP.read(tmp_path / "out.pomdp") == model
+
+
+def test_places_too_many_to_number_in_64_bits_stay_apart():
+    table = overrides.Overrides([2**22 - 1] * 4)
+    table.add([0, 1, 2, 3], 5.0, source=0)
+    assert table.look_up(*np.array([[0, 1, 2, 3], [1, 1, 2, 3]]).T).tolist() == [5, 0]
+
+
+def test_memory_follows_the_entries_that_survive(read, tmp_path):
     header = HEADER.replace("a b c", "50000")
+    text = (
+        f"{header}T: * uniform\nT: go identity\nT: stay : * : * 0\nT: stay : * : 7 1\n"
+        "O: * uniform\nR: * : * : * : * 1\nR: * : * : 7 : y 3"
+    )
+    read(text)
     tracemalloc.start()
-    model = read(f"{header}T: * uniform\nT: go identity\nT: stay : * : * 0\nT: stay : * : 7 1\n"
-                 "O: * uniform\nR: * : * : * : * 1\nR: * : * : 7 : y 3")  # fmt: skip
+    model = POMDP.read(tmp_path / "model.pomdp")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert model.rewards[0].tolist() == [1, 2]
@@ -207,11 +256,9 @@ def test_damage_gives_a_model_or_a_line_and_nothing_else(read, tmp_path):
         junk = rng.choice(["", ":", "*", "-", "\n", "#", "T:", " 9 ", "é", "uniform", "²", "1e999"])
         damaged = text[:at] + junk + text[at + rng.integers(8) :]
         try:
-            model = read(damaged)
+            read(damaged)
         except ValueError as error:
             messages.append(str(error))
-        else:  # With tabs, each statement is read by itself and not in bulk.
-            assert model == read(damaged.replace(" ", "\t"))
     assert len(messages) > 250
     assert all(re.search(r"model\.pomdp, line \d+: ", message) for message in messages)
 
