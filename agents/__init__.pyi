@@ -1,3 +1,5 @@
+from ..models.mdp_solver.solve import MDPSolution as MDPSolution
+from ..models.mdp_solver.solve import solve_mdp as solve_mdp
 from .base import Agent as Agent
 from .belief_agent import BeliefAgent as BeliefAgent
 from .comparison.compare import run_study as run_study
@@ -5,8 +7,6 @@ from .evaluation import Evaluation as Evaluation
 from .learning.logs import learn_from_log as learn_from_log
 from .learning.recorder import EpisodeRecorder as EpisodeRecorder
 from .learning.recorder import record_log as record_log
-from .mdp.solve import MDPSolution as MDPSolution
-from .mdp.solve import solve_mdp as solve_mdp
 from .planners.planner import Planner as Planner
 from .planners.planner import Situation as Situation
 from .pointbased.policy import POMDPPolicy as POMDPPolicy

@@ -25,10 +25,10 @@ from ..models.draws import Keys
 from ..models.kernels import kernel
 from ..models.markov.pomdp import POMDP
 from ..models.markov.tabular import TabularModel
+from ..models.mdp_solver.evaluation import evaluate_policy
+from ..models.mdp_solver.process import Process
+from ..models.mdp_solver.solve import solve_mdp
 from .base import Agent, State, Task
-from .mdp.evaluation import evaluate_policy
-from .mdp.process import Process
-from .mdp.solve import solve_mdp
 from .planners.point_based import needed_horizon
 from .pointbased.blocks import Moves
 

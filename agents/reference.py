@@ -21,9 +21,9 @@ from ..models.files import read_archive, write_archive
 from ..models.markov.pomdp import POMDP
 from ..models.markov.tabular import TabularModel
 from ..models.markov.validation import checked_discount
-from .mdp.evaluation import evaluate_policy
-from .mdp.process import Process
-from .mdp.solve import solve_mdp
+from ..models.mdp_solver.evaluation import evaluate_policy
+from ..models.mdp_solver.process import Process
+from ..models.mdp_solver.solve import solve_mdp
 from .memoryless import best_memoryless
 from .pointbased.solve import solve_pomdp
 

@@ -12,10 +12,10 @@ import typer
 from .output import results_folder
 
 if TYPE_CHECKING:
-    from ..agents.mdp.solve import MDPSolution
     from ..agents.pointbased.solve import Bounds, POMDPSolution
     from ..models.markov.pomdp import POMDP
     from ..models.markov.tabular import TabularModel
+    from ..models.mdp_solver.solve import MDPSolution
 
 _AGENT, _ALPHA, _BOUNDS, _GRAPH = "agent.npz", "policy.alpha", "bounds.png", "policy_graph.png"
 _VALUES = "values.csv"
@@ -53,11 +53,11 @@ def solve(
     """Bound the best value that any agent can reach, and save a policy. Ctrl-C stops early."""
     from ..agents.comparison.recipes import resolve_env
     from ..agents.comparison.specs import parse_spec
-    from ..agents.mdp.solve import solve_mdp
     from ..agents.pointbased.solve import solve_pomdp
     from ..envs.inspection import model_of
     from ..models.discrete import tables_of
     from ..models.markov.pomdp import POMDP
+    from ..models.mdp_solver.solve import solve_mdp
 
     env = resolve_env(world)
     found = model_of(env)

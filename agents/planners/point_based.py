@@ -7,8 +7,8 @@ from typing import Any, Self
 from ...models.arrays import Floats
 from ...models.discrete import tables_of
 from ...models.markov.tabular import TabularModel
+from ...models.mdp_solver.solve import require_episodic
 from ...models.simulator import Simulator
-from ..mdp.solve import require_episodic
 from ..pointbased.policy import POMDPPolicy
 from ..pointbased.solve import solve_pomdp
 from .planner import Planner, Situation

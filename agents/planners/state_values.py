@@ -6,8 +6,8 @@ from ...models.arrays import Floats, Ints
 from ...models.discrete import tables_of
 from ...models.filters.beliefs import Particles, expectation
 from ...models.markov.tabular import TabularModel
+from ...models.mdp_solver.solve import MDPSolution, require_episodic, solve_mdp
 from ...models.simulator import Simulator
-from ..mdp.solve import MDPSolution, require_episodic, solve_mdp
 from .planner import Planner, Situation
 
 TIE_BREAK = 1e-10

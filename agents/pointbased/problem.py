@@ -20,9 +20,9 @@ from ...models.arrays import Array, Floats, Ints
 from ...models.errors import require_count
 from ...models.kernels import inner_kernel
 from ...models.markov.pomdp import POMDP
-from ..mdp.evaluation import chain_values
-from ..mdp.process import Process
-from ..mdp.solve import solve_mdp
+from ...models.mdp_solver.evaluation import chain_values
+from ...models.mdp_solver.process import Process
+from ...models.mdp_solver.solve import solve_mdp
 from .blocks import Blocks, Moves, find_blocks
 
 MAX_PLACES = 20_000_000

@@ -8,11 +8,11 @@ from scipy.optimize import linprog
 
 import beliefgym
 from beliefgym.agents import POMDPPolicy, solve_mdp, solve_pomdp
-from beliefgym.agents.mdp.evaluation import evaluate_policy
 from beliefgym.agents.pointbased.shelves import Shelves, shelve
 from beliefgym.agents.pointbased.simplex import Tableau, mix
 from beliefgym.envs.inspection import make_env
 from beliefgym.models import MDP, POMDP, RockSample
+from beliefgym.models.mdp_solver.evaluation import evaluate_policy
 
 BUDGETS = (0, 1, 2, 5, 20)
 ROUND_OFF = 1e-9

@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from beliefgym.agents.mdp.solve import solve_mdp
+from beliefgym.models.mdp_solver.solve import solve_mdp
 from beliefgym.models.rock_sample import RockSample
 
 NORTH, EAST, SOUTH, WEST, SAMPLE, CHECK = range(6)

@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ...models.arrays import Bools, Floats, Ints
-from ...models.discrete import DiscreteModel
-from ...models.kernels import kernel
-from ...models.markov.validation import checked_discount, frozen_table
+from ..arrays import Bools, Floats, Ints
+from ..discrete import DiscreteModel
+from ..kernels import kernel
+from ..markov.validation import checked_discount, frozen_table
 
 EPSILON = float(np.finfo(np.float64).eps)
+_ENTRIES_FOR_TWO_BLOCKS = 2**22
+_MOST_BLOCKS = 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,16 @@ class Process:
             table, rewards = csr_array(layout) @ self.table, (policy * self.rewards).sum(axis=1)
             table.eliminate_zeros()
         return Process(frozen_table(table), rewards[:, None], self.discount)
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """The ranges of states that threads take: the same however many threads there are.
+
+        A large process gets two, and two more each time that its size quadruples.
+        """
+        count, size = len(self.rewards), self.table.nnz // _ENTRIES_FOR_TWO_BLOCKS
+        parts = min(max((size.bit_length() + 1) // 2 * 2, 1), _MOST_BLOCKS, count)
+        return [slice(*span) for span in pairwise(count * i // parts for i in range(parts + 1))]
 
     @cached_property
     def predecessors(self) -> tuple[Ints, Ints]:

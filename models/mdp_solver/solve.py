@@ -21,14 +21,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...models.arrays import Bools, Floats, Ints
-from ...models.discrete import DiscreteModel
-from ...models.errors import require_choice, require_count
+from ..arrays import Bools, Floats, Ints
+from ..discrete import DiscreteModel
+from ..errors import require_choice, require_count
 from .episodic import finite_policy, may_pay_for_ever, not_episodic
 from .evaluation import MAX_HORIZON, chain_values
-from .mixing import SLOWEST_MIXING, Mixer, greedy_update
+from .mixing import SLOWEST_MIXING, Mixer
 from .process import EPSILON, Process
 from .sweeps import Sweeper
+from .updates import Bellman
 
 METHODS = ("modified", "value", "policy")
 MAX_STAGE_VALUES = 250_000_000
@@ -133,43 +134,46 @@ def _induct_backward(process: Process, horizon: int) -> tuple[_Estimate, tuple[F
     steps = require_count(f"The horizon for {count:,} states", horizon, most=most)
     values = np.zeros((steps + 1, count))
     policies = np.zeros((steps + 1, count), np.min_scalar_type(-actions))
+    bellman = Bellman(process)
     for to_go in range(1, steps + 1):
-        values[to_go], policies[to_go] = greedy_update(process, values[to_go - 1])
+        values[to_go], policies[to_go] = bellman.update(values[to_go - 1])
     remembered = steps if process.discount == 1 else min(steps, 1 / (1 - process.discount))
     error = _round_off(values) * remembered
     return _Estimate(values[-1], policies[-1].astype(np.int64), error, steps), (values, policies)
 
 
 def _solve_discounted(process: Process, method: str, tolerance: float, limit: int) -> _Estimate:
-    best, policy = greedy_update(process, np.zeros(len(process.rewards)))
+    bellman, policy = Bellman(process), process.rewards.argmax(axis=1)
+    best = process.rewards[np.arange(len(policy)), policy]
     if method == "policy":
-        return _iterate_policies(process, policy, tolerance, 0, limit)
+        return _iterate_policies(bellman, policy, tolerance, 0, limit)
     rounds = 0
     if not process.endings.any():
-        found = _iterate_while_mixing(process, best, method, tolerance, limit)
+        found = _iterate_while_mixing(bellman, best, method, tolerance, limit)
         if found.error <= tolerance or found.iterations == limit:
             return found
         rounds = found.iterations
     # Starting from below, good news spreads in one sweep; bad news would need one a step.
     worst = best[~process.endings].min(initial=np.inf) / (1 - process.discount)
-    sweeper = Sweeper(process, np.where(process.endings, 0.0, worst), policy)
+    sweeper = Sweeper(process, np.where(process.endings, 0.0, worst), policy, method == "modified")
     most = limit - rounds if method == "value" else min(limit - rounds, _ROUNDS_BEFORE_EXACT)
     rounds += _sweep(sweeper, method, tolerance * (1 - process.discount), most, extrapolate=True)
-    found = _bracket(process, sweeper.values, rounds)
+    found = _bracket(bellman, sweeper.values, rounds)
     if found.error <= tolerance or method == "value" or rounds == limit:
         return found
-    return _iterate_policies(process, found.policy, tolerance, rounds, limit)
+    return _iterate_policies(bellman, found.policy, tolerance, rounds, limit)
 
 
 def _iterate_while_mixing(
-    process: Process, values: Floats, method: str, tolerance: float, limit: int
+    bellman: Bellman, values: Floats, method: str, tolerance: float, limit: int
 ) -> _Estimate:
     """Synchronous updates, for as long as they narrow the bracket quickly.
 
     They do where every state soon leads everywhere, and then sweeps are not worth arranging.
     """
+    process = bellman.process
     mixer, changed = Mixer(process), 1.0
-    found, expected = _bracket(process, values, 1), np.inf
+    found, expected = _bracket(bellman, values, 1), np.inf
     while tolerance < found.error < expected and found.iterations < limit:
         values, policy, expected = found.values, found.policy, found.error * SLOWEST_MIXING
         if method == "modified":
@@ -178,7 +182,7 @@ def _iterate_while_mixing(
             values, mixed = mixer.follow(policy, values, 2 * error * (1 - process.discount))
             # While the policy is being found, the bracket may widen for a round or two.
             expected = 0.0 if not mixed else np.inf if found.iterations < 4 else expected
-        found = _bracket(process, values, found.iterations + 1)
+        found = _bracket(bellman, values, found.iterations + 1)
         changed = np.count_nonzero(found.policy != policy) / len(policy)
     return found
 
@@ -186,20 +190,22 @@ def _iterate_while_mixing(
 def _solve_episodic(process: Process, method: str, limit: int) -> _Estimate:
     policy, rounds = finite_policy(process), 0
     if method != "policy":
-        sweeper = Sweeper(process, chain_values(process.following(policy)), policy)
+        sweeper = Sweeper(
+            process, chain_values(process.following(policy)), policy, method == "modified"
+        )
         # Values that only rise keep the policy finite, so there is no extrapolation.
         rounds = _sweep(
             sweeper, method, 0.0, min(limit - 1, _ROUNDS_BEFORE_EXACT), extrapolate=False
         )
         if not process.following(sweeper.policy).endless.any():
             policy = sweeper.policy
-    return _iterate_policies(process, policy, 0.0, rounds, limit)
+    return _iterate_policies(Bellman(process), policy, 0.0, rounds, limit)
 
 
 def _sweep(sweeper: Sweeper, method: str, change: float, limit: int, extrapolate: bool) -> int:
     """Sweep until no value moves by more than `change`. Returns the number of rounds."""
     for rounds in range(1, limit + 1):
-        if sweeper.improve() <= max(change, sweeper.round_off):
+        if sweeper.improve(change):
             return rounds
         if method == "modified":
             sweeper.follow(extrapolate)
@@ -207,9 +213,9 @@ def _sweep(sweeper: Sweeper, method: str, change: float, limit: int, extrapolate
 
 
 def _iterate_policies(
-    process: Process, policy: Ints, tolerance: float, rounds: int, limit: int
+    bellman: Bellman, policy: Ints, tolerance: float, rounds: int, limit: int
 ) -> _Estimate:
-    previous = None
+    process, previous = bellman.process, None
     while True:
         rounds += 1
         chain = process.following(policy)
@@ -219,12 +225,12 @@ def _iterate_policies(
         values = chain_values(chain, previous)
         steps = _longest_episode(chain) if process.discount == 1 else 1.0
         margin = _round_off(values) * (4 + steps)
-        best, greedy = greedy_update(process, values)
+        best, greedy = bellman.update(values)
         better = (best > values + margin) & (greedy != policy)
         stalled = previous is not None and np.sum(values - previous) <= 0
         finished = stalled or not better.any()
         if process.discount < 1:
-            found = _bracket(process, values, rounds)
+            found = _bracket(bellman, values, rounds)
         else:
             residual = float(np.abs(best - values).max()) + _round_off(values)
             found = _Estimate(values, policy, residual * steps if finished else np.inf, rounds)
@@ -240,12 +246,12 @@ def _longest_episode(chain: Process) -> float:
     )
 
 
-def _bracket(process: Process, values: Floats, rounds: int) -> _Estimate:
-    updated, policy = greedy_update(process, values)
-    residuals, discount = updated - values, process.discount
+def _bracket(bellman: Bellman, values: Floats, rounds: int) -> _Estimate:
+    updated, policy = bellman.update(values)
+    residuals, discount = updated - values, bellman.process.discount
     low, high, later = residuals.min(), residuals.max(), discount / (1 - discount)
     error = later * (high - low) / 2 + _round_off(updated) / (1 - discount)
-    middle = np.where(process.endings, 0.0, updated + later * (low + high) / 2)
+    middle = np.where(bellman.process.endings, 0.0, updated + later * (low + high) / 2)
     return _Estimate(middle, policy, float(error), rounds)
 
 

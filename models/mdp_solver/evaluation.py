@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csc_array, csr_array, eye_array
 from scipy.sparse.linalg import splu
 
-from ...models.arrays import Floats, Ints
-from ...models.discrete import DiscreteModel, checked_indices
-from ...models.errors import require_count
-from ...models.markov.validation import RowError, dense, distributions
+from ..arrays import Floats, Ints
+from ..discrete import DiscreteModel, checked_indices
+from ..errors import require_count
+from ..markov.validation import RowError, dense, distributions
 from .process import Process
 from .sweeps import Sweeper
 
@@ -56,10 +56,10 @@ def chain_values(chain: Process, guess: Floats | None = None) -> Floats:
     if len(unknown) > _ALWAYS_FACTORISED and not np.isnan(values).any():
         if guess is not None:
             values[unknown] = guess[unknown]
-        sweeper = Sweeper(chain, values, np.zeros(len(values), np.int64))
+        sweeper = Sweeper(chain, values, np.zeros(len(values), np.int64), follows=True)
         for _ in range(_MOST_ROUNDS):
             sweeper.follow(extrapolate=True)
-            if sweeper.improve() <= sweeper.round_off:
+            if sweeper.improve():
                 return sweeper.values
     if len(unknown):
         system = eye_array(len(unknown)) - chain.discount * chain.table[unknown][:, unknown]

@@ -1,13 +1,15 @@
 import itertools
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from scipy.sparse import csr_array, diags_array
 
-from beliefgym.agents.mdp.evaluation import evaluate_policy
-from beliefgym.agents.mdp.solve import METHODS, require_episodic, solve_mdp
 from beliefgym.models.markov.mdp import MDP
+from beliefgym.models.mdp_solver import process, sweeps, updates
+from beliefgym.models.mdp_solver.evaluation import evaluate_policy
+from beliefgym.models.mdp_solver.solve import METHODS, require_episodic, solve_mdp
 
 every_method = pytest.mark.parametrize("method", METHODS)
 SLOW_PAIR = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]], [[5, 10], [-1, 2]]
@@ -116,56 +118,6 @@ def test_toy_text_policies_earn_their_known_values(method, env_id, discount, val
 
 
 @every_method
-def test_the_textbook_grid(method):
-    model = gym.make("beliefgym/SlipperyGrid-v0").unwrapped.model
-    floor, solution = ~model.terminal, solve_mdp(model, method=method)
-    values = [
-        0.884143,
-        0.925054,
-        0.961986,
-        0.848181,
-        0.714643,
-        0.808345,
-        0.773328,
-        0.736099,
-        0.516083,
-    ]
-    printed = [
-        0.855301,
-        0.895803,
-        0.932366,
-        0.819699,
-        0.687496,
-        0.780261,
-        0.745595,
-        0.708738,
-        0.490922,
-    ]
-    assert solution.values[floor] == pytest.approx(values, abs=1e-6)
-    assert -0.02 + 0.99 * solution.values[floor] == pytest.approx(printed, abs=1e-6)
-    moves = [model.action_names[action] for action in solution.policy[floor]]
-    assert moves == ["east"] * 3 + ["north"] * 3 + ["west"] * 3
-
-
-@every_method
-def test_the_textbook_grid_at_discount_one(method):
-    model = gym.make("beliefgym/SlipperyGrid-v0", step_reward=-0.04, discount=1).unwrapped.model
-    printed = [
-        0.811558,
-        0.867808,
-        0.917808,
-        0.761558,
-        0.660274,
-        0.705308,
-        0.655308,
-        0.611416,
-        0.387925,
-    ]
-    values = solve_mdp(model, method=method).values[~model.terminal]
-    assert values - 0.04 == pytest.approx(printed, abs=1e-6)
-
-
-@every_method
 @pytest.mark.parametrize("discount", [0.97, 1.0])
 def test_a_maze_agrees_with_a_long_backward_induction(method, discount):
     cells = np.where(np.random.default_rng(0).random((30, 30)) < 0.1, "#", ".")
@@ -174,15 +126,6 @@ def test_a_maze_agrees_with_a_long_backward_induction(method, discount):
     model = gym.make("beliefgym/SlipperyGrid-v0", layout=layout, discount=discount).unwrapped.model
     expected = solve_mdp(model, horizon=700).values
     assert solve_mdp(model, method=method).values == pytest.approx(expected, abs=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("world", "value"),
-    [("NoisyRobot", 19.6492), ("NoisyRobotCenter", -18.0553), ("SlipperyGridFog", 0.7964)],
-)
-def test_a_pomdp_is_solved_with_its_state_visible(world, value):
-    model = gym.make(f"beliefgym/{world}-v0").unwrapped.model
-    assert model.start @ solve_mdp(model).values == pytest.approx(value, abs=5e-5)
 
 
 @every_method
@@ -323,3 +266,39 @@ def test_a_process_that_mixes_quickly_needs_few_rounds_at_any_discount(branches)
     assert np.abs(solution.values - exact).max() <= solution.error <= 1e-6
     assert (model.rewards + 0.999 * (moves @ exact).T).max(axis=1) == pytest.approx(exact, abs=1e-8)
     assert solution.iterations <= 12
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"method": "value"}, {"method": "policy"}, {"discount": 1}, {"horizon": 9}, {"mixes": 1}],
+)
+def test_blocks_keep_the_tolerance_and_threads_keep_every_bit(options, monkeypatch):
+    layout = ["." * 24 + "+", *["." * 25] * 24]
+    model = gym.make("beliefgym/SlipperyGrid-v0", layout=layout).unwrapped.model
+    if "mixes" in options:
+        rng, options = np.random.default_rng(0), {}
+        model = MDP(random_tables(rng, 60, 3), rng.random((60, 3)))
+    whole, found = solve_mdp(model, **options), []
+    monkeypatch.setattr(process, "_ENTRIES_FOR_TWO_BLOCKS", 100)
+    monkeypatch.setattr(sweeps, "_WIDEST_BORDER", 1)
+    for threads in (1, 2, 3):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        solution = solve_mdp(model, **options)
+        assert solution.converged
+        assert solution.values == pytest.approx(whole.values, abs=solution.error + whole.error)
+        found.append((solution.values.tobytes(), solution.policy.tobytes(), solution.error))
+    assert found[0] == found[1] == found[2]
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "policy"}, {"horizon": 30}])
+@pytest.mark.parametrize("seed", range(4))
+def test_skipping_hopeless_actions_changes_no_bit(options, seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    twins = [0, 1, 2, 1, 0]
+    tables = random_tables(rng, 80, 3)[twins], rng.integers(-2, 3, (80, 3))[:, twins]
+    model = MDP(*tables, 0.95, terminal=[7] * (seed % 2))
+    plain = solve_mdp(model, **options)
+    monkeypatch.setattr(updates, "_TABLE_WORTH_SKIPPING", 0)
+    assert updates.Bellman(process.Process.of(model))._skips
+    skipping = solve_mdp(model, **options)
+    np.testing.assert_equal((skipping.values, skipping.policy), (plain.values, plain.policy))

@@ -9,8 +9,8 @@ an action only for a strictly better one. Should it still close a cycle, that cy
 
 import numpy as np
 
-from ...models.arrays import Bools, Ints
-from ...models.kernels import kernel
+from ..arrays import Bools, Ints
+from ..kernels import kernel
 from .process import Process
 
 
