@@ -45,12 +45,16 @@ def _figure(panels: dict[str, Sound | SignalTable]) -> Figure:
 
 
 def _trace(axes: Axes, values: Array, level: int, rate: int, colour: str) -> None:
-    low, high = values.min(), values.max()
-    heights = level + 0.85 * (values - (low + high) / 2) / ((high - low) or 1)
     if len(values) <= 4 * _COLUMNS:
-        axes.plot(np.arange(len(values)) / rate, heights, color=colour, linewidth=0.6)
-        return
-    # The envelope keeps every spike, which plotting each n-th sample would not.
-    starts = np.linspace(0, len(values), _COLUMNS, endpoint=False).astype(int)
-    bounds = np.minimum.reduceat(heights, starts), np.maximum.reduceat(heights, starts)
-    axes.fill_between(starts / rate, *bounds, color=colour, linewidth=0.4)
+        starts, bounds = np.arange(len(values)), values[None]
+    else:  # The envelope keeps every spike, which plotting each n-th sample would not.
+        starts = np.linspace(0, len(values), _COLUMNS, endpoint=False).astype(int)
+        bounds = np.array(
+            [np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)]
+        )
+    low, high = bounds.min(), bounds.max()
+    heights = level + 0.85 * (bounds - (low + high) / 2) / ((high - low) or 1)
+    if len(heights) == 1:
+        axes.plot(starts / rate, heights[0], color=colour, linewidth=0.6)
+    else:
+        axes.fill_between(starts / rate, *heights, color=colour, linewidth=0.4)

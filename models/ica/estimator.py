@@ -22,7 +22,7 @@ from ..errors import require_choice, require_count
 from ..files import PathLike, read_archive, write_archive
 from . import newton, sgd
 from .checks import as_samples, require_components, require_samples
-from .whitening import Whitening, whiten
+from .whitening import Whitening, project, whiten
 
 _ARRAYS = ("components_", "mixing_", "mean_", "non_gaussianity_")
 _PLAIN = (
@@ -139,7 +139,7 @@ class ICA:
     def transform(self, X: ArrayLike) -> Array:
         """Return the sources, (N, K). Float32 stays float32."""
         samples = self._as_fitted(X)
-        sources = _like(samples, (samples - self.mean_) @ self.components_.T)
+        sources = project(samples, self.mean_, self.components_, _precision(samples)).T
         if getattr(self, "_sklearn_output_config", {}).get("transform") != "pandas":
             return sources
         import pandas as pd
@@ -154,15 +154,15 @@ class ICA:
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Mix sources, (N, K), back into channels, (N, C)."""
         sources = as_samples(X, self.n_components_)
-        return _like(sources, sources @ self.mixing_.T + self.mean_)
+        return np.asarray(sources @ self.mixing_.T + self.mean_, _precision(sources))
 
     def remove(self, X: ArrayLike, components: int | Sequence[int] | Set[int]) -> Array:
         """Return the channels, (N, C), as they would be without the given components."""
         samples, last = self._as_fitted(X), self.n_components_ - 1
         listed = np.ravel(list(components) if isinstance(components, Set) else components).tolist()
         chosen = sorted({require_count("A component's index", each, 0, last) for each in listed})
-        sources = (samples - self.mean_) @ self.components_[chosen].T
-        return _like(samples, samples - sources @ self.mixing_[:, chosen].T)
+        sources = project(samples, self.mean_, self.components_[chosen], np.float64).T
+        return np.asarray(samples - sources @ self.mixing_[:, chosen].T, _precision(samples))
 
     def doubts(self, first: int = 0) -> list[str]:
         """The warnings that the last fit gave, with components numbered from `first`."""
@@ -337,5 +337,5 @@ def _column_names(X: object) -> list[str] | None:
     return [str(name) for name in X.columns] if hasattr(X, "columns") else None
 
 
-def _like(original: Array, result: Array) -> Array:
-    return result.astype(np.float32) if original.dtype == np.float32 else result
+def _precision(samples: Array) -> type[np.floating[Any]]:
+    return np.float32 if samples.dtype == np.float32 else np.float64

@@ -18,14 +18,16 @@ cheap approximation preconditions L-BFGS, which learns the rest, as in the Picar
 
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, Floats
+from .blocks import in_shares
 
-_BLOCK_VALUES = 32_768  # a block and its powers stay in the processor's cache
-_RIDGE = 1e-3  # a two-valued source has an infinite score; this keeps it finite
+_RIDGE = 1e-3 * np.eye(2)  # a two-valued source has an infinite score; this keeps it finite
+_PAIRS = np.array([[1, 2], [2, 3]])  # among tanh^1..4, the products of tanh and its square
 _MOST_ROTATIONS = 30
 _ROUGHLY = 0.1  # radians
 _PLAIN_STEPS = 4  # these suffice where the model holds; memory of early steps only misleads
@@ -62,11 +64,13 @@ class Samples:
     """Centred signals of shape (K, N), in single precision, and the statistics of their mixes."""
 
     def __init__(self, signals: Array) -> None:
-        size, self.count = signals.shape
-        width = max(_BLOCK_VALUES // size, 512)
-        self._blocks = [signals[:, start : start + width] for start in range(0, self.count, width)]
-        grams = (block @ block.T for block in self._blocks)
-        self.covariance = sum(grams, np.zeros((size, size))) / self.count
+        self._signals, (size, self.count) = signals, signals.shape
+
+        def gram(blocks: list[slice]) -> Floats:
+            parts = (signals[:, block] for block in blocks)
+            return sum((part @ part.T for part in parts), np.zeros((size, size)))
+
+        self.covariance = np.add.reduce(in_shares(gram, self.count, size)) / self.count
 
     def normalised(self, unmixing: Floats) -> Floats:
         """Scale each row to give a source of unit variance."""
@@ -81,37 +85,35 @@ class Samples:
         """Measure the sources that `unmixing` gives, in one pass, and fit their densities."""
         unmixing = self.normalised(unmixing)
         correlation = unmixing @ self.covariance @ unmixing.T
-        products, moments = self._sums(unmixing.astype(np.float32))
-
-        power = np.array([1, 2])
+        size, add_up = len(unmixing), partial(self._sums, unmixing.astype(np.float32))
+        sums = np.add.reduce(in_shares(add_up, self.count, size)) / self.count
+        products, moments = sums[: 2 * size].reshape(2, size, size).swapaxes(0, 1), sums[-4:].T
+        means, squares = moments[:, :2], moments[:, _PAIRS]
         linear = products.diagonal(axis1=0, axis2=2).T
-        means = moments[:, power]
-        slopes = power * (moments[:, power - 1] - moments[:, power + 1])  # tanh' = 1 - tanh^2
+        # By tanh' = 1 - tanh^2, the slopes of tanh and tanh^2 are 1 - tanh^2 and 2 (tanh - tanh^3).
+        slopes = np.array([1 - moments[:, 1], 2 * (moments[:, 0] - moments[:, 2])]).T
         excess = slopes - linear  # zero for a Gaussian, by Stein's lemma
-        gram = moments[:, power[:, None] + power] + _RIDGE * np.eye(2)
-        gram -= means[:, :, None] * means[:, None] + linear[:, :, None] * linear[:, None]
-        density = np.linalg.solve(gram, excess[:, :, None])[:, :, 0]
+        gram = squares - means[:, :, None] * means[:, None] - linear[:, :, None] * linear[:, None]
+        density = np.linalg.solve(gram + _RIDGE, excess[:, :, None])[:, :, 0]
         # Keep a >= 0. Otherwise the density has no integral, and rewards finding one source twice.
-        density /= np.maximum((density * linear).sum(axis=1, keepdims=True), 1)
+        density /= np.maximum(np.vecdot(density, linear), 1)[:, None]
         products = products - linear[:, :, None] * correlation[:, None]
-        return Point(unmixing, correlation, products, density, (density * excess).sum(axis=1))
+        return Point(unmixing, correlation, products, density, np.vecdot(density, excess))
 
-    def _sums(self, unmixing: Array) -> tuple[Floats, Floats]:
-        """Return E[tanh(y_i)^p y_j] as (K, 2, K), and E[tanh(y_i)^q] as (K, 5) for q = 0..4."""
-        size = len(unmixing)
-        products, moments = np.zeros((2, size, size)), np.zeros((5, size))
-        moments[0] = self.count
-        for block in self._blocks:
-            sources = unmixing @ block
-            first = np.tanh(sources)
-            second = first * first
-            products[0] += first @ sources.T
-            products[1] += second @ sources.T
-            moments[1] += first.sum(axis=1)
-            moments[2] += np.vecdot(first, first)
-            moments[3] += np.vecdot(first, second)
-            moments[4] += np.vecdot(second, second)
-        return products.transpose(1, 0, 2) / self.count, moments.T / self.count
+    def _sums(self, unmixing: Array, blocks: list[slice]) -> Floats:
+        """(2 K + 4, K): sums of tanh(y_i) y_j, then of tanh(y_i)^2 y_j, then of tanh(y_j)^1..4."""
+        size, longest = len(unmixing), blocks[0].stop - blocks[0].start
+        sums, ones = np.zeros((2 * size + 4, size)), np.ones(longest, np.float32)
+        room = np.empty(5 * size * longest, np.float32)  # Fresh memory for each block is slower.
+        for block in blocks:
+            layers = room[: 5 * size * (block.stop - block.start)].reshape(5, size, -1)
+            sources, powers = np.matmul(unmixing, self._signals[:, block], layers[0]), layers[1:]
+            np.square(np.tanh(sources, powers[0]), powers[1])
+            np.multiply(powers[:2], powers[1], powers[2:])
+            rows = powers.reshape(4 * size, -1)
+            sums[:-4] += np.dot(rows[: 2 * size], sources.T)
+            sums[-4:] += np.dot(rows, ones[: rows.shape[1]]).reshape(4, size)
+        return sums
 
 
 def solve(

@@ -15,6 +15,7 @@ from ..tables.cells import Cells
 from ..tables.grid import Words
 from ..tables.words import MISSING_WORDS
 
+_ROWS_AT_A_TIME = 1000
 _TIME_NAME = re.compile(r"(time|timestamp|date|datetime)(_\w{1,7}|\W*[(\[].*)?", re.IGNORECASE)
 _TIME_OR_LABEL = re.compile(r".*\d[-:/.]\d+[-:/.]\d.*|\d+:\d\d|([^\W\d].*)?")
 
@@ -39,7 +40,7 @@ class SignalTable:
         """Read every column as a channel, but for labels, times and those in `keep`.
 
         A column tells the time if its name says so, if it holds dates or times of day, or if its
-        numbers keep rising.
+        numbers keep rising or falling.
         """
         cells = Cells(path, header)
         for name in keep:
@@ -49,7 +50,7 @@ class SignalTable:
         if not signals:
             raise ValueError(f"{path} has no column of signals, only: {', '.join(cells.names)}.")
         return cls(
-            np.column_stack(list(signals.values())),
+            np.array(list(signals.values())).T,
             list(signals),
             {name: cells.words(name) for name in cells.names if name not in signals},
             [place for place, name in enumerate(cells.names) if name not in signals],
@@ -71,10 +72,7 @@ class SignalTable:
     def write(self, folder: Path, stem: str) -> None:
         """Write the channels, to 12 significant digits, and the copied columns where they were."""
         names = list(self.names)
-        columns: list[Iterator[str]] = [
-            (f"{value:.12g}".replace(".", self.decimal) for value in column.tolist())
-            for column in self.samples.T
-        ]
+        columns: list[Iterator[str]] = [_written(column, self.decimal) for column in self.samples.T]
         for place, (name, (codes, words)) in zip(self.places, self.copied.items(), strict=True):
             names.insert(place, name)
             columns.insert(place, map([*map(inert, words)].__getitem__, codes.tolist()))
@@ -86,6 +84,12 @@ class SignalTable:
             if self.has_header:
                 writer.writerow(map(inert, names))
             writer.writerows(zip(*columns, strict=True))
+
+
+def _written(values: Floats, decimal: str) -> Iterator[str]:
+    for start in range(0, len(values), _ROWS_AT_A_TIME):
+        part = tuple(values[start : start + _ROWS_AT_A_TIME].tolist())
+        yield from ("%.12g " * len(part) % part).replace(".", decimal).split()
 
 
 def _channel(cells: Cells, name: str) -> Floats | None:
@@ -107,5 +111,5 @@ def _channel(cells: Cells, name: str) -> Floats | None:
             f"{cells.path}, line {line}: column {name!r} has no finite value. Fill or delete the "
             f"row. {hint}"
         )
-    steps = np.diff(values)
+    steps = np.diff(values) * np.sign(values[-1] - values[0])
     return None if (steps >= 0).all() and (steps > 0).sum() >= 9 else values

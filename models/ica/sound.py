@@ -11,6 +11,7 @@ from scipy.io import wavfile
 
 from ..arrays import Array
 from ..files import PathLike, atomic_path
+from .blocks import in_shares
 
 _HEADROOM = 0.95
 
@@ -47,7 +48,7 @@ class Sound:
     def with_sources(self, sources: Array) -> "Sound":
         """The same form of recording, holding `sources`, each made as loud as it safely can be."""
         names = [f"source_{place + 1}" for place in range(sources.shape[1])]
-        loud = sources * (_HEADROOM / np.abs(sources).max(axis=0))
+        loud = sources * (_HEADROOM / np.maximum(sources.max(axis=0), -sources.min(axis=0)))
         return Sound(loud, names, self.rate, self.encoding, self.separate)
 
     def files(self, stem: str) -> list[str]:
@@ -58,14 +59,22 @@ class Sound:
 
     def write(self, folder: Path, stem: str) -> None:
         """Write the files. Integer samples that would clip are all turned down together."""
-        samples = self.samples
+        samples = np.empty(self.samples.shape, self.encoding)
         if issubclass(self.encoding, np.signedinteger):
-            gain = np.iinfo(self.encoding).max / max(float(np.abs(samples).max()), 1.0)
-            samples = np.rint(np.multiply(samples, gain, dtype=np.float64))
+            peak = max(float(self.samples.max()), -float(self.samples.min()), 1.0)
+            gain = np.float64(np.iinfo(self.encoding).max / peak)
+
+            def fill(blocks: list[slice]) -> None:
+                for block in blocks:
+                    samples[block] = np.rint(self.samples[block] * gain)
+
+            in_shares(fill, *samples.shape)
+        else:
+            samples[:] = self.samples
         parts = list(samples.T) if self.separate else [samples]
         for name, part in zip(self.files(stem), parts, strict=True):
             with atomic_path(folder / name) as scratch:
-                wavfile.write(scratch, self.rate, part.astype(self.encoding))
+                wavfile.write(scratch, self.rate, part)
 
 
 def _read_wav(path: PathLike) -> tuple[int, Array]:

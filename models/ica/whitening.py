@@ -8,10 +8,12 @@ from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..arrays import Array, Floats
+from .blocks import in_shares
 
-_BLOCK_ROWS = 2000
+_FEW_VALUES = 4000
 _RESOLUTION = 1e-14  # eigenvalues below this share of their sum are the arithmetic's own rounding
 
 
@@ -40,9 +42,7 @@ def whiten(samples: Array, wanted: float | None) -> Whitening:
 
     axes, deviations = axes[:, kept], np.sqrt(variances[kept])
     forward = (axes / deviations).T * inverse_spread
-    signals = np.empty((len(kept), len(samples)), np.float32)
-    for rows, block in _blocks(samples, mean):
-        signals[:, rows] = forward @ block
+    signals = project(samples, mean, forward, np.float32)
     return Whitening(mean, inverse_spread, forward, spread[:, None] * axes * deviations, signals)
 
 
@@ -52,21 +52,40 @@ def _moments(samples: Array) -> tuple[Floats, Floats]:
     # constant one is exactly zero.
     few = np.sort(samples[:: max(len(samples) // 32, 1)], axis=0)
     origin = few[len(few) // 2].astype(np.float64)
-    total, products = np.zeros(len(origin)), np.zeros((len(origin), len(origin)))
-    for _, block in _blocks(samples, origin):
-        total += block.sum(axis=1)
-        products += block @ block.T
-    shift = total / len(samples)
-    return origin + shift, products / len(samples) - np.outer(shift, shift)
+
+    def sums(blocks: list[slice]) -> Floats:
+        total = np.zeros((len(origin) + 1, len(origin)))
+        for _, centred in _centred(samples, origin, blocks):
+            total[0] += np.dot(centred, np.ones(centred.shape[1]))
+            total[1:] += np.dot(centred, centred.T)
+        return total
+
+    means = np.add.reduce(in_shares(sums, *samples.shape)) / len(samples)
+    return origin + means[0], means[1:] - np.outer(means[0], means[0])
 
 
-def _blocks(samples: Array, origin: Floats) -> Iterator[tuple[slice, Floats]]:
-    """Yield `samples - origin` as (C, B) pieces, so that the input is never copied whole."""
-    for start in range(0, len(samples), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        block = np.array(samples[rows].T, np.float64, order="C")
-        block -= origin[:, None]
-        yield rows, block
+def project(samples: Array, mean: Floats, matrix: Floats, dtype: DTypeLike) -> Array:
+    """`matrix @ (samples - mean).T`, as (K, N), without copying a long recording whole."""
+    if samples.size < _FEW_VALUES:
+        return np.asarray(matrix @ (samples - mean).T, dtype)
+    out = np.empty((len(matrix), len(samples)), dtype)
+
+    def fill(blocks: list[slice]) -> None:
+        for block, centred in _centred(samples, mean, blocks):
+            np.matmul(matrix, centred, out[:, block])
+
+    in_shares(fill, *samples.shape)
+    return out
+
+
+def _centred(samples: Array, origin: Floats, blocks: list[slice]) -> Iterator[tuple[slice, Floats]]:
+    """Yield `samples - origin` as (C, B) pieces."""
+    # Broadcasting along a short row would be several times slower, and so would fresh memory.
+    origins = np.tile(origin, (blocks[0].stop - blocks[0].start, 1))
+    room = np.empty_like(origins)
+    for block in blocks:
+        count = block.stop - block.start
+        yield block, np.subtract(samples[block], origins[:count], room[:count]).T
 
 
 def _how_many(variances: Floats, wanted: float | None) -> int:

@@ -120,6 +120,19 @@ def test_needs_neither_sklearn_nor_a_compiler():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_a_long_recording_gives_the_same_on_any_number_of_threads(monkeypatch):
+    _, mixed = mixture(n=50_001)
+    whole = ICA().fit_transform(mixed)
+    monkeypatch.setattr("beliefgym.models.ica.blocks._LEAST_SHARED_VALUES", 0)
+    monkeypatch.setattr("beliefgym.models.ica.blocks._BLOCK_VALUES", 5000)
+    found = []
+    for threads in (1, 2):
+        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)
+        found.append(ICA().fit_transform(mixed))
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(found[0], whole, atol=1e-4)
+
+
 def test_order_and_sign_ignore_the_seed_the_units_and_the_order_of_channels():
     _, mixed = mixture()
     expected = ICA().fit_transform(mixed)

@@ -116,6 +116,7 @@ def test_a_bare_table_stays_bare():
         ("{n},{t},{a},{b}", ",seconds,a,b\n"),
         ("2024-05-01 10:00:{t},{a},{b}", "My recording\n\nwhen,a,b\n"),
         ("{a},{b},eyes open,", "a,b,task,remarks\n"),
+        ("-{n},{a},{b}", "countdown,a,b\n"),
         ("0,{a},{b}", "Time (s),a,b\n"),
     ],
 )
