@@ -114,8 +114,10 @@ def _observation_names(table: LogColumns, wanted: Sequence[Column] | None) -> li
             f"{table.title}: rename {done[0]!r} to 'terminated' if the task itself ended "
             "there, or to 'truncated' if time ran out."
         )
-    if wanted is not None and all(column.name in free for column in wanted):
-        return [column.name for column in wanted]
+    by_name = {name.casefold(): name for name in free} | {name: name for name in free}
+    matches = [by_name.get(each.name) or by_name.get(each.name.casefold()) for each in wanted or ()]
+    if matches and all(matches):
+        return list(filter(None, matches))
     spare = {name for name in done if name.lower() in _DONE} | {*map(table.next_name, free)}
     names = [name for name in free if name not in spare and not table.is_index(name)]
     for name in names:  # As a sensor, it would show the agent the future.
@@ -126,6 +128,11 @@ def _observation_names(table: LogColumns, wanted: Sequence[Column] | None) -> li
     if not names or (wanted is not None and len(names) != len(wanted)):
         count = len(wanted) if wanted else "some"
         raise ValueError(f"{table.title} needs {count} observation column(s); found {names}.")
+    if any(match not in (None, name) for match, name in zip(matches, names, strict=False)):
+        raise ValueError(
+            f"{table.title}: the columns {names} match the env's neither by name nor in order. "
+            f"Name them {[column.name for column in wanted or ()]}."
+        )
     return names
 
 

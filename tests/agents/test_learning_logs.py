@@ -10,6 +10,7 @@ from beliefgym.agents import EpisodeRecorder, learn_from_log, record_log
 from beliefgym.agents.learning.log_table import read_log
 from beliefgym.envs import make_env
 from beliefgym.models import ExactFilter
+from beliefgym.models.sequences.columns import Column
 
 CLEAN = """episode,light,action,reward,terminated,truncated
 a,red,wait,0,False,False
@@ -338,6 +339,14 @@ def test_an_action_left_out_of_a_full_range_keeps_its_number():
 def test_a_literal_column_keeps_na_and_case():
     log = crossing(light=["NA", "Aa", "aa", None] * 25)
     assert read_log(log, literal="light").columns[0].labels == ["Aa", "NA", "aa"]
+
+
+def test_an_envs_columns_are_never_swapped():
+    wanted = [Column("left"), Column("right")]
+    log = pd.DataFrame({"episode": [0], "Right": 2, "LEFT": 1, "action": 0, "reward": 0})
+    assert read_log(log, columns=wanted).episodes.readings[0].tolist() == [1, 2]
+    with pytest.raises(ValueError, match="neither by name nor in order"):
+        read_log(log.rename(columns={"LEFT": "port"}), columns=wanted)
 
 
 def test_a_word_seen_only_at_the_end_is_kept(tmp_path):

@@ -205,7 +205,7 @@ def test_a_doubtful_label_is_a_state_only_on_request(saved, row, problem):
 @pytest.mark.parametrize("cell", ["about 7", "(7.5)", "7.5-", "7\u00a0500", "\uff17\uff0e\uff15"])
 def test_a_stray_among_numbers_does_not_make_them_all_labels(saved, cell):
     rows = "".join(f"sun,{n}.5\n" for n in range(7))
-    with pytest.raises(ValueError, match="line 9: .* in column 'wind' is not a number"):
+    with pytest.raises(ValueError, match=r"line 9: .* in column 'wind' is not a number"):
         read_table(saved(f"sky,wind\n{rows}sun,{cell}\n{rows.replace('.5', '')}"))
 
 
