@@ -100,7 +100,7 @@ class UnmixingAgent(Agent):
         return agent
 
 
-def _settings(ica: float | ICA | Mapping[str, Any]) -> dict[str, Any]:
+def _settings(ica: Any) -> dict[str, Any]:
     """Always a copy, so that neither a later refit nor another agent can change this one's ICA."""
     if isinstance(ica, bool):
         return {}

@@ -1,10 +1,11 @@
 """What a baseline's network is shown: one flat row for each env.
 
 The same object makes the rows in training and in play, so the two cannot drift apart. A row is also
-all the memory that is needed to make the next one.
+all the memory that is needed to make the next one: `advance` gives the (B, width) rows that follow.
+Where an episode starts, only the observation counts. Training stores rows as `dtype`.
 """
 
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -18,16 +19,6 @@ from ...models.filters.exact import ExactFilter
 from ...models.simulator import START, Simulator
 
 MAX_WIDTH = 1_000_000
-
-
-class Inputs(Protocol):
-    """Rows are (B, width). Training stores them as `dtype`."""
-
-    width: int
-    dtype: type[np.generic]
-
-    def advance(self, rows: Array, actions: Array, observations: Any, starts: Bools) -> Array:
-        """The rows that follow `rows`. Where an episode starts, only the observation counts."""
 
 
 class Frames:
@@ -67,6 +58,9 @@ class Belief:
         unused: Keys = np.zeros(len(rows), np.uint64)
         prior = Exact(np.ascontiguousarray(rows, np.float64))
         return self._filter.advance(prior, taken.astype(np.int64), codes, unused)[0].probabilities
+
+
+Inputs: TypeAlias = Frames | Belief
 
 
 def _leaves(space: Space[Any]) -> list[Space[Any]]:

@@ -36,22 +36,13 @@ Maker: TypeAlias = Callable[..., Any]
 
 _HARMLESS = (TimeLimit, OrderEnforcing, PassiveEnvChecker, MixObservation)
 _FILM_STEPS, _FILM_SIZE = 20, (480, 420)
-_LIBRARIES = [
-    "beliefgym",
-    "gymnasium",
-    "numpy",
-    "scipy",
-    "numba",
-    "stable-baselines3",
-    "sb3-contrib",
-    "torch",
-]
+_LIBRARIES = "beliefgym gymnasium numpy scipy numba stable-baselines3 sb3-contrib torch"
 
 
 @cache
 def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
-    for library in _LIBRARIES:
+    for library in _LIBRARIES.split():
         with suppress(metadata.PackageNotFoundError):
             versions[library] = metadata.version(library)
     return versions
@@ -73,9 +64,7 @@ class ReferenceJob:
         values = reference_values(model, settings["discount"], settings["horizon"])
         if not unaltered:
             # Mixing only hides the readings, so what they allow is still an upper bound.
-            return replace(
-                self.world, random=values.random, upper=values.upper, bound="readings unmixed"
-            )
+            values = replace(values, memoryless=None, lower=None, bound="readings unmixed")
         return replace(self.world, **vars(values))
 
 
@@ -165,12 +154,8 @@ class RunJob:
             raise ValueError("The env paid a reward that is not finite.")
         # Compiling is not deciding. Our agents play the same episodes again in the same way.
         deciding = scores.decision_seconds * scores.lengths.sum()
-        if (
-            may_repeat
-            and isinstance(agent, Agent)
-            and compiling.done
-            and compiling.duration > deciding / 10
-        ):
+        distorted = compiling.done and compiling.duration > deciding / 10
+        if distorted and may_repeat and isinstance(agent, Agent):
             return self._scored(agent, env, make, may_repeat=False)
         quality = watcher.measures() if watcher else {}
         return scores, {"decision_seconds": scores.decision_seconds, **quality}

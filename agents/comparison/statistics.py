@@ -8,6 +8,7 @@ luck that they share.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from ...models.arrays import Floats
 
 CONFIDENCE = 0.95
 _RESAMPLES = 2000
+_NUMBERS_AT_ONCE = 1_000_000
 
 
 class Estimate(NamedTuple):
@@ -28,14 +30,18 @@ class Estimate(NamedTuple):
     high: float
 
 
+@cache
+def _t_quantile(freedom: int) -> float:
+    return float(stats.t.ppf((1 + CONFIDENCE) / 2, freedom))
+
+
 def mean_interval(samples: ArrayLike) -> Estimate:
     """Student's t interval for the mean of independent samples."""
     values = np.asarray(samples, np.float64)
     mean = float(values.mean())
     if len(values) < 2:
         return Estimate(mean, np.nan, np.nan)
-    quantile = stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1)
-    margin = float(quantile * values.std(ddof=1) / np.sqrt(len(values)))
+    margin = float(_t_quantile(len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values)))
     return Estimate(mean, mean - margin, mean + margin)
 
 
@@ -75,9 +81,10 @@ def interquartile_mean(by_world: Sequence[Floats]) -> Estimate:
     mean, seeds = float(middle(*by_world)), min(map(len, by_world))
     if seeds < 2:
         return Estimate(mean, np.nan, np.nan)
+    batch, rng = _NUMBERS_AT_ONCE // sum(map(len, by_world)) + 1, np.random.default_rng(0)
     spread = stats.bootstrap(
-        by_world, middle, n_resamples=_RESAMPLES, method="percentile", rng=np.random.default_rng(0)
+        by_world, middle, n_resamples=_RESAMPLES, batch=batch, method="percentile", rng=rng
     ).standard_error
     freedom = sum(len(scores) - 1 for scores in by_world)
-    margin = stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * spread * np.sqrt(seeds / (seeds - 1))
+    margin = _t_quantile(freedom) * spread * np.sqrt(seeds / (seeds - 1))
     return Estimate(mean, float(mean - margin), float(mean + margin))

@@ -5,7 +5,7 @@ import tomllib
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
@@ -151,10 +151,8 @@ def _swept(entry: object, folder: Path) -> Iterator[Spec]:
 
 def _specs(given: object) -> tuple[Spec, ...]:
     if isinstance(given, Mapping):
-        labelled = [(_spec(item), {"label": str(label)}) for label, item in given.items()]
-        return tuple(
-            Spec(s.name, {**s.options, **label}, s.folder, s.given) for s, label in labelled
-        )
+        labelled = [(str(label), _spec(item)) for label, item in given.items()]
+        return tuple(replace(s, options={**s.options, "label": label}) for label, s in labelled)
     if isinstance(given, str):
         given = split_specs(given)
     return tuple(map(_spec, given if isinstance(given, Iterable) else [given]))

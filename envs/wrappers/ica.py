@@ -26,7 +26,7 @@ class ICAObservation(gym.ObservationWrapper[Array, Any, Array], gym.utils.Record
     Attributes:
         ica: The fitted `ICA`.
         calibration_steps: The experience that this wrapper spent on fitting it.
-        mixed: The latest observation before unmixing.
+        mixed: The latest observation of a single env, before unmixing.
     """
 
     def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -93,16 +93,13 @@ class VectorICAObservation(VectorWrapper[Any, Any, Any, Any, Any]):
         self._unmixer, self.calibration_steps = unmixer, unmixer.calibration_steps
         self.ica, self.single_observation_space = unmixer.ica, unmixer.space
         self.observation_space = gym.vector.utils.batch_space(unmixer.space, env.num_envs)
-        self.mixed: Array | None = None
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
         mixed, infos = self.env.reset(seed=seed, options=options)
-        self.mixed = mixed
         return self._unmixer.many(mixed), infos
 
     def step(self, actions: Any) -> tuple[Array, Any, Any, Any, dict[str, Any]]:
         mixed, rewards, terminated, truncated, infos = self.env.step(actions)
-        self.mixed = mixed
         self._unmixer.adapt(mixed)
         if "final_obs" in infos:
             final = infos["final_obs"].copy()

@@ -20,20 +20,17 @@ class VecICAObservation(VecEnvWrapper):
         unmixer = Unmixer(seen, self._play, env.action_space, env.num_envs, ica, **options)
         self._unmixer, self.calibration_steps = unmixer, unmixer.calibration_steps
         self.ica, self.observation_space = unmixer.ica, unmixer.space
-        self.mixed: Array | None = None
 
     def reset(self) -> Array:
-        self.mixed = np.asarray(self.venv.reset())
-        return self._unmixer.many(self.mixed)
+        return self._unmixer.many(np.asarray(self.venv.reset()))
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
         observations, rewards, ended, infos = self.venv.step_wait()
-        self.mixed = np.asarray(observations)
-        self._unmixer.adapt(self.mixed)
+        self._unmixer.adapt(mixed := np.asarray(observations))
         for index in ended.nonzero()[0]:
             if (final := infos[index].get("terminal_observation")) is not None:
                 infos[index]["terminal_observation"] = self._unmixer.one(final)
-        return self._unmixer.many(self.mixed), rewards, ended, infos
+        return self._unmixer.many(mixed), rewards, ended, infos
 
     def _play(self, seed: int, actions: gym.Space[Any]) -> Iterator[Array]:
         self.venv.seed(seed)

@@ -40,12 +40,11 @@ class Mixer:
         count: int,
         interference: Interference,
         matrix: ArrayLike | None,
-        noise: float,
+        noise: object,
         seed: int,
     ) -> None:
         self._centre, reach = _centre_and_reach(space)
-        listed = isinstance(interference, Sequence) and not isinstance(interference, str)
-        named: Sequence[Any] = interference if listed else [interference]
+        named: Any = interference if isinstance(interference, list | tuple) else [interference]
         self.interference = [_completed(source) for source in named]
         rows = [
             (list(INTERFERENCE).index(each["kind"]), each["amplitude"], each.get("period", 1))
