@@ -1,5 +1,3 @@
-from ..models.mdp_solver.solve import MDPSolution as MDPSolution
-from ..models.mdp_solver.solve import solve_mdp as solve_mdp
 from .base import Agent as Agent
 from .belief_agent import BeliefAgent as BeliefAgent
 from .comparison.compare import run_study as run_study
@@ -7,6 +5,8 @@ from .evaluation import Evaluation as Evaluation
 from .learning.logs import learn_from_log as learn_from_log
 from .learning.recorder import EpisodeRecorder as EpisodeRecorder
 from .learning.recorder import record_log as record_log
+from .mdp import MDPSolution as MDPSolution
+from .mdp import solve_mdp as solve_mdp
 from .planners.planner import Planner as Planner
 from .planners.planner import Situation as Situation
 from .pointbased.policy import POMDPPolicy as POMDPPolicy
