@@ -11,7 +11,7 @@ from beliefgym import make_agent
 from beliefgym.agents import EpisodeRecorder, learn_from_log, record_log
 from beliefgym.agents.learning.log_table import read_log
 from beliefgym.envs import make_env
-from beliefgym.models.sequences.chain import Chain, Weights, expected_counts
+from beliefgym.models.sequences.chain import Chain, Sweeps, Weights
 
 
 def expectation_step():
@@ -21,16 +21,16 @@ def expectation_step():
     for states, rows in ((4, 10_000), (16, 30_000), (48, 200_000)):
         start, moves = rng.dirichlet(np.ones(states)), rng.dirichlet(np.ones(states), states)
         sensor, symbols = rng.dirichlet(np.ones(12), states), rng.integers(12, size=rows)
-        chain = Chain(
-            np.sign(np.arange(rows) % 100), symbols, np.append(range(0, rows, 4000), rows)
-        )
+        sweeps = Sweeps(Chain.of(np.sign(np.arange(rows) % 100), symbols), 2, 12, states)
         weights = Weights(np.array([np.tile(start, (states, 1)), moves]), sensor.T)
         peer = CategoricalHMM(states, n_features=12, implementation="scaling")
         peer.startprob_, peer.transmat_, peer.emissionprob_ = start, moves, sensor
-        ours = partial(expected_counts, chain, weights)
+        sweeps.weights[:, :states], ours = weights.stacked(), sweeps.expected_counts
         theirs = partial(peer._do_estep, symbols[:, None], [100] * (rows // 100))
         sums, log_likelihood = theirs()
-        np.testing.assert_allclose(ours()[0].moves[1], sums["trans"], rtol=1e-3)
+        np.testing.assert_allclose(
+            Weights.unstacked(ours()[0], 2).moves[1], sums["trans"], rtol=1e-3
+        )
         np.testing.assert_allclose(ours()[1], log_likelihood, rtol=1e-6)
         job = f"EM's expected counts, {states} states, {rows:,} steps"
         yield Row(job, best_time(ours), "iteration", "hmmlearn", best_time(theirs, 2))

@@ -132,7 +132,8 @@ class BayesNetAgent(Agent):
     def study(self, episodes: Episodes) -> Self:
         """Learn from logged episodes too. They count as steps."""
         rng, learned = self._generator(), self._policy.learned if self._policy else None
-        rows, total = 2 * max(self.steps, _FIRST_ROUND), self.steps + len(episodes.steps)
+        rows = 2 * max(len(self.episodes.actions) if self.episodes else 0, _FIRST_ROUND)
+        total = self.steps + len(episodes.steps)
         self._remember(episodes)
         # Finding the states is cheaper on the first few episodes, and the rest then refine them.
         while rows * _GROWTH < total and self._learner.known.states != OBSERVED:
@@ -163,6 +164,7 @@ class BayesNetAgent(Agent):
 
     def _adopt(self, policy: Policy) -> Self:
         self._policy, self.batch_limit = policy, policy.agent.batch_limit
+        self.thread_safe = policy.agent.thread_safe
         return self
 
     def initial_state(self, keys: Keys) -> State:

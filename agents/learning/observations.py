@@ -20,7 +20,7 @@ MOST_VALUES = 1_000_000
 MOST_VALUES_AMONG_SEVERAL = 1000
 _MOST_WHOLE_BOX_VALUES = 64
 _MOST_BITS = 48
-STEP_SYNONYMS = ("t", "timestep", "time")
+STEP_SYNONYMS = ("t", "timestep", "time", "timestamp", "date", "datetime")
 LOG_COLUMNS = ("episode", "step", ACTION, REWARD, "terminated", "truncated", "hidden_state")
 
 

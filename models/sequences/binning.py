@@ -93,7 +93,8 @@ def _informs(source: Ints, target: Ints, given: Ints) -> bool:
     """A G-test of conditional independence. Shifting the source in time shows what chance gives."""
 
     def entropy(cells: Ints) -> float:
-        counts = np.bincount(cells)
+        is_sparse = cells.max() > 8 * len(cells)
+        counts = np.unique(cells, return_counts=True)[1] if is_sparse else np.bincount(cells)
         return -float(counts @ np.log(np.maximum(counts, 1)))
 
     def statistic(shift: int) -> float:

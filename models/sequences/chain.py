@@ -4,36 +4,62 @@ Row t of the data has a *move* m and a *symbol* y, and a path of hidden states h
 
     product over t of  moves[m_t][s_(t-1), s_t] * symbols[y_t][s_t].
 
-The move that begins an episode has equal rows, so nothing crosses it and episodes need no other
+Move 0 begins an episode. It has equal rows, so nothing crosses it and episodes need no other
 marker. What the matrices mean is the caller's business.
+
+Each row must wait for the result of the one before, which would leave the processor mostly idle.
+So a *stretch* of rows that fits in the cache is cut into *strands* of whole episodes, and the
+strands take turns, a row each.
 """
 
+import math
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, Floats, Ints
-from ..kernels import kernel, lean_kernel
+from ..kernels import batch_kernel, inner_kernel
 from ..threads import in_threads
-from .lanes import WIDTH, add, load, multiply, multiply_add, splat, store, total
+from .lanes import (
+    WIDTH,
+    accumulate,
+    add,
+    keep_rolled,
+    load,
+    multiply,
+    multiply_add,
+    splat,
+    splat_from,
+    store,
+    total,
+)
 
 FLOOR = 1e-9
 """The least weight of a move: products of a few of these stay within float32's normal range."""
 STRETCH = 4096
-"""The most rows whose counts are added up in float32."""
-_SHARE = 10
+_STRANDS = 4
+_FLOAT32_TURNS = 1024
+"""After so many turns, the sums for the moves are carried over into float64."""
+_WORK_A_THREAD, _MOST_SHARES = 4e6, 8
+"""In nanoseconds: starting a thread is not worth less."""
 
 
 class Chain(NamedTuple):
-    """The move and symbol of each row, and the bounds of stretches that each begin an episode.
-
-    A stretch of about `STRETCH` rows stays in the cache.
-    """
+    """The move and symbol of each row, and for each stretch the bounds of its strands."""
 
     moves: Ints
     symbols: Ints
-    bounds: Ints
+    stretches: Ints
+
+    @classmethod
+    def of(cls, moves: Ints, symbols: Ints) -> "Chain":
+        """The first move must be 0."""
+        firsts = np.append(np.flatnonzero(moves == 0), len(moves))
+        even = np.linspace(0, len(moves), _STRANDS * -(-len(moves) // STRETCH) + 1)
+        cuts = np.unique(firsts[np.searchsorted((firsts[1:] + firsts[:-1]) / 2, even)])
+        places = np.arange(0, len(cuts) - 1, _STRANDS)[:, None] + np.arange(_STRANDS + 1)
+        return cls(moves, symbols, cuts.take(places, mode="clip"))
 
 
 class Weights(NamedTuple):
@@ -42,192 +68,255 @@ class Weights(NamedTuple):
     moves: Floats
     symbols: Floats
 
+    @classmethod
+    def unstacked(cls, rows: Floats, n_moves: int) -> "Weights":
+        size = rows.shape[1]
+        return cls(rows[: n_moves * size].reshape(-1, size, size), rows[n_moves * size :])
 
-def expected_counts(chain: Chain, weights: Weights) -> tuple[Weights, float]:
-    """How often each entry of the weights was used, and the log weight of all paths together."""
-    size = weights.symbols.shape[1]
-    moves, symbols = _padded(weights.moves), _padded(weights.symbols)
-    tables = moves, _padded(weights.moves.transpose(0, 2, 1)), symbols
-
-    def count(bounds: Ints) -> tuple[Floats, Floats, float]:
-        counts = np.zeros(weights.moves.shape), np.zeros(weights.symbols.shape)
-        room = *_workspace(bounds, size), _aligned(moves.shape), _aligned(symbols.shape)
-        return *counts, _count(chain.moves, chain.symbols, bounds, *tables, *room, *counts)
-
-    # The shares do not depend on the number of threads, so neither do the sums.
-    firsts = range(0, len(chain.bounds) - 1, _SHARE)
-    shares = in_threads(count, [chain.bounds[first : first + _SHARE + 1] for first in firsts])
-    move_sums, symbol_counts, log_total = (reduce(np.add, n) for n in zip(*shares, strict=True))
-    return Weights(move_sums * weights.moves, symbol_counts), log_total
+    def stacked(self) -> Floats:
+        """(M * S + Y, S): the rows of every move, and then the symbols."""
+        return np.concatenate([self.moves.reshape(-1, self.symbols.shape[1]), self.symbols])
 
 
-def sample_path(chain: Chain, weights: Weights, rng: np.random.Generator) -> Ints:
-    """One path of states, drawn in proportion to its weight."""
-    path, size = np.empty(len(chain.moves), np.int64), weights.symbols.shape[1]
-    padded = _padded(weights.moves), _padded(weights.symbols)
-    _sample(*chain, *padded, *_workspace(chain.bounds, size), rng.random(len(path)), path)
-    return path
+class Sweeps:
+    """Passes over one chain with one number of states, which reuse their memory.
+
+    Attributes:
+        weights: the stacked weights, for the caller to fill. Each row is padded with zeros.
+    """
+
+    def __init__(self, chain: Chain, n_moves: int, n_symbols: int, size: int) -> None:
+        self._chain, self._size, self._move_rows = chain, size, n_moves * size
+        self.weights = _aligned(n_moves * size + n_symbols, size)
+        # The shares do not depend on the number of threads, so neither do the sums.
+        work = len(chain.moves) * (10 + size * self.weights.shape[1] / WIDTH)
+        shares = min(2 ** int(math.log2(max(work / _WORK_A_THREAD, 1))), _MOST_SHARES)
+        each = -(-len(chain.stretches) // shares)
+        self._shares = [
+            self._room(chain.stretches[i : i + each]) for i in range(0, len(chain.stretches), each)
+        ]
+
+    def _room(self, stretches: Ints) -> tuple[Array, ...]:
+        """The arguments of `_count` for these stretches."""
+        longest = int((stretches[:, -1] - stretches[:, 0]).max()) + _STRANDS
+        return (
+            self._chain.moves,
+            self._chain.symbols,
+            self.weights,
+            stretches,
+            _aligned(longest, self._size),
+            np.empty(longest, np.float32),
+            _aligned(2 * _STRANDS, self._size),
+            _aligned(self._move_rows, self._size),
+            _aligned(self._move_rows, self._size),
+            _aligned(len(self.weights), self._size, np.float64),
+        )
+
+    def expected_counts(self) -> tuple[Floats, float]:
+        """How often each weight was used, stacked, and the log weight of all paths together."""
+        if len(self._shares) == 1:
+            return self._counts(self._shares[0])
+        counts, log_totals = zip(*in_threads(self._counts, self._shares), strict=True)
+        return reduce(np.add, counts), math.fsum(log_totals)
+
+    def _counts(self, room: tuple[Array, ...]) -> tuple[Floats, float]:
+        counts = np.empty((len(self.weights), self._size))
+        return counts, _count(counts, *room)
+
+    def sample_path(self, rng: np.random.Generator) -> Ints:
+        """One path of states, drawn in proportion to its weight."""
+        path = np.empty(len(self._chain.moves), np.int64)
+        draws = rng.random(len(path))
+        for room in self._shares:
+            _sample(*room[:6], self._size, self._move_rows, draws, path)
+        return path
 
 
-def _aligned(shape: tuple[int, ...]) -> Array:
-    """Zeros, with the last axis widened to whole vectors that each lie in one cache line."""
-    shape = (*shape[:-1], -(-shape[-1] // WIDTH) * WIDTH)
-    spacious = np.zeros(np.prod(shape) + WIDTH, np.float32)
-    first = -spacious.ctypes.data // 4 % WIDTH
-    return spacious[first : first - WIDTH].reshape(shape)
+def _aligned(rows: int, size: int, dtype: type = np.float32) -> Array:
+    """Zeros, with the rows widened to whole vectors that each begin a cache line."""
+    width = -(-size // WIDTH) * WIDTH
+    spacious: Array = np.zeros(rows * width + WIDTH, dtype)
+    first = -spacious.ctypes.data % 64 // spacious.itemsize
+    return spacious[first : first - WIDTH].reshape(rows, width)
 
 
-def _padded(table: Floats) -> Array:
-    padded = _aligned(table.shape)
-    padded[..., : table.shape[-1]] = table
-    return padded
-
-
-def _workspace(bounds: Ints, size: int) -> tuple[Array, Array]:
-    """Room for a stretch's beliefs, with two spare rows at the end, and for their scales."""
-    longest = int(np.diff(bounds).max())
-    return _aligned((longest + 3, size)), np.empty(longest, np.float32)
-
-
-@lean_kernel
-def _mix(vectors: Array, row: int, matrices: Array, matrix: int, block: int) -> Array:
-    """One block of `vectors[row] @ matrices[matrix]`. Two sums halve the wait for each addition."""
-    size, width = matrices.shape[1], matrices.shape[2]
-    place, even, odd = matrix * size * width + block, splat(0), splat(0)
-    for pair in range(size // 2):
-        even = multiply_add(splat(vectors[row, 2 * pair]), load(matrices, place), even)
-        odd = multiply_add(splat(vectors[row, 2 * pair + 1]), load(matrices, place + width), odd)
-        place += 2 * width
-    if size % 2:
-        even = multiply_add(splat(vectors[row, size - 1]), load(matrices, place), even)
+@inner_kernel
+def _mix(vectors: Array, vector: int, matrices: Array, place: int, size: int) -> Array:
+    """One block of a vector times a matrix. Two sums halve the wait for each addition."""
+    width, even, odd = matrices.shape[1], splat(0), splat(0)
+    last = vector + size - 1
+    while vector < last:
+        keep_rolled()
+        even = multiply_add(splat_from(vectors, vector), load(matrices, place), even)
+        odd = multiply_add(splat_from(vectors, vector + 1), load(matrices, place + width), odd)
+        vector, place = vector + 2, place + 2 * width
+    if vector == last:
+        even = multiply_add(splat_from(vectors, vector), load(matrices, place), even)
     return add(even, odd)  # type: ignore[no-any-return]
 
 
-@lean_kernel
+@inner_kernel
+def _turns(cuts: Ints) -> int:
+    longest = 0
+    for strand in range(_STRANDS):
+        if cuts[strand + 1] - cuts[strand] > longest:
+            longest = cuts[strand + 1] - cuts[strand]
+    return longest
+
+
+@inner_kernel
 def _forward(
-    moved: Ints, seen: Ints, moves: Array, symbols: Array, beliefs: Array, scales: Array
+    moved: Ints,
+    seen: Ints,
+    weights: Array,
+    cuts: Ints,
+    beliefs: Array,
+    scales: Array,
+    size: int,
+    move_rows: int,
 ) -> float:
-    """Fill `beliefs[t + 1]` for each row t, and return the stretch's log weight."""
-    width, product, log_total = beliefs.shape[1], 1.0, 0.0
-    beliefs[0, 0] = 1.0
-    for t in range(len(moved)):
-        mass, after = splat(0), (t + 1) * width
-        for block in range(0, width, WIDTH):
-            predicted = _mix(beliefs, t, moves, moved[t], block)
-            joint = multiply(predicted, load(symbols, seen[t] * width + block))
-            store(beliefs, after + block, joint)
-            mass = add(mass, joint)
-        evidence = total(mass)
-        scales[t] = np.float32(1) / evidence
-        for block in range(after, after + width, WIDTH):
-            store(beliefs, block, multiply(load(beliefs, block), splat(scales[t])))
-        product *= evidence
-        if product < 1e-250:
-            log_total, product = log_total + np.log(product), 1.0
-    return float(log_total + np.log(product))
+    """Return a stretch's log weight. The belief before row t goes to `t - cuts[0] + strand`."""
+    width, product, log_total = weights.shape[1], 1.0, 0.0
+    for strand in range(_STRANDS):
+        for state in range(width):
+            keep_rolled()
+            beliefs[cuts[strand] - cuts[0] + strand, state] = state == 0
+    for turn in range(_turns(cuts)):
+        for strand in range(_STRANDS):
+            t = cuts[strand] + turn
+            if t >= cuts[strand + 1]:
+                continue
+            row, move, symbol = t - cuts[0] + strand, moved[t] * size, move_rows + seen[t]
+            mass, after = splat(0), (row + 1) * width
+            for block in range(0, width, WIDTH):
+                predicted = _mix(beliefs, row * width, weights, move * width + block, size)
+                joint = multiply(predicted, load(weights, symbol * width + block))
+                store(beliefs, after + block, joint)
+                mass = add(mass, joint)
+            evidence = total(mass)
+            scales[row] = scale = np.float32(1) / evidence
+            for block in range(after, after + width, WIDTH):
+                keep_rolled()
+                store(beliefs, block, multiply(load(beliefs, block), splat(scale)))
+            product *= evidence
+            if product < 1e-250:
+                log_total, product = log_total + math.log(product), 1.0
+    return log_total + math.log(product)
 
 
-@lean_kernel
+@inner_kernel
 def _backward(
     moved: Ints,
     seen: Ints,
-    reverse: Array,
-    symbols: Array,
+    weights: Array,
+    cuts: Ints,
     beliefs: Array,
     scales: Array,
+    messages: Array,
+    reverse: Array,
     move_sums: Array,
-    symbol_sums: Array,
-    last: int,
+    totals: Floats,
+    size: int,
 ) -> None:
-    """Add the counts of the `STRETCH` rows before `last`. The spare rows carry the message."""
-    size, width, spare = reverse.shape[1], reverse.shape[2], len(beliefs) - 2
-    future, arriving = spare * width, (spare + 1) * width
-    for t in range(last - 1, max(last - STRETCH, 0) - 1, -1):
-        for block in range(0, width, WIDTH):
-            later, symbol = load(beliefs, future + block), seen[t] * width + block
-            now = load(beliefs, (t + 1) * width + block)
-            store(symbol_sums, symbol, multiply_add(now, later, load(symbol_sums, symbol)))
-            weight = multiply(later, multiply(load(symbols, symbol), splat(scales[t])))
-            store(beliefs, arriving + block, weight)
-            place = moved[t] * size * width + block
-            for state in range(size):
-                summed = multiply_add(splat(beliefs[t, state]), weight, load(move_sums, place))
-                store(move_sums, place, summed)
-                place += width
-        for block in range(0, width, WIDTH):
-            store(beliefs, future + block, _mix(beliefs, spare + 1, reverse, moved[t], block))
+    """Add a stretch's counts to the totals, those of each move transposed, as it is in `reverse`.
+
+    A strand has two rows of messages: the weight of the future, and that times the row's symbol.
+    """
+    width, move_rows = weights.shape[1], len(reverse)
+    for place in range(0, messages.size, WIDTH):
+        keep_rolled()
+        store(messages, place, splat(1))
+    for turn in range(_turns(cuts) - 1, -1, -1):
+        for strand in range(_STRANDS):
+            t = cuts[strand] + turn
+            if t >= cuts[strand + 1]:
+                continue
+            row, move = t - cuts[0] + strand, moved[t] * size * width
+            symbol, future = (move_rows + seen[t]) * width, 2 * strand * width
+            for block in range(0, width, WIDTH):
+                keep_rolled()
+                later = load(messages, future + block)
+                posterior = multiply(load(beliefs, (row + 1) * width + block), later)
+                accumulate(totals, symbol + block, posterior)
+                shown = multiply(load(weights, symbol + block), splat_from(scales, row))
+                store(messages, future + width + block, multiply(later, shown))
+            for block in range(0, width, WIDTH):
+                before, message, place = load(beliefs, row * width + block), splat(0), move + block
+                for reached in range(future + width, future + width + size):
+                    keep_rolled()
+                    arriving = splat_from(messages, reached)
+                    message = multiply_add(arriving, load(reverse, place), message)
+                    store(move_sums, place, multiply_add(arriving, before, load(move_sums, place)))
+                    place += width
+                store(messages, future + block, message)
+        if turn % _FLOAT32_TURNS == 0:
+            for place in range(0, move_sums.size, WIDTH):
+                keep_rolled()
+                accumulate(totals, place, multiply(load(move_sums, place), load(reverse, place)))
+                store(move_sums, place, splat(0))
 
 
-@lean_kernel
-def _flush(sums: Array, totals: Floats) -> None:
-    for row in range(len(totals)):
-        for state in range(totals.shape[1]):
-            totals[row, state] += sums[row, state]
-            sums[row, state] = 0
-
-
-@kernel
+@batch_kernel
 def _count(
+    counts: Floats,
     moved: Ints,
     seen: Ints,
-    bounds: Ints,
-    moves: Array,
-    reverse: Array,
-    symbols: Array,
+    weights: Array,
+    stretches: Ints,
     beliefs: Array,
     scales: Array,
+    messages: Array,
+    reverse: Array,
     move_sums: Array,
-    symbol_sums: Array,
-    move_counts: Floats,
-    symbol_counts: Floats,
+    totals: Floats,
 ) -> float:
-    log_total = 0.0
-    for i in range(len(bounds) - 1):
-        some_moved, some_seen = moved[bounds[i] : bounds[i + 1]], seen[bounds[i] : bounds[i + 1]]
-        log_total += _forward(some_moved, some_seen, moves, symbols, beliefs, scales)
-        for state in range(beliefs.shape[1]):
-            beliefs[-2, state] = 1.0
-        for last in range(len(some_moved), 0, -STRETCH):
-            _backward(
-                some_moved,
-                some_seen,
-                reverse,
-                symbols,
-                beliefs,
-                scales,
-                move_sums,
-                symbol_sums,
-                last,
-            )
-            _flush(symbol_sums, symbol_counts)
-            for move in range(len(moves)):
-                _flush(move_sums[move], move_counts[move])
+    """Fill the counts. The sums and totals are zero before and after."""
+    size, move_rows, log_total = counts.shape[1], len(reverse), 0.0
+    for row in range(move_rows):
+        left = row % size
+        for reached in range(size):
+            keep_rolled()
+            reverse[row - left + reached, left] = weights[row, reached]
+    for stretch in range(len(stretches)):
+        cuts = stretches[stretch]
+        log_total += _forward(moved, seen, weights, cuts, beliefs, scales, size, move_rows)
+        _backward(
+            moved, seen, weights, cuts, beliefs, scales, messages, reverse, move_sums, totals, size
+        )
+    for row in range(len(counts)):
+        left = row % size
+        for state in range(size):
+            keep_rolled()
+            cell = (row - left + state, left) if row < move_rows else (row, state)
+            counts[row, state], totals[cell] = totals[cell], 0.0
     return log_total
 
 
-@kernel
+@batch_kernel
 def _sample(
     moved: Ints,
     seen: Ints,
-    bounds: Ints,
-    moves: Array,
-    symbols: Array,
+    weights: Array,
+    stretches: Ints,
     beliefs: Array,
     scales: Array,
+    size: int,
+    move_rows: int,
     uniforms: Floats,
     path: Ints,
 ) -> None:
-    size = moves.shape[1]
-    running = np.empty(size)
-    for i in range(len(bounds) - 1):
-        first, last = bounds[i], bounds[i + 1]
-        _forward(moved[first:last], seen[first:last], moves, symbols, beliefs, scales)
-        for t in range(last - 1, first - 1, -1):
-            mass = 0.0
-            for state in range(size):
-                onward = moves[moved[t + 1], state, path[t + 1]] if t + 1 < last else 1.0
-                mass += beliefs[t - first + 1, state] * onward
-                running[state] = mass
-            path[t] = 0
-            while path[t] < size - 1 and running[path[t]] <= uniforms[t] * mass:
-                path[t] += 1
+    for stretch in range(len(stretches)):
+        cuts = stretches[stretch]
+        _forward(moved, seen, weights, cuts, beliefs, scales, size, move_rows)
+        for strand in range(_STRANDS):
+            for t in range(cuts[strand + 1] - 1, cuts[strand] - 1, -1):
+                row, mass = t - cuts[0] + strand + 1, np.float32(0)
+                for state in range(size):
+                    keep_rolled()
+                    chance = beliefs[row, state]
+                    if t + 1 < cuts[strand + 1]:
+                        chance *= weights[moved[t + 1] * size + state, path[t + 1]]
+                    beliefs[row, state] = mass = mass + chance
+                path[t] = 0
+                while path[t] < size - 1 and beliefs[row, path[t]] <= uniforms[t] * mass:
+                    path[t] += 1

@@ -74,7 +74,8 @@ class RewardClasses(NamedTuple):
         best = np.full(n_actions, -np.inf)
         np.maximum.at(best, actions, rewards)
         best[np.isinf(best)] = rewards.max(initial=0)
-        plain, shifted = _distinct(rewards), _distinct(rewards - best[actions])
+        plain = _distinct(rewards, np.abs(rewards))
+        shifted = _distinct(rewards - best[actions], np.abs(rewards) + np.abs(best[actions]))
         shifts = shifted.max(initial=0) + 1 < 0.75 * (plain.max(initial=0) + 1)
         codes, offsets = (shifted, best) if shifts else (plain, np.zeros(n_actions))
         if codes.max(initial=0) >= _MOST_REWARD_CLASSES:
@@ -89,10 +90,10 @@ class RewardClasses(NamedTuple):
         return cls(codes, np.where(counts > 0, sums / np.maximum(counts, 1), values))
 
 
-def _distinct(values: Floats) -> Ints:
-    """Each value's rank, where values that differ only by float32's round-off are one."""
-    levels, codes = np.unique(values, return_inverse=True)
-    apart = np.diff(levels) > 1e-6 * np.abs(levels).max(initial=0)
+def _distinct(values: Floats, scales: Floats) -> Ints:
+    """Each value's rank, where those within float32's round-off, at their scale, are one."""
+    levels, examples, codes = np.unique(values, return_index=True, return_inverse=True)
+    apart = np.diff(levels) > 1e-6 * np.maximum(scales[examples[1:]], scales[examples[:-1]])
     return np.append(0, np.cumsum(apart))[codes]
 
 

@@ -15,7 +15,7 @@ from ..errors import require_choice, require_count
 from .chain import FLOOR
 from .columns import Sensor
 from .evidence import SENSORS, TRANSITIONS
-from .families import best_prior, estimate, row_scores
+from .families import Factor, best_prior, row_scores
 from .flat import unused_name
 from .hidden import Fit
 
@@ -130,47 +130,24 @@ class Knowledge:
         return table
 
 
-class Factor(NamedTuple):
-    """A small table, whose flat entry `cells[i]` is a factor of entry i of a large one.
-
-    The entry one past its end stands for a factor of 1.
-    """
-
-    cells: Ints
-    shape: tuple[int, ...]
-    prior: Floats
-    known: Floats | None
-
-    def counts(self, counts: Floats) -> Floats:
-        size = math.prod(self.shape)
-        sums = np.asarray(np.bincount(self.cells, counts.ravel(), size + 1), np.float64)
-        return sums[:size].reshape(self.shape)
-
-
 class Product(NamedTuple):
     """A table over joint states as a product of factors. It is a `Table`."""
 
-    factors: tuple[Factor, ...]
+    parts: tuple[Factor, ...]
 
     def score(self, counts: Floats) -> float:
         return sum(
             float(row_scores(each.counts(counts), each.prior).sum())
             if each.known is None
             else float(np.vdot(each.counts(counts), np.log(np.maximum(each.known, FLOOR))))
-            for each in self.factors
+            for each in self.parts
         )
 
-    def probabilities(self, counts: Floats, variational: bool) -> Floats:
-        product = np.ones(counts.size)
-        for each in self.factors:
-            own = each.known
-            if own is None:
-                own = estimate(each.counts(counts) + each.prior, variational)
-            product *= np.append(own, 1.0)[each.cells]
-        return product.reshape(counts.shape)
+    def factors(self, shape: tuple[int, ...]) -> Sequence[Factor]:
+        return self.parts
 
     def refitted(self, counts: Floats, regroup: bool) -> "Product":
-        return Product(tuple(f._replace(prior=best_prior(f.counts(counts))) for f in self.factors))
+        return Product(tuple(f._replace(prior=best_prior(f.counts(counts))) for f in self.parts))
 
 
 def constrained(fit: Fit, known: Knowledge, sensors: Sequence[Sensor]) -> Fit:

@@ -2,7 +2,8 @@
 
 A hidden-state model has a few dozen states at most, and over loops that short Numba's vectoriser
 spends longer on its checks than on the arithmetic. LLVM maps this type onto whatever vector
-registers the processor has. Arrays are C-contiguous float32, indexed flat, with no bounds check.
+registers the processor has. Arrays are C-contiguous and indexed flat. As for any other array,
+bounds are checked only under `NUMBA_BOUNDSCHECK=1`.
 """
 
 from typing import Any
@@ -14,6 +15,7 @@ from numba.extending import intrinsic, models, register_model
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -25,35 +27,64 @@ _LANES = _Lanes()
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    """Where a number or a vector lies, given an array and a place in it."""
+    array, first = (
+        context.make_array(signature.args[0])(context, builder, arguments[0]),
+        arguments[1],
+    )
+    if context.enable_boundscheck:
+        last = builder.add(first, first.type(getattr(kind, "count", 1) - 1))
+        for place in (first, last):
+            cgutils.do_boundscheck(context, builder, place, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [first]), kind.as_pointer())
 
 
 def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), WIDTH)(order))
 
 
+def _repeated(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_VECTOR(None), number, ir.IntType(32)(0))
+    return _shuffled(builder, first, [0] * WIDTH)
+
+
+def _splat(_: Any, number: Any) -> Any:
+    return _LANES(types.float32), lambda context, builder, signature, one: _repeated(builder, *one)
+
+
+def _splat_from(_: Any, array: Any, place: Any) -> Any:
+    def build(context: Any, builder: Any, *call: Any) -> Any:
+        address = _address(context, builder, *call, _VECTOR.element)
+        return _repeated(builder, builder.load(address, typ=_VECTOR.element))
+
+    return _LANES(array, types.int64), build
+
+
 def _load(_: Any, array: Any, place: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=4, typ=_VECTOR)
+    def build(context: Any, builder: Any, *call: Any) -> Any:
+        return builder.load(_address(context, builder, *call, _VECTOR), align=4, typ=_VECTOR)
 
     return _LANES(array, types.int64), build
 
 
 def _store(_: Any, array: Any, place: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
+        address = _address(context, builder, signature, arguments, _VECTOR)
+        builder.store(arguments[2], address, align=4)
 
     return types.void(array, types.int64, _LANES), build
 
 
-def _splat(_: Any, number: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
-        return _shuffled(builder, first, [0] * WIDTH)
+def _accumulate(_: Any, array: Any, place: Any, value: Any) -> Any:
+    """Add to an array of float64. Every other array here is of float32."""
 
-    return _LANES(types.float32), build
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, _DOUBLES)
+        before = builder.load(address, align=8, typ=_DOUBLES)
+        builder.store(builder.fadd(before, builder.fpext(arguments[2], _DOUBLES)), address, align=8)
+
+    return types.void(array, types.int64, _LANES), build
 
 
 def _multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
@@ -84,6 +115,19 @@ def _total(_: Any, value: Any) -> Any:
     return types.float32(_LANES), build
 
 
-load, store, splat = intrinsic(_load), intrinsic(_store), intrinsic(_splat)
-add, multiply, total = intrinsic(_add), intrinsic(_multiply), intrinsic(_total)
-multiply_add = intrinsic(_multiply_add)
+def _keep_rolled(_: Any) -> Any:
+    """An empty instruction, which keeps LLVM from unrolling or vectorising the loops around it.
+
+    On short loops that gains nothing, and takes most of the compile time.
+    """
+
+    def build(context: Any, builder: Any, *call: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.void(), build
+
+
+keep_rolled = intrinsic(_keep_rolled)
+load, store, accumulate = intrinsic(_load), intrinsic(_store), intrinsic(_accumulate)
+splat, splat_from, total = intrinsic(_splat), intrinsic(_splat_from), intrinsic(_total)
+add, multiply, multiply_add = intrinsic(_add), intrinsic(_multiply), intrinsic(_multiply_add)

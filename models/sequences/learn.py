@@ -25,7 +25,7 @@ from .factored import Factored
 from .flat import Flat, complete_steps, is_deterministic, unused_name
 from .hidden import Fit
 from .knowledge import MOST_GIVEN_STATES, OBSERVED, Knowledge, constrained
-from .search import MOST_ENTRIES, MOST_STATES, Search
+from .search import MOST_ENTRIES, MOST_STATES, Search, best_of
 
 Model: TypeAlias = MDP | DecisionNetwork
 
@@ -33,6 +33,7 @@ MOST_READINGS = 256
 """Over all sensors. With more values than this, the state is hidden only if the user says so."""
 _CONVINCING = 15.0
 _PATIENCE = 10
+_RESTARTS = 13
 
 
 class Trail(NamedTuple):
@@ -145,23 +146,23 @@ def _state_name(sensors: list[Sensor]) -> str:
 
 def _restarted(search: Search, known: Knowledge, sensors: list[Sensor], trail: Trail | None) -> Fit:
     """Where states have a meaning, none is split or merged: EM is run from several starts."""
-    evidence, rng, size = search.evidence, search.rng, math.prod(known.variables.values())
+    evidence, size = search.evidence, math.prod(known.variables.values())
 
     def obeying(counts: Weights, pays_on_arrival: bool) -> Fit:
         return constrained(Fit.of(evidence, counts, pays_on_arrival), known, sensors)
 
-    fits = []
+    def afresh(own: Search) -> Fit:
+        counts = proposals.random_counts(evidence, size, own.rng)
+        return own.settled(own.settled(obeying(counts, bool(own.rng.integers(2)))))
+
     if trail and trail.path.max() < size:
         counts = proposals.blurred(evidence.path_counts(trail.path, size), 0.02)
-        fits.append(search.settled(obeying(counts, trail.pays_on_arrival)))
-    while len(fits) < 3 or (len(fits) < 2 * _PATIENCE and not search.exhausted):
-        if len(fits) % 3 == 2:
-            best = max(fits, key=lambda fit: fit.score)
-            start = best.with_counts(proposals.blurred(best.counts, 0.3))
-        else:
-            start = obeying(proposals.random_counts(evidence, size, rng), bool(rng.integers(2)))
-        fits.append(search.settled(search.settled(start)))
-    return max(fits, key=lambda fit: fit.score)
+        best = search.settled(obeying(counts, trail.pays_on_arrival))
+    else:
+        best = afresh(search)
+    best = search.attempts([afresh] * _RESTARTS, best)[0]
+    shaken = best.with_counts(proposals.blurred(best.counts, 0.3))
+    return best_of([best, search.settled(search.settled(shaken))])
 
 
 def _shows_all(coded: Episodes, path: Ints) -> bool:

@@ -2,14 +2,22 @@
 
 EM alone sticks in poor optima. So the search proposes a larger model, lets EM settle it, merges the
 states that do not earn their keep, and keeps the result if its score is higher.
+
+Most proposals fail. So spare cores run the next ones on the assumption that those before them will,
+and their work is thrown away if one succeeds. The result is that of trying them one at a time.
 """
 
 import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from threading import Event
 
 import numpy as np
 from numpy.random import Generator
 
 from ..arrays import Floats
+from ..threads import in_threads
 from . import proposals
 from .evidence import Evidence
 from .hidden import Fit
@@ -19,6 +27,8 @@ MOST_ENTRIES = 5_000_000
 _MOMENTUM = 0.8
 _WORTHWHILE = 1.0
 _UNTYING = 0.35
+_ROWS_FOR_THREADS = 6000
+"""On fewer, most of the time goes to Python, and threads only get in each other's way."""
 # How often each kind of proposal is drawn, once splitting has stopped paying.
 _KINDS = {
     "split": 0.45,
@@ -30,37 +40,62 @@ _KINDS = {
 }
 
 
+class _AbandonedError(Exception):
+    """Ends an attempt whose result is no longer wanted."""
+
+
 class Search:
     """One search, with its budget.
 
     Args:
-        effort: the work allowed, in units of about a second. It is counted, never timed, so a seed
-            gives the same model on any machine.
+        effort: the work allowed, in units of about half a second. It is counted, never timed, so
+            a seed gives the same model on any machine.
     """
 
     def __init__(self, evidence: Evidence, rng: Generator, effort: float) -> None:
         self.evidence, self.rng, self._effort = evidence, rng, effort
+        self._abandoned = Event()
         self._most = min(MOST_STATES, math.isqrt(MOST_ENTRIES // evidence.n_moves))
-
-    @property
-    def exhausted(self) -> bool:
-        return self._effort <= 0
 
     def run(self, start: Fit | None, patience: int) -> Fit:
         """Improve on `start` until the effort is spent, or `patience` proposals in a row fail."""
         planned = ["split"] if start else ["split", "observations"]
         start = start or Fit.of_path(self.evidence, np.zeros_like(self.evidence.outcomes), True)
-        best, failures = self._simplified(self.settled(start)), 0
-        while failures < patience and not self.exhausted:
-            kinds, chances = list(_KINDS), list(_KINDS.values())
-            kind = planned.pop(0) if planned else self.rng.choice(kinds, p=chances)
-            proposal = self._proposal(best, kind)
-            proposal = proposal.untied() if self.rng.random() < _UNTYING else proposal
-            fit, failures = self._simplified(self.settled(proposal)), failures + 1
-            if fit.score > best.score + _WORTHWHILE:
-                failures, planned = 0, planned or ["split"]
-            best = max(best, fit, key=lambda each: each.score)
+        best, bar = self._simplified(self.settled(start)), -np.inf
+        while best.score > bar and self._effort > 0:
+            bar = best.score + _WORTHWHILE
+            drawn = self.rng.choice(list(_KINDS), patience - len(planned), p=list(_KINDS.values()))
+            jobs = [partial(Search._tried, fit=best, kind=kind) for kind in (*planned, *drawn)]
+            best, tried = self.attempts(jobs, best, bar)
+            planned = planned[tried:] or ["split"]
         return best
+
+    def attempts(
+        self, jobs: Sequence[Callable[["Search"], Fit]], best: Fit, bar: float = np.inf
+    ) -> tuple[Fit, int]:
+        """Do the jobs in turn, until one's score passes the bar or the effort is spent.
+
+        Each gets a search with a generator and an account of its own, so they can overlap.
+        Returns the best fit, and the number of jobs done.
+        """
+        searches, done = [Search(self.evidence, rng, 0.0) for rng in self.rng.spawn(len(jobs))], 0
+        most = None if len(self.evidence.outcomes) >= _ROWS_FOR_THREADS else 1
+        with closing(in_threads(lambda i: jobs[i](searches[i]), range(len(jobs)), most)) as fits:
+            try:
+                for search, fit in zip(searches, fits, strict=True):
+                    self._effort += search._effort
+                    best, done = best_of([best, fit]), done + 1
+                    if fit.score > bar or self._effort <= 0:
+                        break
+            finally:
+                for search in searches:
+                    search._abandoned.set()
+        return best, done
+
+    def _tried(self, fit: Fit, kind: str) -> Fit:
+        proposal = self._proposal(fit, kind)
+        proposal = proposal.untied() if self.rng.random() < _UNTYING else proposal
+        return self._simplified(self.settled(proposal))
 
     def refined(self, fit: Fit) -> Fit:
         """Add the distinctions that are clearly real, though too slight to pay for their tables.
@@ -102,6 +137,8 @@ class Search:
 
     def _iterated(self, fit: Fit, iterations: int, variational: bool) -> Fit:
         """Run EM, and charge the effort with an estimate of what that costs."""
+        if self._abandoned.is_set():
+            raise _AbandonedError
         evidence, sensors = self.evidence, len(self.evidence.sizes)
         cells = fit.size * -(-fit.size // 16) * 16
         nanoseconds = (
@@ -126,7 +163,7 @@ class Search:
     def settled(self, fit: Fit) -> Fit:
         """The optimum near a starting point."""
         fit = self._converged(fit, False, 12, 5, 3.0).refitted(regroup=True)
-        fit = max(fit, fit.retimed(), key=lambda each: each.score)
+        fit = best_of([fit, fit.retimed()])
         return self._converged(fit, True, 8, 4, 2.0)
 
     def _simplified(self, fit: Fit) -> Fit:
@@ -144,6 +181,10 @@ class Search:
             if trial.score > fit.score:
                 fit, failures, gains = trial, 0, proposals.merge_gains(trial)
         return fit if fit is start else self._converged(fit.refitted(regroup=True), True, 8, 3, 1.0)
+
+
+def best_of(fits: Sequence[Fit]) -> Fit:
+    return max(fits, key=lambda fit: fit.score)
 
 
 def _best_pair(gains: Floats) -> tuple[int, int]:

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit, TransformAction, TransformObservation
 
 from beliefgym import evaluate, load_agent, make_agent
+from beliefgym.agents import solve_pomdp
 from beliefgym.envs import make_env
 from beliefgym.models import MDP, POMDP, DecisionNetwork
 from beliefgym.models.errors import UnsuitableError
@@ -60,8 +61,11 @@ def test_the_model_is_an_ordinary_one(tiger, tmp_path):
     assert (tmp_path / "tiger.png").stat().st_size > 1000
     assert POMDP.read(tmp_path / "tiger.pomdp").n_actions == 3
     assert DecisionNetwork.load(tmp_path / "tiger.npz") == model
+    heard = model.tabulate().observations[0].toarray().max(axis=1)
+    np.testing.assert_allclose(heard, 0.85, atol=0.035)
+    optimum = solve_pomdp(model.tabulate()).lower
     assert score(make_agent("point-based", "Tiger"), make_env(model), 2000) == pytest.approx(
-        19, abs=5
+        optimum, abs=2.5
     )
 
 

@@ -1,29 +1,41 @@
 import itertools
 
+import numba
 import numpy as np
 import pytest
+from scipy.special import digamma
 from scipy.stats import dirichlet_multinomial
 
 from beliefgym.models.sequences.binning import bin_edges, relevant
-from beliefgym.models.sequences.chain import STRETCH, Chain, Weights, expected_counts, sample_path
+from beliefgym.models.sequences.chain import STRETCH, Chain, Sweeps, Weights
 from beliefgym.models.sequences.episodes import Episodes, RewardClasses, number_rows
 from beliefgym.models.sequences.evidence import Evidence
-from beliefgym.models.sequences.families import Family, row_scores
+from beliefgym.models.sequences.families import Family, best_prior, observed_score, row_scores
 from beliefgym.models.sequences.hidden import Fit
 from beliefgym.models.sequences.proposals import random_counts
 from beliefgym.models.sequences.rewards import additive_rewards
 from beliefgym.models.sequences.search import Search
+from beliefgym.models.sequences.updates import exp_digamma
 
 
-def random_chain(rng, size, length):
+def random_chain(rng, size, length, resets=0.0):
     moves = rng.dirichlet(np.ones(size), (3, size))
     moves[0] = moves[0, 0]
-    chain = Chain(
-        np.append(0, rng.integers(1, 3, length - 1)),
-        rng.integers(4, size=length),
-        np.array([0, length]),
-    )
-    return chain, Weights(moves, rng.random((4, size)))
+    moved = np.append(0, rng.integers(1, 3, length - 1) * (rng.random(length - 1) >= resets))
+    return Chain.of(moved, rng.integers(4, size=length)), Weights(moves, rng.random((4, size)))
+
+
+def sweeps_of(chain, weights):
+    sweeps = Sweeps(chain, 3, *weights.symbols.shape)
+    sweeps.weights[:, : weights.symbols.shape[1]] = weights.stacked()
+    return sweeps
+
+
+def expected_counts(chain, weights):
+    sweeps = sweeps_of(chain, weights)
+    sweeps.expected_counts()  # It must leave nothing behind.
+    counts, log_total = sweeps.expected_counts()
+    return Weights.unstacked(counts, 3), log_total
 
 
 def path_weights(chain, weights):
@@ -46,9 +58,20 @@ def test_expected_counts_equal_a_sum_over_all_paths():
     np.testing.assert_allclose(counts.symbols, symbols, atol=1e-5)
 
 
-@pytest.mark.parametrize(("size", "length"), [(1, 9), (16, 50), (17, 50), (35, 2 * STRETCH + 7)])
-def test_every_width_and_length_agrees_with_float64(size, length):
-    chain, weights = random_chain(np.random.default_rng(size), size, length)
+@pytest.mark.parametrize(
+    ("size", "length", "resets"),
+    [
+        (1, 9, 0),
+        (2, 1, 0),
+        (3, 40, 1),
+        (16, 50, 0.1),
+        (17, 50, 0),
+        (35, 2 * STRETCH + 7, 0),
+        (5, 3 * STRETCH, 0.002),
+    ],
+)
+def test_every_width_and_length_agrees_with_float64(size, length, resets):
+    chain, weights = random_chain(np.random.default_rng(size), size, length, resets)
     beliefs, log_total = [np.eye(size)[0]], 0.0
     for move, symbol in zip(chain.moves, chain.symbols, strict=True):
         joint = beliefs[-1] @ weights.moves[move] * weights.symbols[symbol]
@@ -62,15 +85,26 @@ def test_every_width_and_length_agrees_with_float64(size, length):
         future = onward.sum(axis=1) / onward.sum()
     counts, found = expected_counts(chain, weights)
     assert found == pytest.approx(log_total, rel=1e-5)
-    np.testing.assert_allclose(counts.moves, moves, rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(counts.moves[1:], moves[1:], rtol=1e-3, atol=1e-6)
+    np.testing.assert_allclose(counts.moves[0].sum(axis=0), moves[0].sum(axis=0), rtol=1e-3)
+
+
+def test_a_long_chain_is_shared_between_threads_with_the_same_sums(monkeypatch):
+    chain, weights = random_chain(np.random.default_rng(0), 40, 80_000, 0.01)
+    found = []
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        found.append(expected_counts(chain, weights))
+    np.testing.assert_equal(*found)
+    np.testing.assert_allclose(found[0][0].symbols.sum(axis=1), np.bincount(chain.symbols), 1e-4)
 
 
 def test_paths_are_drawn_in_proportion_to_their_weight():
     rng = np.random.default_rng(1)
     chain, weights = random_chain(rng, 2, 3)
     copies = 20_000
-    many = Chain(*(np.tile(column, copies) for column in chain[:2]), np.array([0, 3 * copies]))
-    drawn = sample_path(many, weights, rng).reshape(copies, 3) @ [4, 2, 1]
+    many = Chain.of(*(np.tile(column, copies) for column in chain[:2]))
+    drawn = sweeps_of(many, weights).sample_path(rng).reshape(copies, 3) @ [4, 2, 1]
     mass = path_weights(chain, weights)[1]
     np.testing.assert_allclose(
         np.bincount(drawn, minlength=8) / copies, mass / mass.sum(), atol=0.012
@@ -81,6 +115,22 @@ def test_a_rows_score_is_the_probability_of_one_ordering_of_its_counts():
     prior, counts = np.array([0.3, 1.0, 2.5]), np.array([[2.0, 0.0, 1.0], [0.0, 0.0, 0.0]])
     expected = dirichlet_multinomial.logpmf([2, 0, 1], prior, 3) - np.log(3)
     np.testing.assert_allclose(row_scores(counts, prior), [expected, 0.0], atol=1e-12)
+
+
+@pytest.mark.parametrize("truth", [0.002, 0.05, 0.4, 3.0, 500.0])
+def test_the_prior_has_the_concentration_that_scores_best(truth):
+    rng = np.random.default_rng(0)
+    counts = 1.0 * rng.multinomial(300, rng.dirichlet(np.full(200, truth), 30)).reshape(30, 200)
+    prior = best_prior(counts)
+    scores = [row_scores(counts, prior / prior.sum() * 2.0**k).sum() for k in range(-5, 8)]
+    assert row_scores(counts, prior).sum() == pytest.approx(max(scores))
+    listed = (np.repeat(each.ravel(), counts.ravel().astype(int)) for each in np.indices((30, 200)))
+    assert observed_score(*listed) == pytest.approx(max(scores), rel=1e-3)
+
+
+def test_exp_digamma():
+    for x in np.geomspace(0.01, 1e7, 60):
+        assert exp_digamma(x) == pytest.approx(np.exp(digamma(x)), rel=1e-7, abs=0)
 
 
 def test_actions_with_one_effect_share_a_table():
@@ -102,6 +152,53 @@ def ring_world(size, rows, rng, dropout=0.0):
         actions, readings[:, None], rewards, np.zeros(rows, bool), np.full(rows, -1)
     )
     return Evidence(episodes, [2], 2)
+
+
+@pytest.mark.parametrize("pays_on_arrival", [False, True])
+def test_an_iteration_counts_every_path_by_its_probability(pays_on_arrival):
+    """With an ending, a missing reading, a logged state and two sensors."""
+    actions, rewards = np.array([-1, 0, 1, 1, -1, 1, 0]), np.array([0, 1, 0, 5, 0, 1, 0.0])
+    readings = np.array([[0, 2], [1, -1], [0, 0], [1, 1], [1, 1], [1, 2], [0, 2]])
+    states = np.array([-1, -1, -1, -1, -1, 1, -1])
+    evidence = Evidence(Episodes(actions, readings, rewards, rewards == 5, states), [2, 3], 2)
+    fit = Fit.of(evidence, random_counts(evidence, 3, np.random.default_rng(0)), pays_on_arrival)
+    tables = fit.probabilities()
+    counts, total = [np.zeros(table.shape) for table in tables], 0.0
+    for path in itertools.product(*[range(3)] * 3, [3], range(3), [1], range(3)):
+        cells = []
+        for t, (action, state) in enumerate(zip(actions, path, strict=True)):
+            cells.append((0, (0, 0, state)) if action < 0 else (1, (action, path[t - 1], state)))
+            if state < 3:
+                cells += [(3 + k, (action, state, o)) for k, o in enumerate(readings[t]) if o >= 0]
+            if state < 3 and action >= 0:
+                cells.append((2, (action, path[t - 1 + pays_on_arrival], evidence.outcomes[t])))
+        chance = np.prod([tables[place][cell] for place, cell in cells])
+        total += chance
+        for place, cell in cells:
+            counts[place][cell] += chance
+    for found, expected in zip(fit.iterated(1, False).tables, counts, strict=True):
+        np.testing.assert_allclose(found, expected / total, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("actions", "ended"), [([0, 1], 9), ([-1, 2], 9), ([-1, -2], 9), ([-1, 0], 0)]
+)
+def test_episodes_that_would_lead_the_kernels_astray_are_refused(actions, ended):
+    zeros = np.zeros(2, int)
+    episodes = Episodes(
+        np.array(actions), zeros[:, None], 1.0 * zeros, np.arange(2) == ended, zeros
+    )
+    with pytest.raises(ValueError, match="pisode"):
+        Evidence(episodes, [2], 2)
+
+
+def test_the_search_finds_the_same_on_any_number_of_threads(monkeypatch):
+    evidence, found = ring_world(5, 7000, np.random.default_rng(0)), []
+    for threads in (1, 2, 4):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        rng = np.random.default_rng(0)
+        found.append((Search(evidence, rng, 0.4).run(None, 5).counts, rng.random()))
+    np.testing.assert_equal(found[1:], found[:-1])
 
 
 def test_variational_em_never_lowers_the_score():
@@ -128,6 +225,12 @@ def test_an_actions_own_cost_is_taken_out_of_the_reward_classes():
     classes = RewardClasses.of(rewards, actions, 3)
     np.testing.assert_array_equal(classes.codes, comfort)
     np.testing.assert_allclose(classes.values[actions, classes.codes], rewards)
+
+
+def test_a_huge_penalty_does_not_hide_the_small_rewards():
+    rewards = np.tile([-1e7, 0.0, 0.1, float(np.float32(0.1)), 1.0], 5)
+    codes = RewardClasses.of(rewards, np.zeros(25, int), 1).codes
+    np.testing.assert_array_equal(codes[:5], [0, 1, 2, 2, 3])
 
 
 def test_noisy_rewards_fall_into_few_classes_that_keep_their_mean():
@@ -172,6 +275,14 @@ def test_only_columns_that_bear_on_the_reward_are_kept():
     coded = Episodes(actions, readings, 1.0 * (place == 0), np.zeros(rows, bool), actions * 0 - 1)
     assert relevant(coded, 2, []) == [1, 3]
     assert relevant(coded._replace(rewards=np.zeros(rows)), 2, []) == [0, 1, 2, 3]
+
+
+def test_relevance_needs_no_table_over_every_combination():
+    rng = np.random.default_rng(0)
+    actions, readings = rng.integers(1000, size=3000), rng.integers(1000, size=(3000, 2))
+    actions[0], readings[:, 0] = -1, np.arange(3000) % 2 * 999
+    coded = Episodes(actions, readings, 1.0 * readings[:, 0], actions > 1000, actions * 0 - 1)
+    assert 0 in relevant(coded, 1000, [0])
 
 
 def test_a_sum_of_rewards_is_found_and_holds_where_it_was_not_seen():
