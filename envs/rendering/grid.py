@@ -4,14 +4,17 @@ A grid too large to read is shown twice: whole, and close up around the walker.
 """
 
 import math
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from warnings import catch_warnings
 
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.markov.mdp import MDP
 from ...models.markov.tabular import TabularModel
+from ...models.mdp_solver.solve import solve_mdp
 from ..world import World
 from .charts import some_particles
 from .figures import draw_robot
@@ -40,7 +43,7 @@ if TYPE_CHECKING:
     from .canvas import Canvas
 
 _SMALLEST_CELL, _CLOSE_UP, _MAP_SIDE, _FOOTPRINTS = 14, 9, 250, 200
-_MOST_SOLVED_STATES, _MOST_SWEEPS, _MOST_EXITS = 10_000, 2000, 40
+_MOST_SOLVED_STATES, _MOST_EXITS = 100_000, 40
 # Among more cells than this, every probability may be small, so shades follow the largest.
 _MOST_ABSOLUTE = 30
 _EXITS = {"+": ("+1", GOOD), "-": ("\N{MINUS SIGN}1", BAD)}
@@ -76,14 +79,11 @@ class Grid(WorldPicture):
 
     @cached_property
     def _own_policy(self) -> Ints | None:
-        """Arrows for when no agent has any, by plain value iteration. None if that is slow."""
-        model, values = self.model, np.zeros(self.model.n_states)
-        for _ in range(_MOST_SWEEPS if model.n_states <= _MOST_SOLVED_STATES else 0):
-            later = (model.transition_table @ values).reshape(model.rewards.shape)
-            worth = model.rewards + model.discount * later
-            values, previous = worth.max(axis=1), values
-            if np.abs(values - previous).max() < 1e-9:
-                return np.asarray(worth.argmax(axis=1))
+        """Arrows for when no agent has any. None if that is slow, or if no policy is optimal."""
+        if self.model.n_states <= _MOST_SOLVED_STATES:
+            # Values that round-off keeps from the tolerance still give good arrows.
+            with suppress(ValueError), catch_warnings(action="ignore", category=RuntimeWarning):
+                return solve_mdp(self.model).policy
         return None
 
     def _policy(self, scene: Scene) -> Ints | None:

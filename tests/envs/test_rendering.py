@@ -166,6 +166,20 @@ def test_the_grids_arrows_are_the_optimal_policy():
     assert arrows == ["^>v<"[action] for action in solve_mdp(model).policy[~model.terminal]]
 
 
+@pytest.mark.parametrize(
+    ("options", "arrows"),
+    [
+        # Every move ties here, and a careless choice among them never arrives.
+        ({"discount": 1, "step_reward": 0, "slip": 0}, ">>>"),
+        ({"discount": 1, "step_reward": 0.1}, ""),
+        ({"discount": 1 - 1e-12, "step_reward": -1e12}, ">>>"),
+    ],
+)
+def test_arrows_lead_to_the_exit_unless_no_policy_is_optimal(options, arrows):
+    text = played("SlipperyGrid", 0, "ansi", layout=["S..+"], **options).render()
+    assert "".join(symbol for symbol in text.split("\n", 1)[1] if symbol in "^>v<") == arrows
+
+
 def test_an_insight_replaces_the_filters_belief_and_adds_action_values():
     env = played("Tiger", 0, "ansi")
     env.unwrapped.insight = Insight(belief=[0.3, 0.7])
