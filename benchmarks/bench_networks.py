@@ -27,10 +27,29 @@ def chain(length, size=3, seed=0):
     return DecisionNetwork(*sizes, size, step | sensors, utilities=utilities)
 
 
+def tangle(count, seed=0):
+    """Variables of mixed sizes, each with one to four parents picked at random."""
+    rng, names = np.random.default_rng(seed), [f"x{i}" for i in range(count)]
+    states = {name: int(rng.choice([2, 3, 5, 8])) for name in names}
+    sensors = {f"e{name}": states[name] for name in names[::3]}
+    earlier = {f"previous {name}": size for name, size in states.items()}
+    sizes = states | sensors | earlier | {"action": 3}
+
+    def table(name, candidates):
+        parents = rng.permutation(candidates)[: rng.integers(1, 5)].tolist()
+        return parents, rng.dirichlet(np.ones(sizes[name]), [sizes[each] for each in parents])
+
+    step = {name: table(name, [*earlier, "action", *names[:i]]) for i, name in enumerate(names)}
+    step |= {name: table(name, names) for name in sensors}
+    utilities = {f"u{name}": ([name], rng.random(states[name])) for name in names[::3]}
+    return DecisionNetwork(states, sensors, 3, step, utilities=utilities)
+
+
 def models():
     yield "Thermostat", gym.make("beliefgym/Thermostat-v0").unwrapped.model
     yield "10 variables", chain(10)
     yield "30 variables", chain(30)
+    yield "20 variables, tangled", tangle(20)
 
 
 def building():

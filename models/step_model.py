@@ -82,7 +82,7 @@ class StepModel(Simulator):
         if len(wrong := chances[~(chances >= 0) | np.isinf(chances)]):
             raise ValueError(f"`likelihood` must give a probability; got {wrong[0]}.")
         with np.errstate(divide="ignore"):
-            return np.log(chances)
+            return np.asarray(np.log(chances))
 
     def is_terminal(self, states: Array) -> Bools:
         return states["ended"]

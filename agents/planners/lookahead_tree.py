@@ -85,7 +85,7 @@ class Tables(NamedTuple):
         excess[np.abs(excess) <= _ROUND_OFF * np.abs(later)] = 0
         sure = model.rewards + (model.transition_table @ usual).reshape(later.shape)
         early = _Step.of(model, model.rewards, ~model.terminal)
-        late = _Step.of(model, sure, excess.any(axis=1))
+        late = _Step.of(model, sure, np.asarray(excess.any(axis=1)))
         return cls(early, late, _Sparse.of(excess), float(discount))
 
 

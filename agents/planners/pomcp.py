@@ -42,7 +42,12 @@ _BATCH_BYTES = 2**25
 
 
 class _Search(NamedTuple):
-    """One decision: four arguments of `search`, the belief's states and weights, and a key."""
+    """One decision. The first four are arguments of `search`.
+
+    Attributes:
+        states, weights: the belief.
+        spent: the seconds of its budget that went into setting it up.
+    """
 
     playout: Playout
     tree: Tree
@@ -51,6 +56,7 @@ class _Search(NamedTuple):
     states: Array
     weights: Floats
     key: Key
+    spent: float = 0.0
 
 
 class POMCP(Planner):
@@ -146,14 +152,15 @@ class POMCP(Planner):
         self._engine.search(*self._begin(tree, self._settings, states, weights, Key(0))[:4], 0)
 
     def _resume(self, situation: Situation, row: int) -> _Search:
-        settings = self._settings
+        started, settings = perf_counter(), self._settings
         if self.discount == 1 and self.horizon and not settings.optimistic:
             to_go = max(self.horizon - int(situation.steps[row]), 1)
             settings = settings._replace(depth=min(settings.depth, to_go))
         step = int(situation.actions[row]), observation_code(situation.observations[row])
         tree = Tree.after(situation.memory[row], *step, self._actions, self.simulations)
         situation.memory[row] = tree
-        return self._begin(tree, settings, *_support(situation.beliefs, row), situation.keys[row])
+        begun = self._begin(tree, settings, *_support(situation.beliefs, row), situation.keys[row])
+        return begun._replace(spent=perf_counter() - started)
 
     def _begin(
         self, tree: Tree, settings: Settings, states: Array, weights: Floats, key: Key
@@ -166,11 +173,11 @@ class POMCP(Planner):
         return _Search(playout, tree, settings, workspace, states, weights, key)
 
     def _grow(self, begun: _Search) -> None:
-        for simulations in self._runs(perf_counter()):
+        for simulations in self._runs(perf_counter() - begun.spent):
             self._engine.search(*begun[:4], simulations)
 
     def _conclude(self, finished: _Search) -> Floats:
-        _, tree, settings, workspace, states, weights, key = finished
+        _, tree, settings, workspace, states, weights, key, _ = finished
         if not math.isfinite(workspace.moments[1]):
             raise ValueError("The model gave a reward that is NaN or infinite.")
         baseline = float(weights @ self._state_values[states]) if settings.optimistic else 0.0
