@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .learn_logs import is_log, learn_log
+from .learn_logs import holds_log, learn_log
 from .query_command import split_pair
 
 if TYPE_CHECKING:
@@ -48,6 +48,9 @@ def learn(
     ] = None,
     discrete: Annotated[
         list[str] | None, _repeated("COLUMN", "Make each of its numbers a state.", _TABLE)
+    ] = None,
+    literal: Annotated[
+        list[str] | None, _repeated("COLUMN", "Take its labels as written, even NA.", _TABLE)
     ] = None,
     weights: Annotated[
         str | None,
@@ -93,38 +96,42 @@ def learn(
     from ..models.bayesnet.structure import learn_structure
 
     _check_outputs(data, structure, out, plot, agent)
-    table = _read(data, header, drop or [], bins or [], discrete or [])
-    names = list(table.columns)
-    search: dict[str, Any] = {
-        "method": method,
-        "score": score,
-        "required": [split_pair("--require PARENT:CHILD", a, ":", names) for a in require or []],
-        "forbidden": [split_pair("--forbid PARENT:CHILD", a, ":", names) for a in forbid or []],
-        "tiers": [[t] if t in names else list(map(str.strip, t.split(","))) for t in tier or []],
-        "max_parents": max_parents,
-        "hidden": hidden or None,
-    }
-    search = {option: value for option, value in search.items() if value not in (None, [])}
-    if is_log(names):
-        if search or structure or trees or bins or discrete or weights or prior is not None:
+    searching = method or score or require or forbid or tier or hidden or max_parents is not None
+    if holds_log(data, drop or []):
+        if searching or structure or trees or bins or discrete or weights or prior is not None:
             raise ValueError(
                 f"{data} is a log of episodes, so the options for tables do not apply. "
                 "To treat it as a plain table, --drop its episode column."
             )
-        learn_log(data, out, plot, agent, env, drop or [], states, discount, seed)
+        learn_log(data, out, plot, agent, env, drop or [], states, discount, seed, literal or [])
         return
     if agent or env or states or discount is not None:
         raise ValueError(f"{data} is no log: that needs the columns episode, action and reward.")
+    if structure and searching:
+        raise ValueError("--structure fixes the graph, so the search's options do not apply.")
     if out:
         require_net_suffix(out)
-    if structure is None:
-        net = learn_structure(table, prior=prior, trees=trees, weights=weights, seed=seed, **search)
-    elif search:
-        raise ValueError("--structure fixes the graph, so the search's options do not apply.")
-    else:
-        known = BayesNet.read(structure)
+    known = BayesNet.read(structure) if structure else None
+    table = _read(data, header, drop or [], bins or [], discrete or [], literal or [], known)
+    names = list(table.columns)
+    if known:
         net = learn_parameters(
             known, table, prior=prior or 0.0, trees=trees, weights=weights, seed=seed
+        )
+    else:
+        net = learn_structure(
+            table,
+            method=method or "order",
+            score=score,
+            required=[split_pair("--require PARENT:CHILD", a, ":", names) for a in require or []],
+            forbidden=[split_pair("--forbid PARENT:CHILD", a, ":", names) for a in forbid or []],
+            tiers=[[t] if t in names else list(map(str.strip, t.split(","))) for t in tier or []],
+            max_parents=max_parents,
+            hidden=hidden,
+            trees=trees,
+            prior=prior,
+            weights=weights,
+            seed=seed,
         )
     if out:
         net.write(out)
@@ -153,10 +160,18 @@ def _check_outputs(
 
 
 def _read(
-    data: Path, header: bool | None, drop: list[str], bins: list[str], discrete: list[str]
+    data: Path,
+    header: bool | None,
+    drop: list[str],
+    bins: list[str],
+    discrete: list[str],
+    literal: list[str],
+    known: "BayesNet | None",
 ) -> "pd.DataFrame":
     from ..models.errors import require_choice
+    from ..models.tables.cells import first_row
     from ..models.tables.frame import read_table
+    from ..models.tables.words import MISSING_WORDS, first_doubt
 
     counts = {}
     for text in bins:
@@ -164,7 +179,17 @@ def _read(
         if not (column and count.isdecimal()):
             raise ValueError(f"Expected --bins COLUMN=N, such as age=4; got {text!r}.")
         counts[column] = int(count)
-    table = read_table(data, header, drop=drop, bins=counts)
+    # A known network settles what its own states mean, such as NA or a dash.
+    settled = {
+        name: own
+        for name, own in (known.states if known else {}).items()
+        if (MISSING_WORDS.intersection(own) or first_doubt(own))
+        and name in set(first_row(data)) - {*drop, *counts}
+    }
+    table = read_table(data, header, drop=drop, bins=counts, literal=[*literal, *settled])
+    for name, own in settled.items():
+        labels = table[name].cat
+        table[name] = labels.add_categories([s for s in own if s not in labels.categories])
     for column in discrete:
         require_choice("column", column, list(table.columns))
     return table.astype(dict.fromkeys(discrete, "category"))

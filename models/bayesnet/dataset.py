@@ -33,8 +33,8 @@ def state_name(value: object) -> str:
 
 
 def is_gap(value: object) -> bool:
-    """Whether a value is NaN or pandas' NA, and not merely text that says so."""
-    return not isinstance(value, str) and str(value) in ("nan", "<NA>")
+    """Whether a value is None, NaN, or pandas' NA or NaT, and not merely text that says so."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
 
 
 def require_distinct(what: str, names: Sequence[str]) -> None:

@@ -40,7 +40,6 @@ def draw_graph(
     *,
     shapes: Mapping[str, str] | None = None,
     hidden: Collection[str] = (),
-    title: str = "",
 ) -> Figure:
     """Draw parents above their children and, given a path, save the picture.
 
@@ -51,8 +50,8 @@ def draw_graph(
         require_picture_suffix(path)
     parents = parents_from_arcs(arcs, names)
     topological_order(parents)
-    with fonts_for([*parents, title]):
-        figure = _figure(parents, shapes or {}, hidden, title)
+    with fonts_for(list(parents)):
+        figure = _figure(parents, shapes or {}, hidden)
         if path is not None:
             with atomic_path(path) as scratch:
                 figure.savefig(scratch, dpi=figure.dpi)
@@ -60,7 +59,7 @@ def draw_graph(
 
 
 def _figure(
-    parents: dict[str, list[str]], shapes: Mapping[str, str], hidden: Collection[str], title: str
+    parents: dict[str, list[str]], shapes: Mapping[str, str], hidden: Collection[str]
 ) -> Figure:
     index = {name: place for place, name in enumerate(parents)}
     kinds = [shapes.get(name, "round") for name in index]
@@ -75,13 +74,11 @@ def _figure(
     heights = _layer_heights(placement, tallest)
     reach = max(width for width, _ in sizes) / 2 + _MARGIN
     left, right = placement.positions.min() - reach, placement.positions.max() + reach
-    spare = max(0, _text_width(title) * 1.2 + 2 * _MARGIN - (right - left)) / 2
-    top, bottom = tallest / 2 + _MARGIN + 0.3 * bool(title), min(heights) - tallest / 2 - _MARGIN
-    figure = Figure(figsize=(right - left + 2 * spare, top - bottom))
+    top, bottom = tallest / 2 + _MARGIN, min(heights) - tallest / 2 - _MARGIN
+    figure = Figure(figsize=(right - left, top - bottom))
     figure.set_dpi(min(130, _MOST_PIXELS / max(figure.get_size_inches())))
-    axes = figure.add_axes((0, 0, 1, 1), xlim=(left - spare, right + spare), ylim=(bottom, top))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()
-    axes.text((left + right) / 2, top - 0.3, title, ha="center", size=10.5, parse_math=False)
     _draw_arcs(axes, placement, heights, sizes, kinds, tallest)
     for node, name in enumerate(index):
         centre = float(placement.positions[node]), heights[node]

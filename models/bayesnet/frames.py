@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import require_choice
-from ..tables.words import MISSING_WORDS, is_number, natural_order
+from ..tables.words import MISSING_WORDS, first_doubt, natural_order
 from .dataset import (
     MAX_STATES,
     MISSING,
@@ -70,6 +70,8 @@ def from_frame(
         indices, values = _factorize(name, columns[name], states[name] if states else ())
         if states is None:
             found[name] = _discrete_states(name, columns[name], indices, values, weights is None)
+        else:
+            _require_plain_gaps(name, indices, set(states[name]) - set(values))
         target = (states or found)[name]
         same = tuple(values) == target
         codes[:, place] = indices if same else recoded(name, indices, values, target)
@@ -122,13 +124,6 @@ def _discrete_states(
                 f"Bin it with --bins {name}=4 (in Python, read_table's bins={{{name!r}: 4}}), or "
                 f"{drop}. To make each number a state, use --discrete {name} (the category dtype)."
             )
-    if not numeric and count > _MOST_WHOLE_NUMBERS:
-        strays = [value for value in map(str, values) if not is_number(value)]
-        if 0 < len(strays) < count / 10:
-            raise ValueError(
-                f"Column {name!r} holds many numbers, but also {strays[0]!r}. Correct or empty "
-                f"such cells and bin it with --bins {name}=4, or {drop}."
-            )
     if count >= 8:
         seen = np.bincount(indices[indices >= 0])
         once, rows = np.count_nonzero(seen == 1), seen.sum()
@@ -141,4 +136,21 @@ def _discrete_states(
         return tuple(map(state_name, values))
     if numeric:
         return tuple(dict.fromkeys(map(state_name, sorted(values))))
-    return tuple(sorted(set(map(state_name, values)), key=natural_order))
+    commonest = np.argsort(-np.bincount(indices[indices >= 0]), kind="stable")
+    labels = dict.fromkeys(state_name(values[code]) for code in commonest)
+    if doubt := first_doubt(labels):
+        raise ValueError(
+            f"In column {name!r}, {doubt[0]!r} {doubt[1]}. To take every label as a state, give "
+            "the column the category dtype."
+        )
+    return tuple(sorted(labels, key=natural_order))
+
+
+def _require_plain_gaps(name: str, indices: Array, lacking: set[str]) -> None:
+    """Readers turn a state such as NA into a gap, so a column's gaps may really be that state."""
+    if (lost := lacking & MISSING_WORDS) and (indices < 0).any():
+        raise ValueError(
+            f"Column {name!r} has gaps and no {min(lost)!r}, a state that may have been read as "
+            f"missing. Read the file with literal=[{name!r}] or, if the gaps are real, list "
+            "that state among the column's categories."
+        )

@@ -25,8 +25,8 @@ from .graph import members
 SCORES = ("bdeu", "mdl")
 MAX_LEARNED_TABLE = 2**20
 _SAMPLE_SIZE = 4.0
-# A pass over the rows costs about as much as this many passes over a bit set.
-_BIT_PASSES = 1200
+# A pass over the rows costs about as much as this many passes over a bit set, some being skipped.
+_BIT_PASSES = 2000
 _MOST_STATES_AS_BITS = 16
 # The passes over one row's bit that make a share of work worth handing to another thread.
 _SHARE = 1e8

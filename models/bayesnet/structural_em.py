@@ -115,5 +115,5 @@ def complete(
     samples = int(np.clip(round(_COMPLETED_ROWS / len(rows)), 1, 32))
     eliminator = Eliminator(net.factors, data.codes.min(axis=0) < 0)
     drawn = eliminator.run(buckets.SAMPLES, net.values, data.codes[rows], None, samples, generator)
-    weights = np.repeat(boost * data.weights[rows] / copies[rows] / samples, samples)
+    weights = np.repeat(data.weights[rows] / copies[rows] * (boost / samples), samples)
     return Dataset(data.states, drawn.out.reshape(len(weights), -1), weights)

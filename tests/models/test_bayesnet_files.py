@@ -185,3 +185,27 @@ def test_a_plot_takes_a_letter_from_another_font_and_never_warns(tmp_path):
     names = ["\N{MATHEMATICAL BOLD SCRIPT CAPITAL A}", "\U0010fffd"]
     figure = draw_graph(names, [tuple(names)], tmp_path / "net.png")
     assert len(figure.axes[0].texts[-1].get_fontfamily()) >= 2
+
+
+def test_a_declared_star_is_a_state_and_no_wildcard(read):
+    net = read(
+        "variable stars { type discrete [2] { **, * }; } variable y { type discrete [2] { a, b }; }"
+        "probability (stars) { table .5 .5; }"
+        "probability (y | stars) { property note; (**) .1 .9; (*) .8 .2; }"
+    )
+    assert net.tables["y"].tolist() == [[0.1, 0.9], [0.8, 0.2]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_tables_and_single_rows_are_read_alike(read, tmp_path, seed):
+    """A property among the rows makes the parser take them one at a time."""
+    table = np.random.default_rng(seed).dirichlet([1, 1], (2, 3))
+    states = {"a": ["1", "0"], "b": ["x", "y z", "0.5"], "c": 2}
+    tables = {"a": [1, 0], "b": [1, 0, 0], "c": table}
+    BayesNet(states, {"c": ["a", "b"]}, tables).write(path := tmp_path / "clean.bif")
+    lines = path.read_text().splitlines()[:-1]
+    rows = np.random.default_rng(seed).permutation(lines[-6:]).tolist()
+    for end in ("}", "property note; }"):
+        np.testing.assert_array_equal(read("\n".join([*lines[:-6], *rows, end])).tables["c"], table)
+    with pytest.raises(ValueError, match="twice"):
+        read("\n".join([*lines[:-6], *rows[1:], rows[1], "}"]))

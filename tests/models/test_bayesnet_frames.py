@@ -48,9 +48,9 @@ def test_a_column_of_lists_is_named():
         learned([[value] for value in CAUSE])
 
 
-@pytest.mark.parametrize("gap", [np.nan, pd.NA])
+@pytest.mark.parametrize("gap", [np.nan, pd.NA, None, pd.NaT])
 def test_a_row_with_gaps_is_evidence(gap):
-    net, row = learned(), pd.Series([1, gap])
+    net, row = learned(), pd.Series([1, gap], dtype=object)
     assert net.query(1, row)["1"] == pytest.approx(0.8)
     assert net.most_probable(row) == net.most_probable({0: 1}) == {"1": "1"}
 
@@ -69,3 +69,19 @@ def test_weights_in_another_order_are_refused():
 def test_a_question_mark_is_a_gap_among_categories_too():
     cells = ["?", "NA", "EU", "NA"] * 2
     assert learned(pd.Categorical(cells)).states["0"] == ("EU", "NA")
+
+
+@pytest.mark.parametrize("odd", ["Yes", "-", "#DIV/0!"])
+def test_a_doubtful_label_is_a_state_only_among_categories(odd):
+    cells = ["yes"] * 4 + ["no"] * 3 + [odd]
+    with pytest.raises(ValueError, match=f"column '0', '{odd}' .*category dtype"):
+        learned(cells)
+    assert odd in learned(pd.Categorical(cells)).states["0"]
+
+
+def test_a_state_that_was_read_as_a_gap_is_noticed():
+    net = learned(pd.Categorical(["NA", "EU", "EU", "EU"] * 2))
+    with pytest.raises(ValueError, match="gaps and no 'NA'"):
+        net.log_likelihood(pd.DataFrame({0: ["EU", np.nan]}))
+    declared = pd.DataFrame({0: pd.Categorical(["EU", np.nan], ["EU", "NA"])})
+    assert net.log_likelihood(declared) == pytest.approx(np.log(0.75))

@@ -133,6 +133,19 @@ def test_a_wide_network_is_refused_before_allocating_and_can_be_sampled():
     assert math.isfinite(net.log_likelihood(gappy))
 
 
+def test_unobserved_leaves_do_not_make_a_query_too_wide(monkeypatch):
+    """Every two of 30 causes share an effect, but only a chain of the effects is seen."""
+    monkeypatch.setattr(elimination, "_FIRST_ROOM", 4)
+    monkeypatch.setattr(elimination, "_SHARED_ROOM", 4)
+    causes = [f"c{i}" for i in range(30)]
+    parents = {f"{a}+{b}": [a, b] for a, b in itertools.combinations(causes, 2)}
+    either = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]
+    tables = dict.fromkeys(causes, (0.5, 0.5)) | dict.fromkeys(parents, either)
+    net = BayesNet(dict.fromkeys(tables, 2), parents, tables)
+    chain = {f"{a}+{b}": 1 for a, b in itertools.pairwise(causes)}
+    assert net.probability(chain) == pytest.approx(2_178_309 / 2**30)  # A Fibonacci number.
+
+
 def test_impossible_evidence_is_an_error():
     net = BayesNet({"a": 2, "b": 2}, {"b": ["a"]}, {"a": [1, 0], "b": [[1, 0], [0.5, 0.5]]})
     for ask in (

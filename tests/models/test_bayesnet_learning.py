@@ -1,14 +1,17 @@
+import contextlib
 import itertools
 import math
 import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import gammaln, xlogy
 
+from beliefgym.models.bayesnet import elimination, factors, scores
 from beliefgym.models.bayesnet.dataset import Dataset, as_dataset
 from beliefgym.models.bayesnet.graph import compare_graphs, compelled_arcs
 from beliefgym.models.bayesnet.network import BayesNet
@@ -152,7 +155,9 @@ def test_a_weight_counts_as_so_many_rows(rows):
     assert learn_structure(counted, weights="count").arcs == learn_structure(rows).arcs
 
 
-@pytest.mark.parametrize("weights", [None, np.full(20_000, 0.25), np.linspace(0, 2, 20_000)])
+@pytest.mark.parametrize(
+    "weights", [None, np.full(20_000, 0.25), np.arange(20_000) % 11, np.linspace(0, 2, 20_000)]
+)
 def test_scores_agree_with_their_formulas(weights):
     net = random_net(1)
     data = Dataset(net.states, net.sample_codes(20_000, 0), weights)
@@ -240,7 +245,7 @@ def test_bad_options_are_refused(options, message):
         ([f"patient {i}" for i in range(100)], "'extra'.*identifiers.*--drop extra"),
         (np.arange(100), "'extra'.*--bins extra=4.*--drop extra"),
         (np.arange(100) % 20 / 3, "'extra'.*--bins extra=4"),
-        ([*range(40), *range(40), *["n/a"] * 20], "'extra' holds many numbers, but also 'n/a'"),
+        ([*range(40), *range(40), *["none"] * 20], "'extra', 'none' is not a number"),
         (None, "'extra' has no values"),
     ],
 )
@@ -344,6 +349,31 @@ def test_a_seed_fixes_the_result_in_any_process(tmp_path):
     settings = os.environ | {"PYTHONHASHSEED": "7", "NUMBA_NUM_THREADS": "1"}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=settings, check=True)
     assert (tmp_path / "here.bif").read_text() == (tmp_path / "there.bif").read_text()
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_threads_change_no_digit(monkeypatch, share):
+    monkeypatch.setattr(scores, "_SHARE", 1)
+    monkeypatch.setattr(elimination, "_SHARE", 1000)
+    monkeypatch.setattr(factors, "_CHUNK_ROWS", 300)
+    results = []
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        rows = with_gaps(random_net(4, 5).sample(1000, 0), share)
+        net = learn_structure(rows, patience=2)
+        posteriors = net.posteriors(rows)["v1"].tolist()
+        results.append([net.arcs, net.values.tolist(), net.report, posteriors])
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_hill_climbing_stops_only_where_no_move_helps(seed):
+    rows = random_net(seed, 6).sample(3000, seed)
+    net = learn_structure(rows, method="hill-climb")
+    for arc in itertools.permutations(net.names, 2):
+        with contextlib.suppress(ValueError):  # A cycle.
+            rival = learn_parameters((set(net.arcs) ^ {arc}) - {arc[::-1]}, rows)
+            assert rival.description_length(rows) > net.description_length(rows) - 1e-5
 
 
 def test_house_votes_use_every_row(public_data):

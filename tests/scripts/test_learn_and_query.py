@@ -79,3 +79,15 @@ def test_joint_states_with_commas_stay_apart(run):
     assert (
         list(json.loads(run("query commas.bif x y --joint --json"))["x, y"].values()) == [0.25] * 4
     )
+
+
+def test_labels_can_be_taken_as_written(run):
+    states = {"region": ("EU", "NA"), "genes": ("AA", "Aa")}
+    net = BayesNet(states, {}, dict.fromkeys(states, (0.3, 0.7)))
+    net.write("known.bif")
+    net.sample(2000, seed=0).to_csv("rows.csv", index=False)
+    with pytest.raises(ValueError, match="only in case"):
+        run("learn rows.csv")
+    for options in ("--literal region --literal genes", "--structure known.bif"):
+        run(f"learn rows.csv {options} --out net.bif")
+        assert BayesNet.read("net.bif").values == pytest.approx(net.values, abs=0.03)
