@@ -47,7 +47,7 @@ def reading():
                 partial(read_table, path),
                 partial(pd.read_csv, path, dtype=kinds or None, **form),
             )
-            pd.testing.assert_frame_equal(ours(), theirs(), check_categorical=False)
+            assert ours().astype(object).equals(table.astype(object))
             yield Row(f"read_table, {name}", best_time(ours), "file", "pandas", best_time(theirs))
 
 

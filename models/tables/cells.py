@@ -22,7 +22,7 @@ _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
 
 class _Scanned(NamedTuple):
-    """A column's plain numbers, and the rows and words of the other cells, which are NaN there."""
+    """A column's plain numbers, and the rows and words of the other cells, which are infinite there."""
 
     values: Floats
     rows: Ints
@@ -83,7 +83,9 @@ class Cells:
             refuse(word, NOT_A_NUMBER)
         own, other = (".", ",") if self.layout.decimal == "." else (",", ".")
         if marked := [word for word in words if other in word and word not in MISSING_WORDS]:
-            if (values % 1 > 0).any() or any(own in word for word in filter(is_number, words)):
+            if (np.floor(values) < values).any() or any(
+                own in word for word in filter(is_number, words)
+            ):
                 refuse(marked[0], f"has {other!r} where others have {own!r}. Use one decimal mark")
             if all(map(may_be_thousands, marked)):
                 refuse(
@@ -125,7 +127,7 @@ class Cells:
         for place, values in zip(
             places, self._grid.numbers(self._firsts, places, self.layout.decimal), strict=True
         ):
-            rows = np.flatnonzero(np.isnan(values))
+            rows = np.flatnonzero(np.isinf(values))
             [others] = (
                 self._grid.words(self._firsts[rows], [place]) if len(rows) else [Words(rows, [])]
             )
@@ -142,8 +144,8 @@ class Cells:
         return self._numbers[place]
 
     def _is_blank(self, place: int) -> bool:
-        _, rows, others = self._numbers_at(place)
-        return len(rows) == len(self.lines) and not any(others.words)
+        values, _, others = self._numbers_at(place)
+        return not (np.isfinite(values).any() or any(others.words))
 
     def _is_remark(self, row: int, cells: list[str]) -> bool:
         """Whether a row has only words of its own, in columns where the other rows have none."""
@@ -211,12 +213,11 @@ def _data_rows(grid: Grid, layout: Layout, has_header: bool) -> Ints:
 
 def _misfits(grid: Grid, rows: Ints, width: int) -> Bools:
     """Which rows are too short, or have something beyond the table's width."""
-    lengths = grid.lengths[rows]
-    wrong: Bools = lengths < width
-    for length in np.unique(lengths[lengths > width]):
-        longer = np.flatnonzero(lengths == length)
-        for codes, words in grid.words(grid.firsts[rows[longer]], range(width, length)):
-            wrong[longer] |= np.array(list(map(bool, words)))[codes]
+    extra = grid.lengths[rows] - width
+    wrong: Bools = extra < 0
+    longer = np.flatnonzero(extra > 0)
+    codes, words = grid.runs(grid.firsts[rows[longer]] + width, extra[longer])
+    wrong[np.repeat(longer, extra[longer])[np.array(list(map(bool, words)), bool)[codes]]] = True
     return wrong
 
 

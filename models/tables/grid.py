@@ -75,7 +75,7 @@ class Grid:
             raise ValueError(f"line {self._open_quote}: a quote is opened and never closed.")
 
     def numbers(self, firsts: Ints, columns: Sequence[int], decimal: str) -> Floats:
-        """(columns, rows), with NaN for a cell that is no plain number, or a code such as 007."""
+        """(columns, rows), with NaN for an empty cell, and infinity for any but a plain number."""
         values, places = np.empty((len(columns), len(firsts))), np.array(columns, np.int64)
         table = self._data, self._eights, self._bounds, firsts, places
         step = _CELLS_A_THREAD // (len(columns) + 1) + 1
@@ -108,10 +108,15 @@ class Grid:
 
     def rows(self, chosen: Sequence[int]) -> list[list[str]]:
         """A few rows as text."""
-        spans = [np.arange(self.lengths[row]) + self.firsts[row] for row in chosen]
-        [(codes, words)] = self.words(np.concatenate(spans), [0])
+        lengths = self.lengths[chosen]
+        codes, words = self.runs(self.firsts[chosen], lengths)
         cells = map(words.__getitem__, codes.tolist())
-        return [list(islice(cells, len(span))) for span in spans]
+        return [list(islice(cells, length)) for length in lengths.tolist()]
+
+    def runs(self, firsts: Ints, lengths: Ints) -> Words:
+        """Runs of neighbouring cells, joined end to end."""
+        shifts = np.repeat(firsts - np.cumsum(lengths) + lengths, lengths)
+        return self._words(shifts + np.arange(len(shifts)), np.zeros(1, np.int64))[0]
 
     def initials(self, cells: Ints) -> Array:
         """The first byte of each cell."""

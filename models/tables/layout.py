@@ -5,14 +5,17 @@ from collections import Counter
 from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from ..errors import require_count
 from .grid import Grid
 from .words import MISSING_WORDS, is_number, may_be_thousands
 
 MOST_COLUMNS = 100_000
+_ENOUGH_CELLS, _LEAST_ROWS = 4000, 20
 # In order of preference: a comma is more often part of a cell than a semicolon is.
 _SEPARATORS = "\t;|,"
-_HEAD = re.compile(rb"(?:[\s,;|]*+[^\r\n]*+){100}\s?")  # a hundred lines that are not blank
+_HEAD = re.compile(rb"(?:[\s,;|]*+[^\r\n]*+){200}\s?")  # 200 lines that are not blank
 _QUOTED = {
     quote: re.compile(rf"[,;|\t\n] *{quote}[^{quote}\n]*{quote} *(?=[,;|\t\r\n])".encode())
     for quote in "\"'"
@@ -73,7 +76,7 @@ def find_layout(text: bytes) -> Layout:
         grid.require_closed_quotes()
         raise ValueError("line 1: the file holds no table.")
     require_count("the number of columns", int(grid.lengths.max()), most=MOST_COLUMNS)
-    rows, usual = grid.rows(range(len(grid.lines))), _usual_length(grid)
+    rows, usual = _first_rows(grid), _usual_length(grid)
     if b"\0" in head:
         raise ValueError("line 1: not a text table. Save it as CSV in UTF-8.")
     width = max(1, *(filled_length(row) for row in rows if len(row) == usual))
@@ -95,6 +98,13 @@ def _usual_length(grid: Grid) -> int:
     return int(max(lengths, key=lambda length: (lengths[length], length), default=1))
 
 
+def _first_rows(grid: Grid) -> Rows:
+    """Enough to judge by, which in a wide table is fewer."""
+    usual = _usual_length(grid)
+    regular = np.flatnonzero(grid.lengths == usual)[: max(_ENOUGH_CELLS // usual, _LEAST_ROWS)]
+    return grid.rows(range(regular[-1] + 1))
+
+
 def _votes(grid: Grid) -> int:
     """How many rows a separator cuts into the same number of cells."""
     usual = _usual_length(grid)
@@ -105,17 +115,17 @@ def _is_spaced(grid: Grid, rival_votes: int, head: bytes) -> bool:
     """Whether spaces set the columns apart, rather than the words within a cell."""
     if (votes := _votes(grid)) < max(rival_votes, 1):
         return False
-    usual, rows = _usual_length(grid), grid.rows(range(len(grid.lines)))
+    usual, rows = _usual_length(grid), _first_rows(grid)
     last = [row for row in rows if len(row) == usual][-5:][1:]
     if all(is_number(cell) or cell in MISSING_WORDS for row in last for cell in row):
         return votes > 1  # Any commas are decimal ones.
-    if rival_votes or votes < 0.8 * len(rows):
+    if rival_votes or votes < 0.8 * len(grid.lines):
         return False
     if (usual > 2 and len(rows[0]) > 1) or re.search(rb'\S  +\S| "|" ', head):
         return True
     raise ValueError(
-        f"line {grid.lines[grid.lengths == usual][-len(last)]}: cannot tell whether "
-        f"{' '.join(last[0])!r} is one value or {usual} columns. Put each value in quotes, or "
+        f"line {grid.lines[rows.index(last[-1])]}: cannot tell whether "
+        f"{' '.join(last[-1])!r} is one value or {usual} columns. Put each value in quotes, or "
         "separate the columns with commas."
     )
 

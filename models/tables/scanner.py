@@ -190,7 +190,7 @@ def read_numbers(
     stop: int,
     values: Floats,
 ) -> None:
-    """Fill `values[:, start:stop]`, of (columns, rows). A cell that is no plain number is NaN."""
+    """Fill `values[:, start:stop]`, of (columns, rows), as `Grid.numbers` describes."""
     for row in range(start, stop):
         for place in range(len(columns)):
             at, end = _span(bounds, firsts[row] + columns[place])
@@ -210,7 +210,7 @@ def _number(data: Array, eights: Array, at: uint64, end: uint64, decimal: int) -
     digits, at = _digits(data, start, uint64(0))
     whole, exponent = np.int64(at - start), np.int64(0)
     if whole == 0 or whole > 15 or (whole > 1 and data[start] == _ZERO):
-        return np.nan
+        return np.inf
     if data[at] == decimal:
         at = start = at + _ONE
         small = digits == 0
@@ -222,15 +222,15 @@ def _number(data: Array, eights: Array, at: uint64, end: uint64, decimal: int) -
             while data[start] == _ZERO:
                 start += _ONE
             if not small or exponent == 0 or at - start > 19:
-                return np.nan
+                return np.inf
     if data[at] | 32 == _E:
         direction, start = _sign(data, at + _ONE)
         power, at = _digits(data, start, uint64(0))
         if at == start or at - start > 3:
-            return np.nan
+            return np.inf
         exponent += direction * np.int64(power)
     if at != end or abs(exponent) > _MOST_EXPONENT:
-        return np.nan
+        return np.inf
     return sign * _scaled(digits, uint64(exponent + _MOST_EXPONENT))
 
 

@@ -75,6 +75,8 @@ def test_a_first_row_of_numbers_is_data(saved, text):
         ("a,b\n", "no rows"),
         ("a,b\nx,y\n\nx\nz,w\n", "line 4: 1 cells"),
         ("a,b\nx,y\nx,y,z\nz,w\n", "line 3: 3 cells"),
+        ("a,b\n" + "x,y,\nx,y\nx,y\n" * 99 + "x,y,,z\n", "line 299: 4 cells"),
+        ("," * 200_000 + "a", "over the limit of 100,000"),
         ("a,b\n1,2,3\n4,5,6\n7,8,9\n", "line 1: 2 cells"),
         ('a,b\nx,y\nx,"y\nz,w\n', "line 3: a quote"),
         ("a,b,a\nx,y,z\n", "two columns are named 'a'"),
@@ -82,6 +84,7 @@ def test_a_first_row_of_numbers_is_data(saved, text):
         ("0,1,2\n1,1,0\n", "--no-header"),
         ("a\0,\0b\0", "not a text table"),
     ],
+    ids=lambda text: text[:20],
 )
 def test_damaged_or_ambiguous_files_get_a_message(saved, text, message):
     with pytest.raises(ValueError, match=message):
@@ -266,7 +269,7 @@ def test_the_scanner_takes_nothing_else_for_a_number():
     words = ["".join(rng.choice([*"0123456789.-+e_x"], size)) for size in rng.integers(1, 14, 9000)]
     grid = Grid("\n".join(words).encode(), ",", '"')
     [values] = grid.numbers(grid.firsts, [0], ".")
-    read = np.flatnonzero(~np.isnan(values))
+    read = np.flatnonzero(np.isfinite(values))
     assert len(read) > 1000
     assert all(is_number(words[row]) and float(words[row]) == values[row] for row in read)
 
@@ -287,7 +290,8 @@ def test_pieces_and_threads_change_nothing(monkeypatch, seed):
         columns = [np.take(own, codes) for codes, own in grid.words(grid.firsts, range(3))]
         assert np.transpose(columns).tolist() == rows
         assert grid.lines.tolist() == lines.tolist()
-        numbers = [float(row[2]) if is_number(row[2]) else np.nan for row in rows]
+        numbers = [float(row[2]) if is_number(row[2]) else np.inf for row in rows]
+        numbers = np.where([row[2] != "" for row in rows], numbers, np.nan)
         np.testing.assert_array_equal(grid.numbers(grid.firsts, [2], ".")[0], numbers)
 
 
