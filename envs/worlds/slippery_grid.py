@@ -12,7 +12,7 @@ from ...models.errors import require_probability
 from ...models.files import PathLike
 from ...models.markov.mdp import MDP
 from ...models.markov.pomdp import POMDP
-from ...models.markov.validation import Stack, tidied
+from ...models.markov.validation import Stack, tidied, with_entries
 from ..world import World
 from .grid_layout import read_layout
 
@@ -102,10 +102,9 @@ def _process(cells: Array, neighbours: Ints, slip: float, step_reward: float) ->
     reached[exits], chances[exits] = np.flatnonzero(exits)[:, None, None], [1, 0, 0]
     starts = np.arange(0, reached.size + 1, 3, dtype=np.int32)
     moves = tidied(csr_array((chances.ravel(), reached.ravel(), starts), (4 * count, count)))
-    paid = csr_array((worth[moves.indices], moves.indices, moves.indptr), moves.shape)
     return {
         "transitions": Stack(moves, 4),
-        "rewards": Stack(paid, 4),
+        "rewards": Stack(with_entries(moves, worth[moves.indices]), 4),
         "terminal": exits,
         "state_names": lambda: _names(cells),
         "action_names": DIRECTIONS,

@@ -24,7 +24,7 @@ from .cassandra_header import Axis, Header, Source, as_number
 from .mdp import MDP
 from .overrides import ANY, MAX_CELLS, Overrides, TooManyCellsError
 from .pomdp import POMDP
-from .validation import RowError, Stack, Table
+from .validation import RowError, Stack, Table, entry_rows, with_entries
 
 # The letter comes before its look-behind because the search for a bare letter is far faster.
 _STATEMENT = re.compile(r"([TOR])(?<!\S.)\s*+(:\s*+[^\s:]++(?:\s*+:\s*+[^\s:]++)*+)")
@@ -141,31 +141,35 @@ class _Reader:
             raise ValueError(f"the file sets more than {2 * MAX_CELLS:,} entries of {letter}.")
 
     def _built(self) -> POMDP:
-        header, rewards = self.header, self.tables["R"]
-        jobs: list[Callable[[], Any]] = [partial(self._table, "T"), rewards.groups]
-        jobs += [partial(self._table, "O")] * ("O" in self.tables)
-        most = header.states.size * header.actions.size // _ROWS_WORTH_A_THREAD
+        header, actions = self.header, self.header.actions.size
+        jobs: list[Callable[[], Any]] = [partial(self._table, "T"), self.tables["R"].groups]
+        if header.observations is not None:
+            jobs.append(partial(self._table, "O"))
+        most = header.states.size * actions // _ROWS_WORTH_A_THREAD
         moves, _, *sensors = in_threads(operator.call, jobs, most)
-        actions = header.actions.size
-        shared = (header.discount, header.start)
-        names: dict[str, Any] = {
+        arguments: dict[str, Any] = {
+            "transitions": Stack(moves, actions),
+            "rewards": self._reward if self.tables["R"].depends_on(3) else self._paid(moves),
+            "discount": header.discount,
+            "start": header.start,
             "state_names": header.states.names,
             "action_names": header.actions.names,
         }
-
-        def reward(*indices: Ints) -> Floats:
-            return header.sign * rewards.look_up(*indices)
-
-        paid: Any = reward
-        if not (sensors and rewards.depends_on(3)):
-            rows = np.repeat(np.arange(moves.shape[0], dtype=np.int32), np.diff(moves.indptr))
-            means = reward(*np.divmod(rows, actions)[::-1], moves.indices)
-            paid = Stack(csr_array((means, moves.indices, moves.indptr), moves.shape), actions)
         if header.observations is None:
-            return MDP(Stack(moves, actions), paid, *shared, **names).as_pomdp()
-        names["observation_names"] = header.observations.names
-        by_action = [sensors[0][action::actions] for action in range(actions)]
-        return POMDP(Stack(moves, actions), by_action, paid, *shared, **names)
+            return MDP(**arguments).as_pomdp()
+        distinct = actions if self.tables["O"].depends_on(0) else 1
+        by_action = [sensors[0][a::actions] for a in range(distinct)] * (actions // distinct)
+        names = header.observations.names
+        return POMDP(observations=by_action, observation_names=names, **arguments)
+
+    def _reward(self, *indices: Ints) -> Floats:
+        return self.header.sign * self.tables["R"].look_up(*indices)
+
+    def _paid(self, moves: Table) -> Stack:
+        """The reward of each move."""
+        count = self.header.actions.size
+        states, actions = np.divmod(entry_rows(moves), count)
+        return Stack(with_entries(moves, self._reward(actions, states, moves.indices)), count)
 
     def _table(self, letter: str) -> Table:
         """T or O, with row `s * A + a`, once it is clear that its rows have enough cells."""

@@ -18,7 +18,7 @@ from ..files import atomic_path
 from .mdp import MDP
 from .pomdp import POMDP
 from .tabular import TabularModel
-from .validation import Table, are_own_numbers
+from .validation import Table, are_own_numbers, entry_rows, with_entries
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _SPELLABLE = re.compile(r"[A-Za-z0-9-]+")
@@ -72,7 +72,7 @@ def _without_first_observation(model: POMDP) -> POMDP:
         paid = np.concatenate([paid, paid[np.isin(model.outcomes()[1], copied)]])
         return np.pad(paid, (0, len(states) - len(paid))) / model.discount
 
-    paid = model.stacked(model.transition_rewards / model.discount).table
+    paid = with_entries(model.transition_table, model.transition_rewards / model.discount)
     rewards = [
         extended(paid[action :: model.n_actions], csr_array((1, count)))
         for action in range(model.n_actions)
@@ -138,7 +138,11 @@ def _rewards(model: POMDP) -> Iterator[tuple[Sequence[Ints], Floats]]:
     if model.outcome_rewards is not None:
         yield model.outcomes(), model.outcome_rewards
         return
-    table, paid, rows = model.transition_table, model.transition_rewards, model.transition_rows()
+    table, paid, rows = (
+        model.transition_table,
+        model.transition_rewards,
+        entry_rows(model.transition_table),
+    )
     lowest = np.minimum.reduceat(paid, table.indptr[:-1])
     constant = lowest == np.maximum.reduceat(paid, table.indptr[:-1])
     yield np.divmod(np.flatnonzero(constant), model.n_actions)[::-1], lowest[constant]

@@ -36,7 +36,7 @@ class _Entries(NamedTuple):
     sources: Ints
 
     def at(self, chosen: Ints) -> "_Entries":
-        return _Entries(*(part.take(chosen, axis=-1) for part in self))  # type: ignore[arg-type]
+        return self._make(part.take(chosen, axis=-1) for part in self)
 
 
 class _Group(NamedTuple):
@@ -72,8 +72,7 @@ class Overrides:
         """Clear all that begins with `place`, then set the cells whose last indices are `rest`."""
         self.add(place + [ANY] * len(rest), 0.0, source)
         places = np.empty((len(self.shape), len(values)), np.intc)
-        for axis, indices in enumerate([*place, *rest]):
-            places[axis] = indices
+        places[: len(place)], places[len(place) :] = np.array(place)[:, None], rest
         self.add_each(places, values, np.full(len(values), source + 1))
 
     def add_each(self, places: Ints, values: Floats, sources: Ints) -> None:
@@ -132,9 +131,9 @@ class Overrides:
         count, size = len(entries.values), self.shape[axis]
         if count * size > room:
             raise TooManyCellsError(MAX_CELLS - room + count * size, int(entries.sources[0]))
-        places, values, sources = (np.repeat(part, size, axis=-1) for part in entries)
-        places[axis].reshape(count, size)[:] = np.arange(size)
-        return _Entries(places, values, sources)
+        copies = _Entries._make(np.repeat(part, size, axis=-1) for part in entries)
+        copies.places[axis].reshape(count, size)[:] = np.arange(size)
+        return copies
 
     def groups(self) -> list[_Group]:
         """The entries by pattern of wildcards. The first call sorts them, and ends the adding."""

@@ -20,6 +20,7 @@ from .validation import (
     checked_names,
     dense,
     distributions,
+    entry_rows,
     frozen_table,
     is_sparse_list,
     matrices,
@@ -131,13 +132,16 @@ class POMDP(TabularModel):
         readings, _ = self._sensor_rows
         starts, entries = self._outcome_entries()
         moves = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        states, actions = np.divmod(self.transition_rows()[moves], self.n_actions)
+        states, actions = np.divmod(entry_rows(self.transition_table)[moves], self.n_actions)
         return actions, states, self.transition_table.indices[moves], readings.indices[entries]
 
     def _outcome_entries(self) -> tuple[Ints, Ints]:
         """Where each transition entry's outcomes begin, and each outcome's observation entry."""
         readings, offsets = self._sensor_rows
-        rows = offsets[self.transition_rows() % self.n_actions] + self.transition_table.indices
+        rows = (
+            offsets[entry_rows(self.transition_table) % self.n_actions]
+            + self.transition_table.indices
+        )
         lengths = np.diff(readings.indptr)[rows]
         starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
         if starts[-1] > MAX_ENTRIES // 10:

@@ -26,12 +26,14 @@ from .validation import (
     checked_names,
     dense,
     distributions,
+    entry_rows,
     frozen_table,
     is_sparse_list,
     sparse,
     starts_of,
     state_mask,
     tidied,
+    with_entries,
 )
 
 if TYPE_CHECKING:
@@ -136,14 +138,14 @@ class TabularModel(DiscreteModel):
                 require_finite_rewards(paid.table.data)
                 if _same_entries(paid.table, moves):
                     return paid.table.data
-                return np.asarray(paid.table[self.transition_rows(), moves.indices])
+                return np.asarray(paid.table[entry_rows(moves), moves.indices])
         else:
             values = require_finite_rewards(dense("Rewards", rewards))
             shape = values.shape
             if shape == (count, actions):
                 return np.repeat(values, np.diff(moves.indptr))
             if shape == (actions, count, count):
-                states, taken = np.divmod(self.transition_rows(), actions)
+                states, taken = np.divmod(entry_rows(moves), actions)
                 return values[taken, states, moves.indices]
         raise ValueError(
             f"With {count} states and {actions} actions, rewards must have shape {layouts}; "
@@ -203,16 +205,6 @@ class TabularModel(DiscreteModel):
 
         list(in_threads(add_up, range(0, sums.size, step), most=table.nnz // _PIECE // 4))
         return frozen(sums)
-
-    def transition_rows(self) -> Ints:
-        """The row, `s * A + a`, of each entry of `transition_table`."""
-        table = self.transition_table
-        return np.repeat(np.arange(table.shape[0], dtype=np.int32), np.diff(table.indptr))
-
-    def stacked(self, entries: Floats) -> Stack:
-        """A matrix for each action, from a number for each entry of `transition_table`."""
-        moves = self.transition_table
-        return Stack(csr_array((entries, moves.indices, moves.indptr), moves.shape), self.n_actions)
 
     def _readings(self) -> tuple[Table, Ints]:
         """Every observation row, and where the rows of each action, then of `START`, begin."""
@@ -285,9 +277,10 @@ class TabularModel(DiscreteModel):
 
     def _arguments(self) -> dict[str, Any]:
         """Constructor arguments that give this model."""
+        moves, actions = self.transition_table, self.n_actions
         return {
-            "transitions": self.stacked(self.transition_table.data),
-            "rewards": self.stacked(self.transition_rewards),
+            "transitions": Stack(with_entries(moves, moves.data), actions),
+            "rewards": Stack(with_entries(moves, self.transition_rewards), actions),
             "discount": self.discount,
             "start": self.start,
             "terminal": self.terminal,

@@ -103,7 +103,7 @@ def sparse(array: Floats) -> Table:
 
 def as_table(what: str, matrix: Any) -> Table:
     """A matrix as CSR. SciPy takes the indices of a compressed one on trust, and kernels do too."""
-    if not issparse(matrix):
+    if not hasattr(matrix, "tocsr"):
         return sparse(dense(what, matrix))
     if hasattr(matrix, "check_format"):
         try:
@@ -111,8 +111,9 @@ def as_table(what: str, matrix: Any) -> Table:
         except ValueError as error:
             raise ValueError(f"{what}: the sparse matrix is malformed: {error}.") from None
     require_room(matrix.nnz)
-    ready = isinstance(matrix, csr_array) and matrix.dtype == np.float64
-    return matrix if ready else csr_array(matrix, dtype=np.float64)
+    if isinstance(matrix, csr_array) and matrix.dtype == np.float64:
+        return matrix
+    return csr_array(matrix, dtype=np.float64)
 
 
 def require_room(entries: int) -> None:
@@ -125,6 +126,16 @@ def starts_of(lengths: Ints) -> Ints:
     starts = np.zeros(len(lengths) + 1, np.int32)
     np.cumsum(lengths, out=starts[1:])
     return starts
+
+
+def entry_rows(table: Table) -> Ints:
+    """The row of each entry."""
+    return np.repeat(np.arange(table.shape[0], dtype=np.int32), np.diff(table.indptr))
+
+
+def with_entries(table: Table, entries: Floats) -> Table:
+    """Other numbers in the same places."""
+    return csr_array((entries, table.indices, table.indptr), table.shape)
 
 
 def tidied(table: Table) -> Table:

@@ -16,6 +16,7 @@ from ..errors import require_count
 from ..markov.validation import RowError, dense, distributions
 from .process import Process
 from .sweeps import Sweeper
+from .updates import Bellman
 
 MAX_HORIZON = 10_000_000
 _ALWAYS_FACTORISED = 400
@@ -41,9 +42,9 @@ def evaluate_policy(
     chain = process.following(_checked_policy(policy, *process.rewards.shape))
     if horizon is None:
         return chain_values(chain)
-    values = np.zeros(len(chain.rewards))
+    values, bellman = np.zeros(len(chain.rewards)), Bellman(chain)
     for _ in range(require_count("The horizon", horizon, most=MAX_HORIZON)):
-        values = chain.action_values(values)[:, 0]
+        values, _ = bellman.update(values)
     return values
 
 

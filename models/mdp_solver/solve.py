@@ -98,12 +98,15 @@ def solve_mdp(
     limit = require_count("max_iterations", max_iterations)
     process = Process.of(model, discount)
     stages: tuple[Floats, Ints] | tuple[()] = ()
-    if horizon is not None:
-        found, stages = _induct_backward(process, horizon)
-    elif process.discount == 1:
-        found = _solve_episodic(process, method, limit)
-    else:
-        found = _solve_discounted(process, method, tolerance, limit)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if horizon is not None:
+            found, stages = _induct_backward(process, horizon)
+        elif process.discount == 1:
+            found = _solve_episodic(process, method, limit)
+        else:
+            found = _solve_discounted(process, method, tolerance, limit)
+    if not np.isfinite(found.values).all():
+        raise ValueError("The values are too large for floating point: scale the rewards down.")
     converged = bool(found.error <= tolerance)
     if not converged:
         cause = "max_iterations" if found.iterations >= limit else "floating-point round-off"

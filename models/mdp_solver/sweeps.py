@@ -15,6 +15,7 @@ narrow borders: where many states lie at one distance, old values would cost mor
 Nothing here proves anything: `solve_mdp` bounds the error on the original table.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -106,7 +107,7 @@ class Sweeper:
         factor = overlap / size
         first *= factor
         first -= second
-        misfit = (_dot(first, first) / last) ** 0.5
+        misfit = math.sqrt(_dot(first, first) / last)
         # The jump multiplies the part that does not fit by 1 / (1 - factor).
         if misfit > (1 - factor) / 4:
             return misfit

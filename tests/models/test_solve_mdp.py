@@ -239,6 +239,7 @@ def test_a_policy_that_never_ends_has_no_undiscounted_value():
         (lambda m: solve_mdp(m, tolerance=0), "tolerance"),
         (lambda m: solve_mdp(m, tolerance=float("nan")), "tolerance"),
         (lambda m: solve_mdp(m, discount=1.5), "discount"),
+        (lambda m: solve_mdp(m.replace(rewards=m.rewards * 1e307)), "scale the rewards"),
         (lambda m: solve_mdp(m, horizon=0), "horizon"),
         (lambda m: solve_mdp(m, horizon=10**10), "over the limit"),
         (lambda m: solve_mdp(gym.make("FrozenLake-v1")), "MDP.from_env"),
