@@ -22,7 +22,7 @@ _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 
 
 class _Scanned(NamedTuple):
-    """A column's plain numbers, and the rows and words of the other cells, which are infinite there."""
+    """A column's plain numbers, and the rows and words of the cells that are something else."""
 
     values: Floats
     rows: Ints
@@ -169,11 +169,12 @@ def first_row(path: PathLike) -> list[str]:
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[bytes]:
+def _opened(path: PathLike) -> Iterator[memoryview]:
     """Yield a file's bytes, and put its name before the errors that follow."""
     require_count(f"The size of {path} in bytes", Path(path).stat().st_size, 0, MOST_BYTES)
+    text = np.fromfile(path, np.uint8).data  # NumPy's large pages fill faster than a bytes object.
     try:
-        yield Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
+        yield text[3:] if text[:3] == codecs.BOM_UTF8 else text
     except ValueError as error:
         raise ValueError(f"{path}, {error}") from None
 

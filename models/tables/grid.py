@@ -4,6 +4,7 @@ Only distinct words ever become Python strings, which is what makes a long table
 pandas' reader would not do: it pads short rows in silence, and knows no line numbers.
 """
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain, islice, pairwise
@@ -17,6 +18,7 @@ from . import scanner
 
 _PIECE = 2**21  # bytes
 _CELLS_A_THREAD = 200_000
+_LINE_FEED = re.compile(b"\n")
 _INVISIBLE = "\ufeff\u200b"
 
 
@@ -35,14 +37,17 @@ class Grid:
         lengths, lines: (rows,) its number of cells, and its line in the text.
     """
 
-    def __init__(self, text: bytes, separator: str, quote: str) -> None:
+    def __init__(self, text: memoryview, separator: str, quote: str) -> None:
         if len(text) < 8 or text[-1] not in b"\r\n":
-            text += b"\n" * 8
+            text = np.append(text, np.full(8, ord("\n"), np.uint8)).data
+        text = text.toreadonly()  # One type of array means one compilation.
         self._text, self._quote, self._data = text, quote, np.frombuffer(text, np.uint8)
         self._eights: Array = np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
         # Pieces of whole lines can be cut side by side, unless one ends within quotes.
-        ends = [text.find(b"\n", at) + 1 for at in range(_PIECE, len(text), _PIECE)]
-        pieces = sorted({0, *ends, len(text)})
+        breaks = (
+            _LINE_FEED.search(text, at, at + _PIECE) for at in range(_PIECE, len(text), _PIECE)
+        )
+        pieces = sorted({0, *(found.end() for found in breaks if found), len(text)})
         self._open_quote = self._cut(pieces, separator)
         if self._open_quote and len(pieces) > 2:
             self._open_quote = self._cut([0, len(text)], separator)
@@ -124,9 +129,9 @@ class Grid:
 
     def _word(self, start: int, end: int) -> str:
         try:
-            word = self._text[start:end].decode().strip(_INVISIBLE).strip()
+            word = str(self._text[start:end], "utf-8").strip(_INVISIBLE).strip()
         except UnicodeDecodeError as error:
-            line = len(self._text[: start + error.start + 1].splitlines())
+            line = len(bytes(self._text[: start + error.start + 1]).splitlines())
             raise ValueError(f"line {line}: not UTF-8 text. Save the file as UTF-8.") from None
         if len(word) > 1 and word[0] == self._quote == word[-1]:
             return word[1:-1].replace(2 * self._quote, self._quote).replace("\r\n", "\n").strip()

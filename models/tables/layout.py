@@ -62,11 +62,11 @@ class Layout(NamedTuple):
         return names
 
 
-def find_layout(text: bytes) -> Layout:
+def find_layout(text: memoryview) -> Layout:
     """Choose the separator under which the most rows agree on their width."""
-    head = next(_HEAD.finditer(text))[0]
+    head = bytes(text[: next(_HEAD.finditer(text)).end()])
     quote = max(_QUOTED, key=lambda mark: len(_QUOTED[mark].findall(b"\n%b\n" % head)))
-    grids = {separator: Grid(head, separator, quote) for separator in _SEPARATORS + " "}
+    grids = {separator: Grid(memoryview(head), separator, quote) for separator in _SEPARATORS + " "}
     votes = {separator: _votes(grids[separator]) for separator in _SEPARATORS}
     separator = max(votes, key=votes.__getitem__) if any(votes.values()) else ","
     if _is_spaced(grids[" "], votes[separator], head):

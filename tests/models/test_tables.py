@@ -267,7 +267,7 @@ def test_numbers_are_those_that_python_reads(saved):
 def test_the_scanner_takes_nothing_else_for_a_number():
     rng = np.random.default_rng(0)
     words = ["".join(rng.choice([*"0123456789.-+e_x"], size)) for size in rng.integers(1, 14, 9000)]
-    grid = Grid("\n".join(words).encode(), ",", '"')
+    grid = Grid(memoryview("\n".join(words).encode()), ",", '"')
     [values] = grid.numbers(grid.firsts, [0], ".")
     read = np.flatnonzero(np.isfinite(values))
     assert len(read) > 1000
@@ -286,7 +286,7 @@ def test_pieces_and_threads_change_nothing(monkeypatch, seed):
     monkeypatch.setattr("beliefgym.models.tables.grid._CELLS_A_THREAD", 500)
     for threads in (1, 2):
         monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)
-        grid = Grid(text.getvalue().encode(), ",", '"')
+        grid = Grid(memoryview(text.getvalue().encode()), ",", '"')
         columns = [np.take(own, codes) for codes, own in grid.words(grid.firsts, range(3))]
         assert np.transpose(columns).tolist() == rows
         assert grid.lines.tolist() == lines.tolist()
