@@ -65,7 +65,7 @@ def _ones(_: Any, word: Any) -> Any:
 
 
 @kernel
-def score_by_bits(
+def count_by_bits(
     words: Array,
     first_slots: Ints,
     edges: Ints,
@@ -73,11 +73,10 @@ def score_by_bits(
     sizes: Ints,
     family: Ints,
     candidates: Ints,
-    sample_size: float,
 ) -> Floats:
-    """The fit of `family` (parents, then child) with each candidate as one more parent."""
+    """Count `family` with each candidate put in front of it. The tables lie end to end."""
     cells, slots = _cells_and_slots(sizes, family, candidates)
-    counts, fits = np.zeros(slots * cells), np.empty(len(candidates))
+    counts = np.zeros(slots * cells)
     stack = np.empty((len(family) + 2) * _BLOCK_WORDS, np.uint64)
     stack = stack[_first_line(stack) :]
     for word in range(_BLOCK_WORDS):
@@ -110,11 +109,7 @@ def score_by_bits(
                         left, entry = left - both, entry + cells
                     counts[np.uint64(entry)] += left * weights[block]
                     entry += cells
-    totals, first = np.empty(slots * cells), 0
-    for place in range(len(candidates)):
-        table = counts[first : first + cells * sizes[candidates[place]]]
-        fits[place], first = _fit(table, totals, sizes[family[-1]], sample_size), first + len(table)
-    return fits
+    return counts
 
 
 @inner_kernel
@@ -145,43 +140,43 @@ def _overlap(first: Array, second: Array) -> int:
 
 
 @kernel
-def score_by_rows(
-    columns: Array,
-    weights: Floats,
-    sizes: Ints,
-    family: Ints,
-    candidates: Ints,
-    sample_size: float,
+def count_by_rows(
+    columns: Array, weights: Floats, sizes: Ints, family: Ints, candidates: Ints
 ) -> Floats:
-    """`score_by_bits` from `columns`, (variables, rows), with a weight for each row."""
-    cells, cell_of_row = 1, np.zeros(len(weights), np.uint32)
+    """`count_by_bits` from `columns`, (variables, rows), with a weight for each row."""
+    cells, slots = _cells_and_slots(sizes, family, candidates)
+    counts, cell_of_row, first = np.zeros(slots * cells), np.zeros(len(weights), np.uint32), 0
     for member in family:
-        column, size, cells = columns[member], np.uint32(sizes[member]), cells * sizes[member]
+        column, size = columns[member], np.uint32(sizes[member])
         for row in range(len(weights)):
             cell_of_row[row] = cell_of_row[row] * size + np.uint32(column[row])
-    fits = np.empty(len(candidates))
-    for place in range(len(candidates)):
-        column, length = columns[candidates[place]], cells * sizes[candidates[place]]
-        table = np.zeros(length)
+    for candidate in candidates:
+        column, table, first = columns[candidate], counts[first:], first + cells * sizes[candidate]
         for row in range(len(weights)):
             table[np.uint64(column[row] * cells + cell_of_row[row])] += weights[row]
-        fits[place] = _fit(table, np.empty(length), sizes[family[-1]], sample_size)
-    return fits
+    return counts
 
 
-@inner_kernel
-def _fit(table: Floats, totals: Floats, states: int, sample_size: float) -> float:
-    """The BDeu log marginal likelihood or, if `sample_size` is 0, the maximum log-likelihood.
+@kernel
+def fits(counts: Floats, sizes: Ints, family: Ints, candidates: Ints, sample_size: float) -> Floats:
+    """Each table's BDeu log marginal likelihood or, if `sample_size` is 0, maximum log-likelihood.
 
-    `table` holds counts, with the child's states changing fastest. It and `totals` are overwritten.
+    The last of `family` is the child. The counts are overwritten.
     """
-    rows = len(table) // states
-    for row in range(rows):
-        total = 0.0
-        for state in range(states):
-            total += table[np.uint64(row * states + state)]
-        totals[row] = total
-    return _terms(table, sample_size / len(table)) - _terms(totals[:rows], sample_size / rows)
+    cells, states = _cells_and_slots(sizes, family, candidates)[0], sizes[family[-1]]
+    found, totals, first = np.empty(len(candidates)), np.empty(len(counts) // states), 0
+    for place in range(len(candidates)):
+        table = counts[first : first + cells * sizes[candidates[place]]]
+        rows, first = totals[: len(table) // states], first + len(table)
+        for row in range(len(rows)):
+            total = 0.0
+            for state in range(states):
+                total += table[np.uint64(row * states + state)]
+            rows[row] = total
+        found[place] = _terms(table, sample_size / len(table)) - _terms(
+            rows, sample_size / len(rows)
+        )
+    return found
 
 
 @inner_kernel

@@ -18,15 +18,18 @@ def hill_climb(scorer: Scorer, constraints: Constraints, start: Sequence[int]) -
     parents = list(start)
     count = len(parents)
     gains = np.array([_toggle_gains(scorer, constraints, c, parents[c]) for c in range(count)])
-    arcs, cyclic = np.zeros((2, count, count), bool)  # All are indexed [child, parent].
+    children: list[list[int]] = [[] for _ in parents]
     for child, own in enumerate(parents):
-        arcs[child, members(own)] = True
+        for parent in members(own):
+            children[parent].append(child)
+    cyclic = [0] * count  # By variable, the new parents that are known to close a cycle.
     best_gains, best_parents, stale = np.empty(count), [0] * count, set(range(count))
     while True:
         for child in stale:
-            moves = np.where(cyclic[child], -np.inf, gains[child])
-            # To add an arc whose opposite exists is to reverse that one.
-            np.add(moves, gains[:, child], out=moves, where=arcs[:, child])
+            moves = gains[child].copy()
+            for other in children[child]:  # To add an arc whose opposite exists is to reverse that.
+                moves[other] += gains[other, child]
+            moves[members(cyclic[child])] = -np.inf
             best_parents[child] = int(moves.argmax())
             best_gains[child] = moves[best_parents[child]]
         child = int(best_gains.argmax())
@@ -34,14 +37,20 @@ def hill_climb(scorer: Scorer, constraints: Constraints, start: Sequence[int]) -
             return parents
         parent, stale = best_parents[child], {child}
         if ancestors(parents[parent] & ~(1 << child), parents) >> child & 1:
-            cyclic[child, parent] = True
+            cyclic[child] |= 1 << parent
             continue
-        if arcs[child, parent] or arcs[parent, child]:
-            # Only the loss of an arc can make a move that closed a cycle possible again.
-            stale.update(np.flatnonzero(cyclic.any(axis=1)).tolist())
-            cyclic[:] = False
-        for head, tail in [(child, parent), (parent, child)][: 1 + arcs[parent, child]]:
-            arcs[head, tail] ^= True
+        opposite = [(child, parent)] if parent in children[child] else []
+        for tail, head in [*opposite, (parent, child)]:
+            if head in children[tail]:
+                children[tail].remove(head)
+                # The paths that this breaks led from the arc's ancestors to other variables.
+                above = ancestors(1 << tail, parents)
+                for other in members(above):
+                    if cyclic[other] & ~above:
+                        cyclic[other] &= above
+                        stale.add(other)
+            else:
+                children[tail].append(head)
             parents[head] ^= 1 << tail
             gains[head] = _toggle_gains(scorer, constraints, head, parents[head])
             stale.update([head, tail, *members(parents[head])])

@@ -28,7 +28,7 @@ from .elimination import Eliminator, mark_irrelevant
 from .factors import lay_out, require_table_size, table_entries
 from .graph import Arc, parents_from_arcs, topological_order
 from .network import BayesNet, FitReport, Seed
-from .trees import best_tree
+from .trees import shared_rows
 
 Prior: TypeAlias = float | Mapping[str, ArrayLike]
 
@@ -136,7 +136,7 @@ def fit_tables(
     best = max(runs, key=lambda run: run.objective[-1])
     shared = {}
     if settings.trees:
-        trees = {name: best_tree(own, data.total)[1] for name, own in em.split(best.counts).items()}
+        trees = {name: shared_rows(own, data.total) for name, own in em.split(best.counts).items()}
         shared = {name: leaves for name, leaves in trees.items() if leaves is not None}
         em.share(shared)
         best = em.run(best.counts)

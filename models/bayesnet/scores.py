@@ -18,7 +18,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..threads import thread_count
-from .counting import bit_sets, score_by_bits, score_by_rows
+from .counting import bit_sets, count_by_bits, count_by_rows, fits
 from .dataset import Dataset
 from .graph import members
 
@@ -28,6 +28,7 @@ _SAMPLE_SIZE = 4.0
 # A pass over the rows costs about as much as this many passes over a bit set, some being skipped.
 _BIT_PASSES = 2000
 _MOST_STATES_AS_BITS = 16
+_MOST_COUNTS = 2**18
 # The passes over one row's bit that make a share of work worth handing to another thread.
 _SHARE = 1e8
 
@@ -44,17 +45,17 @@ class Scorer:
         rows = data.compacted()
         # A last, constant column is the candidate that adds nothing.
         self._nothing = np.array([len(self.sizes)])
-        self._columns = np.vstack([rows.codes.T, np.zeros(len(rows), np.int16)])
+        columns = np.vstack([rows.codes.T, np.zeros(len(rows), np.int16)])
         self._sizes, self._weights = np.append(data.sizes, 1), rows.weights.copy()
         self._widest, self._passes = max(self.sizes), float(data.sizes.mean()) - 0.9
-        self._by_rows = partial(score_by_rows, self._columns, self._weights, self._sizes)
+        self._by_rows = partial(count_by_rows, columns, self._weights, self._sizes)
         self._bit_rows = math.inf
         unit = 1.0 if np.ptp(data.weights) else float(data.weights[0])
         copies = np.rint(rows.weights / unit)
         whole = np.allclose(copies * unit, rows.weights, 1e-9, 0) and copies.max() < 2**53
         if whole and self._passes < _MOST_STATES_AS_BITS:
-            bits = bit_sets(self._columns, self._sizes, copies.astype(np.int64), unit)
-            self._by_bits = partial(score_by_bits, *bits, self._sizes)
+            bits = bit_sets(columns, self._sizes, copies.astype(np.int64), unit)
+            self._by_bits = partial(count_by_bits, *bits, self._sizes)
             self._bit_rows = 64 * (int(bits.edges[-1]) + 32 * len(bits.weights))
         self._threads = thread_count(len(self.sizes))
         # Starting threads for each call would cost as much as they save.
@@ -86,17 +87,26 @@ class Scorer:
         return scores
 
     def _scores(self, family: Ints, cells: int, candidates: Ints) -> Floats:
+        """Count by the cheaper method, in pieces if memory or a second thread calls for that."""
         by_bits, by_rows = self._bit_rows * cells * self._passes, _BIT_PASSES * len(self._weights)
-        fit = self._by_bits if by_bits <= by_rows else self._by_rows
+        count = self._by_bits if by_bits <= by_rows else self._by_rows
+        most = _MOST_COUNTS // (cells * self._widest) or 1
+
+        def score(some: Ints) -> Floats:
+            pieces = [some[start : start + most] for start in range(0, len(some), most)]
+            scores = [self._judge(family, cells, piece, count(family, piece)) for piece in pieces]
+            return scores[0] if len(scores) == 1 else np.concatenate(scores)
+
         shares = min(self._threads, int(min(by_bits, by_rows) * len(candidates) / _SHARE))
         if shares < 2:
-            fits = fit(family, candidates, self._sample_size)
-        else:
-            own, *rest = np.array_split(candidates, min(shares, len(candidates)))
-            others = [self._helpers.submit(fit, family, some, self._sample_size) for some in rest]
-            fits = fit(family, own, self._sample_size)
-            fits = np.concatenate([fits, *(other.result() for other in others)])
+            return score(candidates)
+        own, *rest = np.array_split(candidates, min(shares, len(candidates)))
+        others = self._helpers.map(score, rest)
+        return np.concatenate([score(own), *others])
+
+    def _judge(self, family: Ints, cells: int, candidates: Ints, counts: Floats) -> Floats:
+        fit = fits(counts, self._sizes, family, candidates, self._sample_size)
         if self._sample_size:
-            return fits - (len(family) - int(candidates[0] == len(self.sizes))) * self._arc_cost
+            return fit - (len(family) - int(candidates[0] == len(self.sizes))) * self._arc_cost
         free = cells - cells // self.sizes[family[-1]]
-        return fits - free * self._parameter_cost * self._sizes[candidates]
+        return fit - free * self._parameter_cost * self._sizes[candidates]

@@ -19,21 +19,24 @@ from .scores import Scorer
 _LARGEST_TREE_TABLE = 2**16
 
 
-def best_tree(counts: Floats, rows: float) -> tuple[float, Ints | None]:
-    """The MDL score, in nats, of a family's `counts`, (*parent sizes, size), and each row's leaf.
-
-    The leaves are None if the full table is best.
-    """
+def shared_rows(counts: Floats, rows: float) -> Ints | None:
+    """Each row's leaf, given `counts`, (*parent sizes, size); None if the full table is best."""
     flat = counts.reshape(-1, counts.shape[-1])
-    leaf_cost, totals = (flat.shape[1] - 1) * math.log(max(rows, 1)) / 2, flat.sum(axis=1)
-    full = float(xlogy(flat, flat).sum() - xlogy(totals, totals).sum()) - len(flat) * leaf_cost
+    totals, row_cost = flat.sum(axis=1), (flat.shape[1] - 1) * math.log(max(rows, 1)) / 2
+    full = xlogy(flat, flat).sum() - xlogy(totals, totals).sum() - len(flat) * row_cost
+    score, leaves = _best_tree(counts, row_cost)
+    return leaves.reshape(counts.shape[:-1]) if score > full else None
+
+
+def _best_tree(counts: Floats, leaf_cost: float) -> tuple[float, Ints]:
+    """The MDL score, in nats, and each row's leaf."""
+    flat = counts.reshape(-1, counts.shape[-1])
+    leaves = np.zeros(len(flat), np.int64)
     if counts.ndim == 1:
-        return full, None
+        return -math.inf, leaves
     # A question costs its choice among all the parents' states, and a bit for each new node.
     split_cost = leaf_cost + math.log(4 * sum(counts.shape[:-1]))
-    leaves = np.empty(len(flat), np.int64)
-    score = _grow(flat, np.array(counts.shape[:-1]), split_cost, leaves) - leaf_cost
-    return (score, leaves.reshape(counts.shape[:-1])) if score > full else (full, None)
+    return _grow(flat, np.array(counts.shape[:-1]), split_cost, leaves) - leaf_cost, leaves
 
 
 class TreeScorer(Scorer):
@@ -41,22 +44,23 @@ class TreeScorer(Scorer):
 
     def __init__(self, data: Dataset):
         super().__init__(data, "mdl")
-        self._rows = data.total
 
-    def _scores(self, family: Ints, cells: int, candidates: Ints) -> Floats:
-        shape, sizes = self._sizes[family].tolist(), self._sizes[candidates]
-        cell_of_row = np.ravel_multi_index(tuple(self._columns[family]), shape)
-        scores, large = np.empty(len(candidates)), sizes * cells > _LARGEST_TREE_TABLE
-        if large.any():
-            scores[large] = super()._scores(family, cells, candidates[large])
-        for place in np.flatnonzero(~large):
-            candidate, size = candidates[place], sizes[place]
-            entries = cell_of_row + self._columns[candidate] * np.int64(cells)
-            counts = np.bincount(entries, self._weights, size * cells).reshape(size, *shape)
-            # Greedy growth breaks ties by position, so the parents go in one fixed order.
-            counts = np.moveaxis(counts, 0, int((family[:-1] < candidate).sum()))
-            counts = counts[..., 0, :] if candidate == len(self.sizes) else counts
-            scores[place] = best_tree(np.ascontiguousarray(counts, float), self._rows)[0]
+    def _judge(self, family: Ints, cells: int, candidates: Ints, counts: Floats) -> Floats:
+        scores = super()._judge(family, cells, candidates, counts.copy())
+        *parents, child = family.tolist()
+        shape, end = self._sizes[family].tolist(), 0
+        for place, candidate in enumerate(candidates.tolist()):
+            start, end = end, end + cells * self._sizes[candidate]
+            if end - start > _LARGEST_TREE_TABLE:
+                continue
+            table = counts[start:end].reshape(
+                shape if candidate == len(self.sizes) else [-1, *shape]
+            )
+            if table.ndim > len(shape):
+                # Greedy growth breaks ties by position, so the parents go in one fixed order.
+                table = table.transpose(np.argsort([candidate, *parents, len(self.sizes)])).copy()
+            tree = _best_tree(table, (self.sizes[child] - 1) * self._parameter_cost)[0]
+            scores[place] = max(scores[place], tree)
         return scores
 
 
