@@ -1,6 +1,5 @@
 """`beliefgym learn`, for a table that is a log of episodes."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,11 +9,6 @@ if TYPE_CHECKING:
     from ..agents.learning.logs import LogFit
 
 _MODEL_SUFFIXES = (".npz", ".pomdp")
-
-
-def is_log(names: list[str]) -> bool:
-    """Whether columns of these names make a log of episodes."""
-    return {"episode", "action", "reward"} <= {name.strip().lower() for name in names}
 
 
 def holds_log(data: Path, drop: list[str]) -> bool:
@@ -35,7 +29,7 @@ def learn_log(
     states: str | None,
     discount: float | None,
     seed: int,
-    literal: Sequence[str] = (),
+    literal: list[str],
 ) -> None:
     """Learn from the log, write what was asked for, and report."""
     from ..agents.comparison.recipes import resolve_env

@@ -83,9 +83,8 @@ class Cells:
             refuse(word, NOT_A_NUMBER)
         own, other = (".", ",") if self.layout.decimal == "." else (",", ".")
         if marked := [word for word in words if other in word and word not in MISSING_WORDS]:
-            if (np.floor(values) < values).any() or any(
-                own in word for word in filter(is_number, words)
-            ):
+            has_fractions = (np.floor(values) < values).any()
+            if has_fractions or any(own in word for word in filter(is_number, words)):
                 refuse(marked[0], f"has {other!r} where others have {own!r}. Use one decimal mark")
             if all(map(may_be_thousands, marked)):
                 refuse(
@@ -124,13 +123,11 @@ class Cells:
         self._numbers = dict(zip(numeric, self._scanned(numeric), strict=True))
 
     def _scanned(self, places: list[int]) -> Iterator[_Scanned]:
-        for place, values in zip(
-            places, self._grid.numbers(self._firsts, places, self.layout.decimal), strict=True
-        ):
-            rows = np.flatnonzero(np.isinf(values))
-            [others] = (
-                self._grid.words(self._firsts[rows], [place]) if len(rows) else [Words(rows, [])]
-            )
+        columns = self._grid.numbers(self._firsts, places, self.layout.decimal)
+        for place, values in zip(places, columns, strict=True):
+            others = Words(rows := np.flatnonzero(np.isinf(values)), [])
+            if len(rows):
+                [others] = self._grid.words(self._firsts[rows], [place])
             yield _Scanned(values, rows, others)
 
     def _words_at(self, place: int) -> Words:

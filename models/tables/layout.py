@@ -16,6 +16,7 @@ _ENOUGH_CELLS, _LEAST_ROWS = 4000, 20
 # In order of preference: a comma is more often part of a cell than a semicolon is.
 _SEPARATORS = "\t;|,"
 _HEAD = re.compile(rb"(?:[\s,;|]*+[^\r\n]*+){200}\s?")  # 200 lines that are not blank
+_ONE_NUMBER = re.compile(r"-?\d+(,\d+| \d{3})")
 _QUOTED = {
     quote: re.compile(rf"[,;|\t\n] *{quote}[^{quote}\n]*{quote} *(?=[,;|\t\r\n])".encode())
     for quote in "\"'"
@@ -42,12 +43,20 @@ class Layout(NamedTuple):
         if not all(map(is_number, cells)):
             if not resembles_data(first[: self.width], below):
                 return True
+        elif self.titles and all(_ONE_NUMBER.fullmatch(self._text(row)) for row in self.opening):
+            raise ValueError(
+                f"line {self.line}: cannot tell whether {self._text(first)!r} is one number or two "
+                "columns. Write one number like 1234.5. For two, pass header=False (--no-header)."
+            )
         elif len(cells) < 2 or not _count_up(cells):
             return False
         raise ValueError(
             f"line {self.line}: cannot tell whether this row is data or the names of the columns. "
             "Say which, with header=False or header=True (--no-header or --header)."
         )
+
+    def _text(self, row: list[str]) -> str:
+        return self.separator.join(row)
 
     def names(self) -> list[str]:
         """The first row as a header, with "" for a column that it leaves unnamed."""

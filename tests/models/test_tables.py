@@ -81,6 +81,8 @@ def test_a_first_row_of_numbers_is_data(saved, text):
         ('a,b\nx,y\nx,"y\nz,w\n', "line 3: a quote"),
         ("a,b,a\nx,y,z\n", "two columns are named 'a'"),
         ("x,y\nx,z\nw,y\n", "--no-header"),
+        ("height\n1,5\n2,25\n", "line 2: cannot tell whether '1,5' is one number"),
+        ("people\n1 500\n2 250\n", "line 2: cannot tell whether '1 500' is one number"),
         ("0,1,2\n1,1,0\n", "--no-header"),
         ("a\0,\0b\0", "not a text table"),
     ],

@@ -1,5 +1,6 @@
 import sys
 
+import pandas as pd
 import pytest
 
 from beliefgym import evaluate, load_agent
@@ -33,6 +34,14 @@ def test_a_log_gives_an_agent_a_model_and_a_picture(run, tmp_path):
     assert evaluate(load_agent("agent.npz"), "SlipperyGrid").discounted_returns.mean() > 0.75
     assert POMDP.read("model.pomdp").n_actions == 4
     assert (tmp_path / "model.png").exists()
+
+
+def test_numbered_actions_can_be_taken_as_names(run):
+    log = pd.read_csv("log.csv")
+    log.assign(action=log.action.astype("Int64") * 10 + 5).to_csv("log.csv", index=False)
+    assert "--literal" in run("log.csv")[1]
+    run("log.csv", "--literal", "action", "--states", "observed", "--agent", "agent.npz")
+    assert load_agent("agent.npz").model.action_names == ("5", "15", "25", "35")
 
 
 @pytest.mark.parametrize(
