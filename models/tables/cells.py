@@ -171,7 +171,7 @@ def _opened(path: PathLike) -> Iterator[memoryview]:
     require_count(f"The size of {path} in bytes", Path(path).stat().st_size, 0, MOST_BYTES)
     text = np.fromfile(path, np.uint8).data  # NumPy's large pages fill faster than a bytes object.
     try:
-        yield text[3:] if text[:3] == codecs.BOM_UTF8 else text
+        yield text[3:] if bytes(text[:3]) == codecs.BOM_UTF8 else text
     except ValueError as error:
         raise ValueError(f"{path}, {error}") from None
 
