@@ -36,7 +36,7 @@ class _Entries(NamedTuple):
     sources: Ints
 
     def at(self, chosen: Ints) -> "_Entries":
-        return self._make(part.take(chosen, axis=-1) for part in self)
+        return _Entries._make(part.take(chosen, axis=-1) for part in self)
 
 
 class _Group(NamedTuple):

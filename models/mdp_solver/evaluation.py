@@ -42,7 +42,7 @@ def evaluate_policy(
     chain = process.following(_checked_policy(policy, *process.rewards.shape))
     if horizon is None:
         return chain_values(chain)
-    values, bellman = np.zeros(len(chain.rewards)), Bellman(chain)
+    values, bellman = np.zeros(len(chain.rewards)), Bellman(chain, many_passes=True)
     for _ in range(require_count("The horizon", horizon, most=MAX_HORIZON)):
         values, _ = bellman.update(values)
     return values

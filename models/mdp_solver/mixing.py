@@ -23,7 +23,7 @@ class Mixer:
 
     def __init__(self, process: Process) -> None:
         self._discount = process.discount
-        parts = [(block, Updates.of(process, block)) for block in process.blocks]
+        parts = [(block, Updates.of(process, block)) for block in process.blocks()]
         self._blocks = Team(
             (block, rows, rows.room_for_policy(block.stop - block.start)) for block, rows in parts
         )

@@ -64,14 +64,17 @@ class Process:
             table.eliminate_zeros()
         return Process(frozen_table(table), rewards[:, None], self.discount)
 
-    @cached_property
-    def blocks(self) -> list[slice]:
+    def blocks(self, many_passes: bool = False) -> list[slice]:
         """The ranges of states that threads take: the same however many threads there are.
 
-        A large process gets two, and two more each time that its size quadruples.
+        A large process gets two, and two more each time that its size quadruples. A job of hundreds
+        of passes, such as the exact values of a chain, repays threads sooner.
         """
-        count, size = len(self.rewards), self.table.nnz // _ENTRIES_FOR_TWO_BLOCKS
-        parts = min(max((size.bit_length() + 1) // 2 * 2, 1), _MOST_BLOCKS, count)
+        count = len(self.rewards)
+        size = self.table.nnz * (4 if many_passes else 1) // _ENTRIES_FOR_TWO_BLOCKS
+        if not size:
+            return [slice(0, count)]
+        parts = min((size.bit_length() + 1) // 2 * 2, _MOST_BLOCKS, count)
         return [slice(*span) for span in pairwise(count * i // parts for i in range(parts + 1))]
 
     @cached_property
@@ -89,7 +92,7 @@ class Process:
     @cached_property
     def endings(self) -> Bools:
         """The states after which nothing can be won or lost, the terminal ones among them."""
-        live = np.abs(self.rewards) @ np.ones(self.rewards.shape[1]) > 0
+        live = np.einsum("sa->s", np.abs(self.rewards)) > 0
         return ~(live if live.all() else self.can_reach(live))
 
     @cached_property

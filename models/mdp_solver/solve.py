@@ -137,7 +137,7 @@ def _induct_backward(process: Process, horizon: int) -> tuple[_Estimate, tuple[F
     steps = require_count(f"The horizon for {count:,} states", horizon, most=most)
     values = np.zeros((steps + 1, count))
     policies = np.zeros((steps + 1, count), np.min_scalar_type(-actions))
-    bellman = Bellman(process)
+    bellman = Bellman(process, many_passes=True)
     for to_go in range(1, steps + 1):
         values[to_go], policies[to_go] = bellman.update(values[to_go - 1])
     remembered = steps if process.discount == 1 else min(steps, 1 / (1 - process.discount))

@@ -82,7 +82,7 @@ class Sweeper:
         noise = 4 * EPSILON * float(max(self._values.max(), -self._values.min()))
 
         def run(block: _Block) -> float:
-            return _improve(block, self._memory, noise, self._follows)
+            return _improve(*block, self._memory, noise, self._follows)
 
         self._share()
         return not max(self._blocks.map(run)) > max(enough, noise)
@@ -101,13 +101,12 @@ class Sweeper:
     def _extrapolate(self) -> float:
         """Sweep twice, and sum the series if that is safe. Else, how far from geometric it is."""
         first, second = self._change(), self._change()
-        size, overlap = _dot(first, first), _dot(first, second)
-        if not (0 < overlap < size and (last := _dot(second, second))):
+        size, overlap, last = _dot(first, first), _dot(first, second), _dot(second, second)
+        if not (0 < overlap < size and last):
             return 0.0
         factor = overlap / size
-        first *= factor
-        first -= second
-        misfit = math.sqrt(_dot(first, first) / last)
+        # The sine of the angle between the two changes, which round-off must not make zero.
+        misfit = math.sqrt(max(1 - factor * overlap / last, 16 * EPSILON))
         # The jump multiplies the part that does not fit by 1 / (1 - factor).
         if misfit > (1 - factor) / 4:
             return misfit
@@ -120,9 +119,12 @@ class Sweeper:
         return np.subtract(self._values, before, out=before)
 
     def _sweep(self, sweeps: int) -> None:
-        for _ in range(sweeps):
+        together = 1 if len(self._shared) else sweeps
+        for _ in range(sweeps // together):
             self._share()
-            self._blocks.map(lambda block: _follow(block.chosen, self._memory, block.values))
+            self._blocks.map(
+                lambda block: _follow(block.chosen, self._memory, block.values, together)
+            )
 
     def _share(self) -> None:
         if len(self._shared):
@@ -139,9 +141,10 @@ def _sweep_order(process: Process, values: Floats) -> tuple[Ints, list[slice]]:
     updated, _ = Bellman(process).update(values)
     updated[process.endings] = -np.inf
     order, distances = process.search_back(updated == updated.max())
-    narrow = np.bincount(distances[order]).max() <= _WIDEST_BORDER * len(values)
-    order = np.concatenate([np.flatnonzero(distances < 0), order])
-    return order, process.blocks if narrow else [slice(0, len(values))]
+    blocks = process.blocks(many_passes=process.rewards.shape[1] == 1)
+    if len(blocks) > 1 and np.bincount(distances[order]).max() > _WIDEST_BORDER * len(values):
+        blocks = [slice(0, len(values))]
+    return np.concatenate([np.flatnonzero(distances < 0), order]), blocks
 
 
 @batch_kernel
@@ -187,8 +190,15 @@ def _renumber(
 
 
 @batch_kernel
-def _improve(block: _Block, memory: Floats, margin: float, choose: bool) -> float:
-    rows, chosen, values, policy = block
+def _improve(
+    rows: Updates,
+    chosen: Updates,
+    values: Floats,
+    policy: Ints,
+    memory: Floats,
+    margin: float,
+    choose: bool,
+) -> float:
     actions, largest = len(rows.rewards) // len(values), 0.0
     for state in range(len(values)):
         best, choice, kept = -np.inf, 0, 0.0
@@ -209,6 +219,7 @@ def _improve(block: _Block, memory: Floats, margin: float, choose: bool) -> floa
 
 
 @batch_kernel
-def _follow(chosen: Updates, memory: Floats, values: Floats) -> None:
-    for state in range(len(values)):
-        values[state] = weighted_sum(chosen, state, memory, chosen.rewards[state])
+def _follow(chosen: Updates, memory: Floats, values: Floats, sweeps: int) -> None:
+    for _ in range(sweeps):
+        for state in range(len(values)):
+            values[state] = weighted_sum(chosen, state, memory, chosen.rewards[state])

@@ -21,5 +21,7 @@ class Team(Generic[Part]):
 
     def map(self, job: Callable[[Part], Result]) -> list[Result]:
         """The job's result for each part. The calling thread takes its share."""
-        others = self._pool.map(job, self._parts[self._own :]) if self._pool else ()
+        if self._pool is None:
+            return list(map(job, self._parts))
+        others = self._pool.map(job, self._parts[self._own :])
         return [*map(job, self._parts[: self._own]), *others]

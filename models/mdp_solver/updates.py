@@ -51,12 +51,13 @@ class Updates(NamedTuple):
 class Bellman:
     """Updates one set of values after another."""
 
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, many_passes: bool = False) -> None:
         self.process = process
-        self._blocks = Team((block, Updates.of(process, block)) for block in process.blocks)
         shape, entries = process.rewards.shape, process.table.nnz
         least = max(_ROW_WORTH_SKIPPING * process.rewards.size, _TABLE_WORTH_SKIPPING)
         self._skips = shape[1] > 1 and entries >= least
+        blocks = process.blocks(many_passes and not self._skips)
+        self._blocks = Team((block, Updates.of(process, block)) for block in blocks)
         if self._skips:
             self._later, self._ceilings = np.zeros(shape[0]), np.zeros(shape)
             self._likely = process.rewards.argmax(axis=1)
