@@ -32,8 +32,8 @@ class BitSets(NamedTuple):
     weights: Floats
 
 
-def bit_sets(columns: Array, sizes: Ints, copies: Ints, unit: float) -> BitSets:
-    """Pack `columns`, (variables, rows), in which each row weighs its `copies` times `unit`."""
+def bit_sets(columns: Array, sizes: Ints, copies: Ints) -> BitSets:
+    """Pack `columns`, (variables, rows), whose rows each occur so many times."""
     picks, edges, weights = [], [0], []
     for power in range(int(copies.max()).bit_length()):
         rows = np.flatnonzero(copies >> power & 1)
@@ -41,7 +41,7 @@ def bit_sets(columns: Array, sizes: Ints, copies: Ints, unit: float) -> BitSets:
             block = rows[start : start + 64 * _BLOCK_WORDS]
             picks += [block, np.full(-len(block) % (64 * _LINE), -1)]
             edges.append(edges[-1] + _LINE * -(-len(block) // (64 * _LINE)))
-            weights.append(unit * 2**power)
+            weights.append(2.0**power)
     picked, first_slots = np.concatenate(picks), np.append(0, np.cumsum(sizes))
     space = np.empty((length := first_slots[-1] * edges[-1]) + _LINE, np.uint64)
     words = space[_first_line(space) :][:length].reshape(-1, edges[-1])
@@ -73,8 +73,13 @@ def count_by_bits(
     sizes: Ints,
     family: Ints,
     candidates: Ints,
+    share: int,
+    shares: int,
 ) -> Floats:
-    """Count `family` with each candidate put in front of it. The tables lie end to end."""
+    """Count `family` with each candidate put in front of it. The tables lie end to end.
+
+    The results of all the shares add up to the counts, exactly.
+    """
     cells, slots = _cells_and_slots(sizes, family, candidates)
     counts = np.zeros(slots * cells)
     stack = np.empty((len(family) + 2) * _BLOCK_WORDS, np.uint64)
@@ -82,7 +87,7 @@ def count_by_bits(
     for word in range(_BLOCK_WORDS):
         stack[word] = ~np.uint64(0)
     states = np.empty(len(family), np.int64)
-    for block in range(len(weights)):
+    for block in range(share, len(weights), shares):
         # Depth first: level k of the stack holds the rows that fit the first k members' states.
         start, end, level, states[0] = edges[block], edges[block + 1], 0, -1
         while level >= 0:
@@ -141,7 +146,13 @@ def _overlap(first: Array, second: Array) -> int:
 
 @kernel
 def count_by_rows(
-    columns: Array, weights: Floats, sizes: Ints, family: Ints, candidates: Ints
+    columns: Array,
+    weights: Floats,
+    sizes: Ints,
+    family: Ints,
+    candidates: Ints,
+    share: int,
+    shares: int,
 ) -> Floats:
     """`count_by_bits` from `columns`, (variables, rows), with a weight for each row."""
     cells, slots = _cells_and_slots(sizes, family, candidates)
@@ -150,9 +161,9 @@ def count_by_rows(
         column, size = columns[member], np.uint32(sizes[member])
         for row in range(len(weights)):
             cell_of_row[row] = cell_of_row[row] * size + np.uint32(column[row])
-    for candidate in candidates:
+    for place, candidate in enumerate(candidates):
         column, table, first = columns[candidate], counts[first:], first + cells * sizes[candidate]
-        for row in range(len(weights)):
+        for row in range(len(weights) if place % shares == share else 0):
             table[np.uint64(column[row] * cells + cell_of_row[row])] += weights[row]
     return counts
 

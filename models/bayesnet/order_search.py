@@ -7,16 +7,13 @@ order is shaken and the search goes on, keeping the result if it is no worse.
 """
 
 import copy
-from bisect import bisect_left
 from collections.abc import Sequence
-from functools import reduce
-from itertools import accumulate
+from functools import cache, reduce
 from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
 from .constraints import Constraints
 from .graph import markov_blanket, members
 from .hill_climb import TOLERANCE, hill_climb
@@ -40,8 +37,8 @@ class Choice(NamedTuple):
 class _Additions(NamedTuple):
     """The variables that would improve a family."""
 
-    best: list[int]  # Entry k holds the k best, so bisection finds the best that is available.
-    scores: Floats  # The family's score with each, best first.
+    best: list[int]  # One bit each, or two for a pair, best first.
+    scores: list[float]  # The family's score with each.
     promising: int  # Those worth trying after any of them.
 
 
@@ -62,58 +59,54 @@ class ParentChooser:
         self._additions: dict[int, _Additions] = {}  # These are by the parents so far.
         self._pruned: dict[int, tuple[float, int]] = {}
         useless = self._rank_additions(self._required, constraints.allowed[child])
-        room = self._required.bit_count() + 2 <= self._most
-        self._pairs = self._helpful_pairs(useless[:_MOST_PAIRED]) if room else []
         first = self._additions[self._required]
+        if self._required.bit_count() + 2 <= self._most:
+            for score, pair in self._helpful_pairs(useless[:_MOST_PAIRED]):
+                first.best.append(pair)
+                first.scores.append(score)
         # Every variable that a choice can depend on.
-        self.scope = reduce(or_, self._pairs, self._required | first.best[-1] | first.promising)
+        self.scope = reduce(or_, first.best, self._required | first.promising)
 
     def choose(self, available: int) -> Choice:
         parents = depends_on = self._required
         while True:
             best, scores, promising = self._additions[parents]
-            place = bisect_left(best, 1, key=available.__and__)
-            if place < len(best):
-                addition, depends_on = best[place] ^ best[place - 1], depends_on | best[place]
+            for addition in best:
+                depends_on |= addition
+                if addition & available == addition:
+                    break
             else:
-                depends_on |= best[-1]
-                for addition in self._pairs if parents == self._required else ():
-                    depends_on |= addition
-                    if addition & available == addition:
-                        break
-                else:
-                    return Choice(*(self._pruned.get(parents) or self._prune(parents)), depends_on)
+                return Choice(*(self._pruned.get(parents) or self._prune(parents)), depends_on)
             parents |= addition
             if parents not in self._additions:
-                if place < len(best):
-                    self._scorer.known.setdefault((self._child, parents), float(scores[place - 1]))
+                self._scorer.known.setdefault((self._child, parents), scores[best.index(addition)])
                 self._rank_additions(parents, promising)
 
     def _rank_additions(self, parents: int, candidates: int) -> list[int]:
         """Note the candidates that would help. Returns the others, best first."""
         cells = self._scorer.cells(self._child, parents)
         if parents.bit_count() >= self._most or cells > self._largest:
-            self._additions[parents] = _Additions([0], np.empty(0), 0)
+            self._additions[parents] = _Additions([], [], 0)
             return []
         others = np.array(members(candidates & ~parents), np.int64)
         scores = self._scorer.extensions(self._child, parents, others)
         ranks = scores.argsort(kind="stable")[::-1]
         ranked, scores = others[ranks].tolist(), scores[ranks]
         helpful = np.count_nonzero(scores > self._scorer.family(self._child, parents) + TOLERANCE)
-        best = [0, *accumulate([1 << other for other in ranked[: helpful + _SPARE]])]
-        promising = best[: _SHORTLIST + 1][-1] | self._regulars
-        self._additions[parents] = _Additions(best[: helpful + 1], scores, promising)
+        best = list(map(_bit, ranked[: helpful + _SPARE]))
+        promising = sum(best[:_SHORTLIST]) | self._regulars
+        self._additions[parents] = _Additions(best[:helpful], scores[:helpful].tolist(), promising)
         return ranked[helpful:]
 
-    def _helpful_pairs(self, useless: list[int]) -> list[int]:
+    def _helpful_pairs(self, useless: list[int]) -> list[tuple[float, int]]:
         """The variables that help only two together, as the inputs of XOR do, best first."""
         pairs, to_beat = [], self._scorer.family(self._child, self._required) + TOLERANCE
         for place, first in enumerate(useless[:-1]):
             seconds = np.array(useless[place + 1 :])
             scores = self._scorer.extensions(self._child, self._required | 1 << first, seconds)
             if scores[best := scores.argmax()] > to_beat:
-                pairs.append((scores[best], 1 << first | 1 << int(seconds[best])))
-        return [pair for _, pair in sorted(pairs, reverse=True)]
+                pairs.append((float(scores[best]), 1 << first | 1 << int(seconds[best])))
+        return sorted(pairs, reverse=True)
 
     def _prune(self, parents: int) -> tuple[float, int]:
         kept = self._scorer.family(self._child, parents), parents
@@ -232,6 +225,12 @@ def search_orders(
         best = trial if trial.score > best.score - TOLERANCE else best
     polished = hill_climb(scorer, constraints, best.parents)
     return polished if scorer.graph(polished) > scorer.graph(graph) + TOLERANCE else graph
+
+
+@cache
+def _bit(variable: int) -> int:
+    """One object for each mask, so that the many lists of them stay in the processor's cache."""
+    return 1 << variable
 
 
 def _predecessors(order: list[int], before: int = 0) -> dict[int, int]:

@@ -46,15 +46,18 @@ class Scorer:
         # A last, constant column is the candidate that adds nothing.
         self._nothing = np.array([len(self.sizes)])
         columns = np.vstack([rows.codes.T, np.zeros(len(rows), np.int16)])
-        self._sizes, self._weights = np.append(data.sizes, 1), rows.weights.copy()
+        self._sizes, self._rows = np.append(data.sizes, 1), len(rows)
         self._widest, self._passes = max(self.sizes), float(data.sizes.mean()) - 0.9
-        self._by_rows = partial(count_by_rows, columns, self._weights, self._sizes)
-        self._bit_rows = math.inf
-        unit = 1.0 if np.ptp(data.weights) else float(data.weights[0])
-        copies = np.rint(rows.weights / unit)
-        whole = np.allclose(copies * unit, rows.weights, 1e-9, 0) and copies.max() < 2**53
+        # Equal weights are counted as 1, so that merged rows have whole weights, and scaled after.
+        self._unit = 1.0 if np.ptp(data.weights) else float(data.weights[0])
+        weights = rows.weights / self._unit
+        self._by_rows, self._bit_rows = (
+            partial(count_by_rows, columns, weights, self._sizes),
+            math.inf,
+        )
+        whole = np.allclose(weights.round(), weights, 1e-9, 0) and weights.sum() < 2**53
         if whole and self._passes < _MOST_STATES_AS_BITS:
-            bits = bit_sets(columns, self._sizes, copies.astype(np.int64), unit)
+            bits = bit_sets(columns, self._sizes, weights.round().astype(np.int64))
             self._by_bits = partial(count_by_bits, *bits, self._sizes)
             self._bit_rows = 64 * (int(bits.edges[-1]) + 32 * len(bits.weights))
         self._threads = thread_count(len(self.sizes))
@@ -87,22 +90,23 @@ class Scorer:
         return scores
 
     def _scores(self, family: Ints, cells: int, candidates: Ints) -> Floats:
-        """Count by the cheaper method, in pieces if memory or a second thread calls for that."""
-        by_bits, by_rows = self._bit_rows * cells * self._passes, _BIT_PASSES * len(self._weights)
+        """Count by the cheaper method, on as many threads as the work repays."""
+        if len(candidates) > max(_MOST_COUNTS // (cells * self._widest), self._threads):
+            halves = np.array_split(candidates, 2)
+            return np.concatenate([self._scores(family, cells, half) for half in halves])
+        by_bits, by_rows = self._bit_rows * cells * self._passes, _BIT_PASSES * self._rows
         count = self._by_bits if by_bits <= by_rows else self._by_rows
-        most = _MOST_COUNTS // (cells * self._widest) or 1
-
-        def score(some: Ints) -> Floats:
-            pieces = [some[start : start + most] for start in range(0, len(some), most)]
-            scores = [self._judge(family, cells, piece, count(family, piece)) for piece in pieces]
-            return scores[0] if len(scores) == 1 else np.concatenate(scores)
-
-        shares = min(self._threads, int(min(by_bits, by_rows) * len(candidates) / _SHARE))
-        if shares < 2:
-            return score(candidates)
-        own, *rest = np.array_split(candidates, min(shares, len(candidates)))
-        others = self._helpers.map(score, rest)
-        return np.concatenate([score(own), *others])
+        work = min(by_bits, by_rows) * (len(candidates) + 1)
+        shares = min(self._threads, int(work / _SHARE)) or 1
+        others = [
+            self._helpers.submit(count, family, candidates, s, shares) for s in range(1, shares)
+        ]
+        counts = count(family, candidates, 0, shares)
+        for other in others:
+            counts += other.result()
+        return self._judge(
+            family, cells, candidates, counts if self._unit == 1 else counts * self._unit
+        )
 
     def _judge(self, family: Ints, cells: int, candidates: Ints, counts: Floats) -> Floats:
         fit = fits(counts, self._sizes, family, candidates, self._sample_size)
