@@ -1,16 +1,16 @@
-"""Bayes nets beside pyAgrum and PyBNesian, each on one thread.
+"""Bayes nets beside pyAgrum and PyBNesian, which each get one thread.
 
 Peers get their data already loaded, and their answers are checked against ours.
 """
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from harness import DATA, Row, best_time, once
 
-from beliefgym.models import BayesNet, compare_graphs, learn_parameters, learn_structure, read_table
+from beliefgym.models import BayesNet, compare_graphs, learn_parameters, learn_structure
 
 
 def network(name):
@@ -125,11 +125,15 @@ def em():
     )
 
 
+def _eight_findings(net, rows):
+    shown = np.random.default_rng(0).random((rows, len(net.names))).argsort(axis=1) < 8
+    return net.sample(rows, 0).where(shown)
+
+
 def _marginals(name, rows, single_target=None, batch_target=None):
     net, peer_net = network(name), agrum_network(name)
     engine = agrum().LazyPropagation(peer_net)
-    shown = np.random.default_rng(0).random((rows, len(net.names))).argsort(axis=1) < 8
-    table = net.sample(rows, 0).where(shown)
+    table = _eight_findings(net, rows)
     cases = [row.dropna().to_dict() for _, row in table[: rows // 500 + 5].iterrows()]
 
     def peer():
@@ -163,23 +167,43 @@ def sampling():
     yield Row("100,000 samples of ALARM", ours, "call", "pyAgrum", theirs, 10)
 
 
+def _reading(path):
+    def peer():
+        return agrum().loadBN(str(path))
+
+    net, peer_net = BayesNet.read(path), peer()
+    for name, table in net.tables.items():
+        axes = [name, *reversed(net.parents[name])]
+        np.testing.assert_allclose(table, peer_net.cpt(name).reorganize(axes).toarray(), atol=1e-6)
+    ours = best_time(lambda: BayesNet.read(path))
+    return Row(f"read {path.name}", ours, "file", "pyAgrum", best_time(peer))
+
+
 def files():
-    for name in ("asia", "pigs"):
-        ours = best_time(lambda n=name: network(n))
-        theirs = best_time(lambda n=name: agrum_network(n))
-        yield Row(f"read {name}.bif", ours, "file", "pyAgrum", theirs)
+    for name in ("asia", "alarm", "hepar2", "pigs"):
+        yield _reading(DATA / "bif" / f"{name}.bif")
+    net, peer_net = network("pigs"), agrum_network("pigs")
     with tempfile.TemporaryDirectory() as folder:
-        for rows in (500, 100_000):
-            network("alarm").sample(rows, 0).to_csv(path := f"{folder}/rows.csv", index=False)
-            ours = best_time(lambda p=path: read_table(p), 1)
-            theirs = best_time(lambda p=path: pd.read_csv(p, dtype="category"), 1)
-            yield Row(f"read_table, {rows:,} rows of ALARM", ours, "file", "pandas", theirs)
-        pd.DataFrame(np.random.default_rng(0).normal(size=(200_000, 8))).to_csv(path, index=False)
-        ours, theirs = (
-            best_time(lambda: read_table(path, True)),
-            best_time(lambda: pd.read_csv(path)),
-        )
-        yield Row("read_table, 200,000 rows of 8 numbers", ours, "file", "pandas", theirs)
+        for path in (Path(folder) / "pigs.bif", Path(folder) / "pigs.bifxml"):
+            theirs = best_time(lambda p=path: agrum().saveBN(peer_net, str(p)))
+            ours = best_time(lambda p=path: net.write(p))
+            note = "ours waits for the disk, and writes every digit"
+            yield Row(f"write {path.name}", ours, "file", "pyAgrum", theirs, note=note)
+        yield _reading(path)
+
+
+def ten_times():
+    net = network("alarm")
+    yield Row("1,000,000 samples of ALARM", best_time(lambda: net.sample(10**6, 0)))
+    for rows in (10_000, 100_000):
+        seconds, fit = once(partial(learn_parameters, net, shuffled_sample(net, rows, 0, 0.2)))
+        job = f"EM, ALARM, {rows:,} rows, 20% missing"
+        yield Row(job, seconds / fit.report.iterations, "step", note="with set-up")
+    for name, rows in (("alarm", 100_000), ("pigs", 200)):
+        net = network(name)
+        seconds = best_time(partial(net.posteriors, _eight_findings(net, rows)), 1)
+        job = f"all marginals of {name} given 8 findings, in a batch of {rows:,}"
+        yield Row(job, seconds / rows, "query")
 
 
 def large():
@@ -192,4 +216,4 @@ def large():
         yield Row(job, seconds, "search", note=f"CPDAG distance {distance}; the target is 60 s")
 
 
-BENCHMARKS = [hill_climbing, default_search, em, inference, sampling, files, large]
+BENCHMARKS = [hill_climbing, default_search, em, inference, sampling, files, ten_times, large]
