@@ -32,15 +32,16 @@ def columns_of(space: Space[Any]) -> list[Column]:
 def learnable(columns: list[Column]) -> list[Column]:
     """Refuse too many columns or values, and keep their names apart from the model's own."""
     sizes = [column.size for column in columns if column.size]
+    continuous = len(columns) - len(sizes)
     most = MOST_VALUES if len(columns) == 1 else MOST_VALUES_AMONG_SEVERAL
-    if not 0 < len(columns) <= MOST_COLUMNS or len(columns) - len(sizes) > MOST_CONTINUOUS:
+    if not 0 < len(columns) <= MOST_COLUMNS or continuous > MOST_CONTINUOUS:
         raise UnsuitableError(
             f"bayes-net takes observations of 1 to {MOST_COLUMNS} numbers, of which up to "
             f"{MOST_CONTINUOUS} may be continuous."
         )
     if max(sizes, default=0) > most:
         raise UnsuitableError(f"bayes-net takes up to {most:,} values here, not {max(sizes):,}.")
-    if sum((size - 1).bit_length() for size in sizes) > _MOST_BITS:
+    if sum((size - 1).bit_length() for size in sizes) + continuous > _MOST_BITS:
         raise UnsuitableError(f"bayes-net takes observations of up to {_MOST_BITS} bits.")
     return list(_renamed(columns))
 

@@ -128,7 +128,7 @@ class Sweeps:
         path = np.empty(len(self._chain.moves), np.int64)
         draws = rng.random(len(path))
         for room in self._shares:
-            _sample(*room[:6], self._size, self._move_rows, draws, path)
+            _sample(path, draws, self._size, self._move_rows, *room[:6])
         return path
 
 
@@ -294,16 +294,16 @@ def _count(
 
 @batch_kernel
 def _sample(
+    path: Ints,
+    uniforms: Floats,
+    size: int,
+    move_rows: int,
     moved: Ints,
     seen: Ints,
     weights: Array,
     stretches: Ints,
     beliefs: Array,
     scales: Array,
-    size: int,
-    move_rows: int,
-    uniforms: Floats,
-    path: Ints,
 ) -> None:
     for stretch in range(len(stretches)):
         cuts = stretches[stretch]

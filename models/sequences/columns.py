@@ -12,6 +12,8 @@ from .episodes import MISSING, Episodes
 
 _JOINT_BINS = 1500
 _MOST_BINS = 12
+_BITS = 60
+"""What all the codes of an observation may take up, so that they fit in one integer."""
 
 
 class Column(NamedTuple):
@@ -38,10 +40,13 @@ def choose_sensors(
     """Bin the continuous columns, and leave out those that are neither wanted nor of use."""
     whole = [place for place, column in enumerate(columns) if column.size]
 
+    spare_bits = _BITS - sum((each.size - 1).bit_length() or 1 for each in columns if each.size)
+
     def sensors(places: Sequence[int]) -> list[Sensor]:
-        bins = _JOINT_BINS ** (1 / max(len(places) - len(whole), 1))
-        count = int(np.clip(bins, 2, _MOST_BINS))
-        return [_sensor(columns[i], i, episodes.readings[:, i], count) for i in places]
+        continuous = max(len(places) - len(whole), 1)
+        bins = int(np.clip(_JOINT_BINS ** (1 / continuous), 2, _MOST_BINS))
+        most = max(2 ** (spare_bits // continuous) - 1, 2)  # One code is kept for "missing".
+        return [_sensor(columns[i], i, episodes.readings[:, i], bins, most) for i in places]
 
     every = sensors(range(len(columns)))
     if len(whole) == len(columns) or len(columns) == 1 or not len(episodes.steps):
@@ -50,12 +55,14 @@ def choose_sensors(
     return sensors(relevant(coded, n_actions, [*whole, *wanted]))
 
 
-def _sensor(column: Column, place: int, values: Floats, bins: int) -> Sensor:
+def _sensor(column: Column, place: int, values: Floats, bins: int, most: int) -> Sensor:
     if column.size:
         numbers = range(column.start, column.start + column.size)
         edges = np.array(numbers[1:]) - 0.5
         return Sensor(column.name, place, edges, column.labels or list(map(str, numbers)))
     edges = bin_edges(values, bins)
+    joined = len(edges) // most + 1
+    edges = edges[joined - 1 :: joined]
     texts = next(
         texts
         for digits in range(3, 18)

@@ -1,7 +1,8 @@
 """What the user knows of a world before any data, and the tables of a hidden model that obey it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -58,19 +59,22 @@ class Knowledge:
             require_count(
                 "The number of states", math.prod(states.values()), most=MOST_GIVEN_STATES
             )
-            if not states or set(states) & {*columns, ACTION, REWARD, FIRST}:
+            taken = {*columns, ACTION, REWARD, FIRST, *map(previous, map(str, states))}
+            if not states or not all(isinstance(n, str) and n and n not in taken for n in states):
                 raise ValueError(
                     f"Each hidden variable needs a name of its own; got {list(states)}."
                 )
-        if not isinstance(parents or {}, Mapping) or not isinstance(tables or {}, Mapping):
-            raise ValueError("`parents` and `tables` are dicts, with variables' names as keys.")
         known = cls(
             states,
-            {
-                name: [own] if isinstance(own, str) else list(own)
-                for name, own in (parents or {}).items()
-            },
-            {name: np.array(table, np.float64) for name, table in (tables or {}).items()},
+            _converted(
+                "parents",
+                parents,
+                "a list of names",
+                lambda own: [own] if isinstance(own, str) else list(own),
+            ),
+            _converted(
+                "tables", tables, "an array of numbers", lambda own: np.array(own, np.float64)
+            ),
         )
         if known.parents or known.tables:
             known._check_names(list(columns))
@@ -128,6 +132,17 @@ class Knowledge:
                 f"The table of {name!r} needs shape {tuple(shape)}; got {table.shape}."
             )
         return table
+
+
+def _converted(
+    option: str, given: object, kind: str, convert: Callable[[Any], Any]
+) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if isinstance(given, Mapping):
+        with suppress(TypeError, ValueError):
+            return {name: convert(own) for name, own in given.items()}
+    raise ValueError(f"`{option}` must be a dict from a variable's name to {kind}.")
 
 
 class Product(NamedTuple):

@@ -54,16 +54,18 @@ def _splat(_: Any, number: Any) -> Any:
 
 
 def _splat_from(_: Any, array: Any, place: Any) -> Any:
-    def build(context: Any, builder: Any, *call: Any) -> Any:
-        address = _address(context, builder, *call, _VECTOR.element)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, _VECTOR.element)
         return _repeated(builder, builder.load(address, typ=_VECTOR.element))
 
     return _LANES(array, types.int64), build
 
 
 def _load(_: Any, array: Any, place: Any) -> Any:
-    def build(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call, _VECTOR), align=4, typ=_VECTOR)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(
+            _address(context, builder, signature, arguments, _VECTOR), align=4, typ=_VECTOR
+        )
 
     return _LANES(array, types.int64), build
 

@@ -5,6 +5,7 @@ conditional expectations find the function of the past and the function of the f
 best, for all states at once, on one sampled path. Their sum sorts the visits into two halves.
 """
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from .hidden import Fit
 
 _ROUNDS = 8
 _SHRINKAGE = 4.0
-_SURE = 6.0
+_SURE = 5.0
 
 
 def observation_path(evidence: Evidence, most: int, rng: Generator) -> Ints:
@@ -74,12 +75,12 @@ def _halves(fit: Fit, rng: Generator, shown_as_past: float) -> _Halves:
     past, shown, future = _contexts(fit, path, rows, rng)
     for key in shown:
         (past if rng.random() < shown_as_past else future).append(key)
-    action = states * evidence.n_actions + evidence.episodes.actions[rows + 1]
+    actions = _Groups(states * evidence.n_actions + evidence.episodes.actions[rows + 1])
     visits = np.bincount(states, minlength=fit.size) + 1e-9
 
     def standard(parts: list[Floats]) -> Floats:
         """The next action is no part of the future: the policy chose it from the past."""
-        values = _centred(np.sum(parts, axis=0), action)
+        values = actions.centred(reduce(np.add, parts))
         deviations = np.sqrt(np.bincount(states, values**2, fit.size) / visits + 1e-12)
         return np.asarray(values / deviations[states])
 
@@ -93,24 +94,32 @@ def _halves(fit: Fit, rng: Generator, shown_as_past: float) -> _Halves:
     return _Halves(evidence, path, rows[_upper_half(before + after, states)], agreement)
 
 
+class _Groups:
+    """Visits, each with the number of its group."""
+
+    def __init__(self, numbers: Ints) -> None:
+        self._numbers, self._sizes = numbers, np.bincount(numbers) + 1e-9
+
+    def centred(self, values: Floats) -> Floats:
+        return values - (np.bincount(self._numbers, values) / self._sizes).take(self._numbers)
+
+
 class _Key:
     """One way of sorting visits into cells: by a value, within groups that are not of interest."""
 
     def __init__(self, states: Ints, given: Ints, values: Ints) -> None:
-        self._groups = states * (given.max() + 2) + given + 1
-        self.cells = self._groups * (values.max() + 2) + values + 1
+        groups = states * (given.max() + 2) + given + 1
+        self._groups, self.cells = _Groups(groups), groups * (values.max() + 2) + values + 1
         if self.cells.max() > len(values):
             self.cells = np.unique(self.cells, return_inverse=True)[1]
         self._weights = 1 / (np.bincount(self.cells)[self.cells] + _SHRINKAGE)
 
     def expected(self, values: Floats, centred: bool = False) -> Floats:
         """The mean of the others in each visit's cell, so that noise predicts nothing."""
-        values = _centred(values, self._groups) if centred else values
-        return np.asarray((np.bincount(self.cells, values)[self.cells] - values) * self._weights)
-
-
-def _centred(values: Floats, groups: Ints) -> Floats:
-    return np.asarray(values - (np.bincount(groups, values) / (np.bincount(groups) + 1e-9))[groups])
+        values = self._groups.centred(values) if centred else values
+        return np.asarray(
+            (np.bincount(self.cells, values).take(self.cells) - values) * self._weights
+        )
 
 
 def _contexts(fit: Fit, path: Ints, rows: Ints, rng: Generator) -> tuple[list[_Key], ...]:

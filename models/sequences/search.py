@@ -27,6 +27,7 @@ MOST_ENTRIES = 5_000_000
 _MOMENTUM = 0.8
 _WORTHWHILE = 1.0
 _UNTYING = 0.35
+_REFINEMENTS = 3
 _ROWS_FOR_THREADS = 6000
 """On fewer, most of the time goes to Python, and threads only get in each other's way."""
 # How often each kind of proposal is drawn, once splitting has stopped paying.
@@ -80,7 +81,8 @@ class Search:
         """
         searches, done = [Search(self.evidence, rng, 0.0) for rng in self.rng.spawn(len(jobs))], 0
         most = None if len(self.evidence.outcomes) >= _ROWS_FOR_THREADS else 1
-        with closing(in_threads(lambda i: jobs[i](searches[i]), range(len(jobs)), most)) as fits:
+        fits = in_threads(lambda i: jobs[i](searches[i]), range(len(jobs)), most)
+        with closing(fits):  # type: ignore[type-var]
             try:
                 for search, fit in zip(searches, fits, strict=True):
                     self._effort += search._effort
@@ -100,10 +102,13 @@ class Search:
     def refined(self, fit: Fit) -> Fit:
         """Add the distinctions that are clearly real, though too slight to pay for their tables.
 
-        They hardly help to predict, but a plan that lacks one may go round in circles.
+        They hardly help to predict, but a plan that lacks one may go round in circles. One sampled
+        path shows only about half of them, so several are drawn.
         """
-        counts = proposals.split_where_sure(fit, max(self._most - fit.size, 0), self.rng)
-        return self._iterated(fit.with_counts(counts), 40, False) if counts else fit
+        for _ in range(_REFINEMENTS):
+            if counts := proposals.split_where_sure(fit, max(self._most - fit.size, 0), self.rng):
+                fit = self._iterated(fit.with_counts(counts), 40, False)
+        return fit
 
     def resized(self, fit: Fit, size: int) -> Fit:
         """Split or merge states until there are so many."""

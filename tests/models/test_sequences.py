@@ -8,6 +8,7 @@ from scipy.stats import dirichlet_multinomial
 
 from beliefgym.models.sequences.binning import bin_edges, relevant
 from beliefgym.models.sequences.chain import STRETCH, Chain, Sweeps, Weights
+from beliefgym.models.sequences.columns import Column, choose_sensors
 from beliefgym.models.sequences.episodes import Episodes, RewardClasses, number_rows
 from beliefgym.models.sequences.evidence import Evidence
 from beliefgym.models.sequences.families import Family, best_prior, observed_score, row_scores
@@ -263,6 +264,14 @@ def test_smooth_values_get_bins_of_equal_count(draw):
 
 def test_a_constant_or_empty_column_has_one_bin():
     assert len(bin_edges(np.ones(100), 6)) == len(bin_edges(np.full(5, np.nan), 6)) == 0
+
+
+def test_many_columns_of_many_clusters_still_fit_in_one_integer():
+    readings = 1.0 * np.random.default_rng(0).integers(30, size=(600, 16))
+    actions = np.append(-1, np.zeros(599, int))
+    episodes = Episodes(actions, readings, np.zeros(600), actions > 0, actions * 0 - 1)
+    sensors = choose_sensors([Column(f"x{i}") for i in range(16)], episodes, 1, [])
+    assert [len(sensor.labels) for sensor in sensors] == [6] * 16
 
 
 def test_only_columns_that_bear_on_the_reward_are_kept():
