@@ -91,7 +91,8 @@ class ParentChooser:
         others = np.array(members(candidates & ~parents), np.int64)
         scores = self._scorer.extensions(self._child, parents, others)
         ranks = scores.argsort(kind="stable")[::-1]
-        ranked, scores = others[ranks].tolist(), scores[ranks]
+        ranked: list[int] = others[ranks].tolist()
+        scores = scores[ranks]
         helpful = np.count_nonzero(scores > self._scorer.family(self._child, parents) + TOLERANCE)
         best = list(map(_bit, ranked[: helpful + _SPARE]))
         promising = sum(best[:_SHORTLIST]) | self._regulars

@@ -33,6 +33,41 @@ _MOST_COUNTS = 2**18
 _SHARE = 1e8
 
 
+class _Counter:
+    """Counts families by bits or by rows, whichever is cheaper, and on as many threads as pay."""
+
+    def __init__(self, data: Dataset, sizes: Ints):
+        rows = data.compacted()
+        columns = np.vstack([rows.codes.T, np.zeros(len(rows), np.int16)])
+        # Equal weights count as 1, so that merged rows have whole weights, and are applied last.
+        self._unit = 1.0 if np.ptp(data.weights) else float(data.weights[0])
+        weights, passes = rows.weights / self._unit, float(data.sizes.mean()) - 0.9
+        self._by_rows = partial(count_by_rows, columns, weights, sizes)
+        self._work_by_rows, self._work_per_cell = _BIT_PASSES * len(rows), math.inf
+        whole = np.allclose(weights.round(), weights, 1e-9, 0) and weights.sum() < 2**53
+        if whole and passes < _MOST_STATES_AS_BITS:
+            bits = bit_sets(columns, sizes, weights.round().astype(np.int64))
+            self._by_bits = partial(count_by_bits, *bits, sizes)
+            # To start on a block costs as much as 32 words.
+            self._work_per_cell = passes * 64 * (int(bits.edges[-1]) + 32 * len(bits.weights))
+        self._threads = thread_count(len(sizes))
+        # Starting threads for each call would cost as much as they save.
+        self._helpers = ThreadPoolExecutor(max(self._threads - 1, 1))
+
+    def count(self, family: Ints, cells: int, candidates: Ints) -> Floats:
+        work = min(self._work_per_cell * cells, self._work_by_rows)
+        count = self._by_bits if work < self._work_by_rows else self._by_rows
+        shares = min(self._threads, int(work * (len(candidates) + 1) / _SHARE)) or 1
+        others = [
+            self._helpers.submit(count, family, candidates, share, shares)
+            for share in range(1, shares)
+        ]
+        counts = count(family, candidates, 0, shares)
+        for other in others:
+            counts += other.result()
+        return counts if self._unit == 1 else counts * self._unit
+
+
 class Scorer:
     """Scores families on complete data, by one of `SCORES` or by bare "likelihood"."""
 
@@ -42,27 +77,9 @@ class Scorer:
         self._parameter_cost = math.log(max(data.total, 1)) / 2 if score == "mdl" else 0.0
         self._sample_size = _SAMPLE_SIZE if score == "bdeu" else 0.0
         self._arc_cost = math.log(len(self.sizes)) if score == "bdeu" else 0.0
-        rows = data.compacted()
         # A last, constant column is the candidate that adds nothing.
-        self._nothing = np.array([len(self.sizes)])
-        columns = np.vstack([rows.codes.T, np.zeros(len(rows), np.int16)])
-        self._sizes, self._rows = np.append(data.sizes, 1), len(rows)
-        self._widest, self._passes = max(self.sizes), float(data.sizes.mean()) - 0.9
-        # Equal weights are counted as 1, so that merged rows have whole weights, and scaled after.
-        self._unit = 1.0 if np.ptp(data.weights) else float(data.weights[0])
-        weights = rows.weights / self._unit
-        self._by_rows, self._bit_rows = (
-            partial(count_by_rows, columns, weights, self._sizes),
-            math.inf,
-        )
-        whole = np.allclose(weights.round(), weights, 1e-9, 0) and weights.sum() < 2**53
-        if whole and self._passes < _MOST_STATES_AS_BITS:
-            bits = bit_sets(columns, self._sizes, weights.round().astype(np.int64))
-            self._by_bits = partial(count_by_bits, *bits, self._sizes)
-            self._bit_rows = 64 * (int(bits.edges[-1]) + 32 * len(bits.weights))
-        self._threads = thread_count(len(self.sizes))
-        # Starting threads for each call would cost as much as they save.
-        self._helpers = ThreadPoolExecutor(max(self._threads - 1, 1))
+        self._nothing, self._sizes = np.array([len(self.sizes)]), np.append(data.sizes, 1)
+        self._widest, self._counter = max(self.sizes), _Counter(data, self._sizes)
 
     def family(self, child: int, parents: int) -> float:
         """The score of one family."""
@@ -90,27 +107,18 @@ class Scorer:
         return scores
 
     def _scores(self, family: Ints, cells: int, candidates: Ints) -> Floats:
-        """Count by the cheaper method, on as many threads as the work repays."""
-        if len(candidates) > max(_MOST_COUNTS // (cells * self._widest), self._threads):
+        if len(candidates) > max(_MOST_COUNTS // (cells * self._widest), 2):
             halves = np.array_split(candidates, 2)
             return np.concatenate([self._scores(family, cells, half) for half in halves])
-        by_bits, by_rows = self._bit_rows * cells * self._passes, _BIT_PASSES * self._rows
-        count = self._by_bits if by_bits <= by_rows else self._by_rows
-        work = min(by_bits, by_rows) * (len(candidates) + 1)
-        shares = min(self._threads, int(work / _SHARE)) or 1
-        others = [
-            self._helpers.submit(count, family, candidates, s, shares) for s in range(1, shares)
-        ]
-        counts = count(family, candidates, 0, shares)
-        for other in others:
-            counts += other.result()
         return self._judge(
-            family, cells, candidates, counts if self._unit == 1 else counts * self._unit
+            family, cells, candidates, self._counter.count(family, cells, candidates)
         )
 
     def _judge(self, family: Ints, cells: int, candidates: Ints, counts: Floats) -> Floats:
         fit = fits(counts, self._sizes, family, candidates, self._sample_size)
         if self._sample_size:
-            return fit - (len(family) - int(candidates[0] == len(self.sizes))) * self._arc_cost
-        free = cells - cells // self.sizes[family[-1]]
-        return fit - free * self._parameter_cost * self._sizes[candidates]
+            fit -= (len(family) - int(candidates[0] == len(self.sizes))) * self._arc_cost
+        else:
+            free = cells - cells // self.sizes[family[-1]]
+            fit -= free * self._parameter_cost * self._sizes[candidates]
+        return fit
