@@ -1,32 +1,24 @@
 """A file's table as named columns of words or numbers, with errors that name the line."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn, TextIO
 
 import numpy as np
 
-from ..arrays import Bools, Floats, Ints
+from ..arrays import Bools, Floats
 from ..errors import require_choice, require_count
-from ..files import PathLike
+from ..files import PathLike, read_text
 from .grid import Grid, Words
-from .layout import Layout, Rows, filled_length, find_layout, resembles_data
-from .words import MISSING_WORDS, NOT_A_NUMBER, is_number, may_be_thousands
+from .layout import find_layout, resembles_data
+from .rows import filled_length
+from .words import MISSING_WORDS, NOT_A_NUMBER, is_code, is_number, may_be_thousands
 
 MOST_BYTES = 4_000_000_000
 _ROWS_TO_JUDGE = 20
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
-
-
-class _Scanned(NamedTuple):
-    """A column's plain numbers, and the rows and words of the cells that are something else."""
-
-    values: Floats
-    rows: Ints
-    others: Words
 
 
 class Cells:
@@ -39,15 +31,17 @@ class Cells:
 
     def __init__(self, path: PathLike, header: bool | None = None) -> None:
         self.path = path
-        with _opened(path) as text:
-            self.layout = layout = find_layout(text)
+        with _opened(path) as file:
+            self.layout = layout = find_layout(file)
             self.has_header = layout.has_header() if header is None else header
-            self._grid = grid = Grid(text, layout.separator, layout.quote)
-            grid.require_closed_quotes()
-            rows = _data_rows(grid, layout, self.has_header)
+            self._grid = grid = Grid(Path(path), layout, self.has_header)
             names = layout.names() if self.has_header else [""] * layout.width
-            self._firsts, self.lines = grid.firsts[rows], grid.lines[rows]
-            self._read_ahead(layout.opening[self.has_header :])
+            grid.drop(self._copies_of_header())
+            if not len(grid.lines):
+                raise ValueError(f"line {layout.line}: a header and no rows.")
+            if self._ends_in_a_total():
+                grid.drop(grid.lines == grid.lines[-1])
+        self.lines = grid.lines
         # Spreadsheets keep blank margins and spacer columns.
         kept = [place for place, name in enumerate(names) if name or not self._is_blank(place)]
         self.names = [names[place] or f"column_{count + 1}" for count, place in enumerate(kept)]
@@ -55,7 +49,7 @@ class Cells:
         if len(self._places) < len(kept):
             self.refuse(0, "an unnamed column would get another's name. Name it in the header")
         for row in (0, -1):
-            if self._is_remark(row, grid.rows([rows[row]])[0]):
+            if self._is_remark(row):
                 self.refuse(
                     row,
                     "this row is unlike all the others, as units, a note or a second header "
@@ -67,24 +61,23 @@ class Cells:
 
     def words(self, name: str) -> Words:
         """A column as it was written, words for a missing cell included."""
-        return self._words_at(self._place(name))
+        return self._grid.words(self._place(name))
 
     def numbers(self, name: str) -> Floats:
         """A column as floats, with NaN for a missing cell."""
-        values, rows, (codes, words) = self._numbers_at(self._place(name))
-        if not len(rows):
-            return values
+        if (place := self._place(name)) in self._grid.numbers:
+            return self._grid.numbers[place]
+        codes, words = self._grid.words(place)
 
         def refuse(word: str, fault: str) -> NoReturn:
-            row = rows[np.argmax(codes == words.index(word))]
+            row = int(np.argmax(codes == words.index(word)))
             self.refuse(row, f"{word!r} in column {name!r} {fault}")
 
         if (word := _first_label(words)) is not None:
             refuse(word, NOT_A_NUMBER)
         own, other = (".", ",") if self.layout.decimal == "." else (",", ".")
         if marked := [word for word in words if other in word and word not in MISSING_WORDS]:
-            has_fractions = (np.floor(values) < values).any()
-            if has_fractions or any(own in word for word in filter(is_number, words)):
+            if any(own in word for word in filter(is_number, words)):
                 refuse(marked[0], f"has {other!r} where others have {own!r}. Use one decimal mark")
             if all(map(may_be_thousands, marked)):
                 refuse(
@@ -92,65 +85,65 @@ class Cells:
                     "may have a decimal mark or a thousands separator. "
                     "Save it with decimal points and no thousands separators",
                 )
-        values = values.copy()
-        values[rows] = np.array(list(map(_value, words)))[codes]
+        values: Floats = np.array(list(map(_value, words)))[codes]
         return values
 
     def holds_numbers(self, name: str) -> bool:
-        """Whether every cell is a number or missing.
-
-        Codes such as 007 do not count: they would lose their zeros, long ones their last digits.
-        """
-        place = self._place(name)
-        words = (self._words.get(place) or self._numbers_at(place).others).words
-        return _first_label(words) is None and not any(
-            word.isdecimal() and (len(word) > 15 or (len(word) > 1 and word[0] == "0"))
-            for word in words
-        )
+        """Whether every cell is a number or missing. Codes such as 007 do not count."""
+        if (place := self._place(name)) in self._grid.numbers:
+            return True
+        words = self._grid.words(place).words
+        return _first_label(words) is None and not any(map(is_code, words))
 
     def _place(self, name: str) -> int:
         require_choice("column", name, self._places)
         return self._places[name]
 
-    def _read_ahead(self, opening: Rows) -> None:
-        """Read each column as what it seems to be. One pass is far quicker than one for each."""
-        numeric, worded = list[int](), list[int]()
-        for place in range(self.layout.width):
-            cells = (row[place] for row in opening if place < len(row))
-            first = next((cell for cell in cells if cell not in MISSING_WORDS), "0")
-            (numeric if is_number(first) else worded).append(place)
-        self._words = dict(zip(worded, self._grid.words(self._firsts, worded), strict=True))
-        self._numbers = dict(zip(numeric, self._scanned(numeric), strict=True))
+    def _cells(self, row: int) -> list[str]:
+        """A row's cells, with "0" for any number and "" for a gap among numbers."""
 
-    def _scanned(self, places: list[int]) -> Iterator[_Scanned]:
-        columns = self._grid.numbers(self._firsts, places, self.layout.decimal)
-        for place, values in zip(places, columns, strict=True):
-            others = Words(rows := np.flatnonzero(np.isinf(values)), [])
-            if len(rows):
-                [others] = self._grid.words(self._firsts[rows], [place])
-            yield _Scanned(values, rows, others)
+        def cell(place: int) -> str:
+            if place in self._grid.numbers:
+                return "" if np.isnan(self._grid.numbers[place][row]) else "0"
+            codes, words = self._grid.words(place)
+            return words[int(codes[row])]
 
-    def _words_at(self, place: int) -> Words:
-        if place not in self._words:
-            [self._words[place]] = self._grid.words(self._firsts, [place])
-        return self._words[place]
-
-    def _numbers_at(self, place: int) -> _Scanned:
-        if place not in self._numbers:
-            [self._numbers[place]] = self._scanned([place])
-        return self._numbers[place]
+        return [cell(place) for place in range(self.layout.width)]
 
     def _is_blank(self, place: int) -> bool:
-        values, _, others = self._numbers_at(place)
-        return not (np.isfinite(values).any() or any(others.words))
+        values = self._grid.numbers.get(place)
+        if values is not None and not np.isnan(values).all():
+            return False
+        return not any(self._grid.words(place).words)
 
-    def _is_remark(self, row: int, cells: list[str]) -> bool:
+    def _copies_of_header(self) -> Bools:
+        """Files joined end to end repeat their header."""
+        heading, *below = self.layout.opening
+        is_data = resembles_data(heading, [row for row in below if row != heading])
+        copies = np.full(len(self._grid.lines), self.has_header and not is_data)
+        for place, name in enumerate(heading[: min(filled_length(heading), self.layout.width)]):
+            if place in self._grid.numbers and not is_number(name):
+                copies &= np.isnan(self._grid.numbers[place]) & (name in MISSING_WORDS)
+            elif copies.any():
+                codes, words = self._grid.words(place)
+                copies &= np.array([word == name for word in words])[codes]
+        return copies
+
+    def _ends_in_a_total(self) -> bool:
+        label, *sums = self._cells(-1)
+        if label.lower() not in ("total", "totals", "grand total") or len(self._grid.lines) < 2:
+            return False
+        earlier = self._grid.words(0).take(np.arange(len(self._grid.lines) - 1)).words
+        return all(map(is_number, filter(None, sums))) and label not in earlier
+
+    def _is_remark(self, row: int) -> bool:
         """Whether a row has only words of its own, in columns where the other rows have none."""
+        cells = self._cells(row)
         filled = [place for place, cell in enumerate(cells) if cell not in MISSING_WORDS]
         if len(self.names) < 2 or len(self.lines) < _ROWS_TO_JUDGE or any(map(is_number, cells)):
             return False
         stands_out = False
-        for codes, words in map(self._words_at, filled):
+        for codes, words in map(self._grid.words, filled):
             counts = np.bincount(codes)
             if counts[codes[row]] > 1:
                 return False
@@ -161,17 +154,20 @@ class Cells:
 
 def first_row(path: PathLike) -> list[str]:
     """The cells that open a file's table, whether they are names or data."""
-    with _opened(path) as text:
-        return find_layout(text).opening[0]
+    with _opened(path) as file:
+        return find_layout(file).opening[0]
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[memoryview]:
-    """Yield a file's bytes, and put its name before the errors that follow."""
+def _opened(path: PathLike) -> Iterator[TextIO]:
+    """Yield the file as text, and put its name before the errors that follow."""
     require_count(f"The size of {path} in bytes", Path(path).stat().st_size, 0, MOST_BYTES)
-    text = np.fromfile(path, np.uint8).data  # NumPy's large pages fill faster than a bytes object.
     try:
-        yield text[3:] if bytes(text[:3]) == codecs.BOM_UTF8 else text
+        with Path(path).open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        read_text(path)  # Its error names the line.
+        raise
     except ValueError as error:
         raise ValueError(f"{path}, {error}") from None
 
@@ -183,50 +179,3 @@ def _first_label(words: list[str]) -> str | None:
 
 def _value(word: str) -> float:
     return np.nan if word in MISSING_WORDS else float(word.replace(",", ".").replace("\u2212", "-"))
-
-
-def _data_rows(grid: Grid, layout: Layout, has_header: bool) -> Ints:
-    """The grid's rows, less titles, headers and a closing total. All must fit the table."""
-    rows = np.arange(layout.titles, len(grid.lines))
-    if len(misfits := rows[_misfits(grid, rows, layout.width)]):
-        raise ValueError(
-            f"line {grid.lines[misfits[0]]}: {grid.lengths[misfits[0]]} cells, where the table has "
-            f"{layout.width} columns."
-        )
-    if has_header:
-        rows = rows[1:]
-        heading, *below = layout.opening
-        # Files joined end to end repeat their header.
-        if not resembles_data(heading, [row for row in below if row != heading]):
-            rows = np.delete(rows, _copies(grid, layout, rows))
-    if not len(rows):
-        raise ValueError(f"line {layout.line}: a header and no rows.")
-    label, *sums = grid.rows([rows[-1]])[0]
-    is_total = label.lower() in ("total", "totals", "grand total") and len(rows) > 1
-    if is_total and all(map(is_number, filter(None, sums))):
-        [(_, earlier)] = grid.words(grid.firsts[rows[:-1]], [0])
-        return rows if label in earlier else rows[:-1]
-    return rows
-
-
-def _misfits(grid: Grid, rows: Ints, width: int) -> Bools:
-    """Which rows are too short, or have something beyond the table's width."""
-    extra = grid.lengths[rows] - width
-    wrong: Bools = extra < 0
-    longer = np.flatnonzero(extra > 0)
-    codes, words = grid.runs(grid.firsts[rows[longer]] + width, extra[longer])
-    wrong[np.repeat(longer, extra[longer])[np.array(list(map(bool, words)), bool)[codes]]] = True
-    return wrong
-
-
-def _copies(grid: Grid, layout: Layout, rows: Ints) -> Ints:
-    """The places among `rows` of those that equal the header."""
-    heading = layout.opening[0]
-    last = min(filled_length(heading), layout.width) - 1
-    initial = grid.initials(grid.firsts[layout.titles] + last)
-    alike = np.flatnonzero(grid.initials(grid.firsts[rows] + last) == initial)
-    for column in range(last + 1):
-        if len(alike):
-            [(codes, words)] = grid.words(grid.firsts[rows[alike]], [column])
-            alike = alike[np.array([word == heading[column] for word in words])[codes]]
-    return alike

@@ -1,25 +1,29 @@
-"""A text cut into cells, which stay where they lie in its bytes.
+"""The body of a table, column by column, as pandas parses it.
 
-Only distinct words ever become Python strings, which is what makes a long table quick to read.
-pandas' reader would not do: it pads short rows in silence, and knows no line numbers.
+pandas pads a short row in silence, and lets a stray quote swallow lines. Where its result shows
+that either may have happened, or that rows are blank, the file is checked row by row.
 """
 
-import re
-from collections.abc import Sequence
-from functools import partial
-from itertools import chain, islice, pairwise
-from typing import NamedTuple
+import io
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+import pandas as pd
+from numpy.lib import NumpyVersion
 
-from ..arrays import Array, Floats, Ints
-from ..threads import in_threads, thread_count
-from . import scanner
+from ..arrays import Array, Bools, Floats, Ints
+from .layout import Layout, Rows
+from .rows import bare, filled_length, split_rows
+from .words import MISSING_WORDS, is_code, is_number
 
-_PIECE = 2**21  # bytes
-_CELLS_A_THREAD = 200_000
-_LINE_FEED = re.compile(b"\n")
-_INVISIBLE = "\ufeff\u200b"
+_LARGEST_EXACT = 1e15
+_CONVERTED = {"true", "false", "inf", "infinity", "nan"}
+# Before 3.1, pandas rounds floats loosely, and cuts short a long row that begins one of its chunks.
+_IS_OLD = NumpyVersion(pd.__version__) < "3.1.0"
+_EXACT: dict[str, Any] = {"float_precision": "round_trip", "low_memory": False} if _IS_OLD else {}
 
 
 class Words(NamedTuple):
@@ -28,111 +32,168 @@ class Words(NamedTuple):
     codes: Array  # (rows,): each row's place in `words`
     words: list[str]
 
+    def take(self, rows: Ints | Bools) -> "Words":
+        codes, used = pd.factorize(self.codes[rows])
+        return Words(codes, [self.words[code] for code in used])
+
 
 class Grid:
-    """The rows of a text that are not blank. A space as the separator stands for any white space.
+    """The rows below a table's titles and header that are not blank.
 
     Attributes:
-        firsts: (rows,) the index of each row's first cell, by which the methods know a row.
-        lengths, lines: (rows,) its number of cells, and its line in the text.
+        lines: (rows,) each row's line in the file.
+        numbers: by place, the columns that hold only plain numbers, with NaN for a missing cell.
     """
 
-    def __init__(self, text: memoryview, separator: str, quote: str) -> None:
-        if len(text) < 8 or text[-1] not in b"\r\n":
-            text = np.append(text, np.full(8, ord("\n"), np.uint8)).data
-        text = text.toreadonly()  # One type of array means one compilation.
-        self._text, self._quote, self._data = text, quote, np.frombuffer(text, np.uint8)
-        self._eights: Array = np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
-        # Pieces of whole lines can be cut side by side, unless one ends within quotes.
-        breaks = (
-            _LINE_FEED.search(text, at, at + _PIECE) for at in range(_PIECE, len(text), _PIECE)
-        )
-        pieces = sorted({0, *(found.end() for found in breaks if found), len(text)})
-        self._open_quote = self._cut(pieces, separator)
-        if self._open_quote and len(pieces) > 2:
-            self._open_quote = self._cut([0, len(text)], separator)
+    def __init__(self, path: Path, layout: Layout, has_header: bool) -> None:
+        self._path, self._layout = path, layout
+        self._length = max(len(row.cells) for row in layout.rows)
+        self._rows: Ints | None = None  # those kept, where not all that pandas gives are
+        self._words: dict[int, Words] = {}
+        self.numbers: dict[int, Floats] = {}
+        layout.require_fit(layout.rows[0])
+        self._top = layout.rows[:2][-1] if has_header else layout.rows[0]
+        if has_header and len(layout.rows) == 1:
+            self._check_rows()  # An open quote may be why.
+            raise ValueError(f"line {layout.line}: a header and no rows.")
+        count = self._read_columns(layout.opening[has_header:])
+        if self._rows is None and not self._is_regular(count):
+            self._check_rows()
+        if self._rows is None:
+            self.lines: Ints = self._top.line + np.arange(count)
+        else:
+            self._select(self._rows)
 
-    def _cut(self, edges: list[int], separator: str) -> int:
-        """Find the cells and the rows. Return the line of a quote left open, or 0."""
-        marks, pieces = (ord(separator), ord(self._quote)), list(pairwise(edges))
-        sizes = [scanner.most_cells_and_rows(self._data[a:b], marks[0]) for a, b in pieces]
-        starts = np.cumsum([0, *(cells + 1 for cells, _ in sizes)])
-        self._bounds = np.empty(starts[-1], np.uint32)
-        self._bounds[starts[:-1]] = edges[:-1]
-        tables = [np.empty((3, rows), np.int64) for _, rows in sizes]
+    def words(self, place: int) -> Words:
+        """A column as it was written, less padding and quotes."""
+        if place not in self._words:
+            self._read_words([place])
+            if self._rows is not None:
+                self._words[place] = self._words[place].take(self._rows)
+        return self._words[place]
 
-        def cut(piece: int) -> tuple[int, int, bool]:
-            data, bounds = self._data[: edges[piece + 1]], self._bounds[starts[piece] :]
-            return scanner.cut(data, self._eights, *marks, bounds, tables[piece])
+    def drop(self, rows: Bools) -> None:
+        if rows.any():
+            kept = np.flatnonzero(~rows)
+            self._rows = kept if self._rows is None else self._rows[kept]
+            self.lines = self.lines[kept]
+            self._select(kept)
 
-        found, line = [], 1
-        for piece, (count, lines, is_open) in enumerate(in_threads(cut, range(len(pieces)))):
-            found.append(tables[piece][:, :count] + [[starts[piece]], [0], [line]])
-            line += lines
-            if is_open:
-                break
-        self.firsts, self.lengths, self.lines = np.hstack(found)
-        return line if is_open else 0
+    def _select(self, rows: Ints) -> None:
+        self._words = {place: words.take(rows) for place, words in self._words.items()}
+        self.numbers = {place: values[rows] for place, values in self.numbers.items()}
 
-    def require_closed_quotes(self) -> None:
-        """The rows stop short at a quote that is never closed."""
-        if self._open_quote:
-            raise ValueError(f"line {self._open_quote}: a quote is opened and never closed.")
-
-    def numbers(self, firsts: Ints, columns: Sequence[int], decimal: str) -> Floats:
-        """(columns, rows), with NaN for an empty cell, and infinity for any but a plain number."""
-        values, places = np.empty((len(columns), len(firsts))), np.array(columns, np.int64)
-        table = self._data, self._eights, self._bounds, firsts, places
-        step = _CELLS_A_THREAD // (len(columns) + 1) + 1
-
-        def fill(start: int) -> None:
-            stop = min(start + step, len(firsts))
-            scanner.read_numbers(*table, ord(self._quote), ord(decimal), start, stop, values)
-
-        list(in_threads(fill, range(0, len(firsts), step)))
-        return values
-
-    def words(self, firsts: Ints, columns: Sequence[int]) -> list[Words]:
-        """Columns as text, without padding or quotes."""
-        threads = thread_count(min(len(firsts) * len(columns) // _CELLS_A_THREAD, len(columns)))
-        groups = np.array_split(np.array(columns, np.int64), threads)
-        return list(chain.from_iterable(in_threads(partial(self._words, firsts), groups)))
-
-    def _words(self, firsts: Ints, columns: Ints) -> list[Words]:
-        codes = np.empty((len(columns), len(firsts)), np.int32)
-        table = self._eights, self._bounds, firsts, columns
-        room, count = 2**9, -1
-        while count < 0:
-            slots, known = np.zeros(4 * room, np.uint32), np.empty((room, 5), np.uint64)
-            count = scanner.code_words(*table, slots, known, np.zeros(len(columns), int), codes)
-            room *= 16 if room < 2**17 else 4
-        found = [Words(own, []) for own in codes]
-        for start, end, place in zip(*known[:count, [0, 1, 3]].T.tolist(), strict=True):
-            found[place].words.append(self._word(start, end))
-        return found
-
-    def rows(self, chosen: Sequence[int]) -> list[list[str]]:
-        """A few rows as text."""
-        lengths = self.lengths[chosen]
-        codes, words = self.runs(self.firsts[chosen], lengths)
-        cells = map(words.__getitem__, codes.tolist())
-        return [list(islice(cells, length)) for length in lengths.tolist()]
-
-    def runs(self, firsts: Ints, lengths: Ints) -> Words:
-        """Runs of neighbouring cells, joined end to end."""
-        shifts = np.repeat(firsts - np.cumsum(lengths) + lengths, lengths)
-        return self._words(shifts + np.arange(len(shifts)), np.zeros(1, np.int64))[0]
-
-    def initials(self, cells: Ints) -> Array:
-        """The first byte of each cell."""
-        return self._data[self._bounds[cells]]
-
-    def _word(self, start: int, end: int) -> str:
+    def _read_columns(self, opening: Rows) -> int:
+        """Read each column as what it seems to be, and return the number of rows."""
+        kinds = {place: _kind(opening, place) for place in range(self._layout.width)}
         try:
-            word = str(self._text[start:end], "utf-8").strip(_INVISIBLE).strip()
-        except UnicodeDecodeError as error:
-            line = len(bytes(self._text[: start + error.start + 1]).splitlines())
-            raise ValueError(f"line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-        if len(word) > 1 and word[0] == self._quote == word[-1]:
-            return word[1:-1].replace(2 * self._quote, self._quote).replace("\r\n", "\n").strip()
-        return word
+            frame = self._parse(kinds)
+        except pd.errors.ParserError:
+            self._check_rows()  # If it passes them, some end in more blank cells than the first.
+            frame = self._parse(kinds)
+        for place, kind in kinds.items():
+            if kind:
+                self._words[place] = _words_of(frame[place])
+            elif (values := _numbers_of(frame[place])) is not None:
+                self.numbers[place] = values
+        self._read_words([place for place in kinds if place not in self.numbers])
+        return len(frame)
+
+    def _read_words(self, places: list[int]) -> None:
+        if unread := [place for place in places if place not in self._words]:
+            frame = self._parse(dict.fromkeys(unread, "object"))
+            self._words |= {place: _words_of(frame[place]) for place in unread}
+
+    def _parse(self, kinds: Mapping[int, str | None]) -> pd.DataFrame:
+        """Every row, blank ones too. pandas tries a column of no given kind as numbers."""
+        layout, (source, skipped) = self._layout, self._source()
+        worded: dict[Any, Any] = {place: kind for place, kind in kinds.items() if kind}
+        gaps: Any = {p: list(MISSING_WORDS) for p in range(self._length) if p not in worded}
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                source,
+                sep=r"\s+" if layout.separator == " " else layout.separator,
+                quotechar=layout.quote,
+                decimal=layout.decimal,
+                skiprows=skipped,
+                header=None,
+                names=range(self._length),
+                dtype=worded,
+                na_values=gaps,
+                keep_default_na=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                encoding="utf-8-sig",
+                compression=None,
+                **_EXACT,
+            )
+        return cast(pd.DataFrame, frame)
+
+    def _source(self) -> tuple[Path | io.StringIO, int]:
+        """What pandas is to read, and how many lines to skip.
+
+        It reads a path on every core, but skips reliably only one line that ends in a line feed.
+        """
+        with self._path.open(encoding="utf-8-sig", newline="") as file:
+            if self._top.line <= 2 and file.readline().endswith("\n"):
+                return self._path, self._top.line - 1
+        return io.StringIO(self._body()), 0
+
+    def _is_regular(self, count: int) -> bool:
+        """Whether it is plain that each line is one full row, not blank, and no more."""
+        width = self._layout.width
+        if self._length > width or any("\n" in w for _, own in self._words.values() for w in own):
+            return False
+        empty = self._empty(width - 1)
+        if not empty.any():
+            return True
+        for place in range(width - 1):
+            empty &= self._empty(place)
+        if empty.any() or self._layout.separator == " ":
+            return False
+        body = self._body()
+        is_full = body.count(self._layout.separator) == count * (width - 1)
+        return is_full and self._layout.quote not in body
+
+    def _body(self) -> str:
+        return self._path.read_text("utf-8-sig").split("\n", self._top.line - 1)[-1]
+
+    def _empty(self, place: int) -> Bools:
+        if place in self.numbers:
+            return np.isnan(self.numbers[place])
+        codes, words = self._words[place]
+        return np.array([not word for word in words])[codes]
+
+    def _check_rows(self) -> None:
+        """Refuse a row that does not fit, and find those that are not blank."""
+        layout, found = self._layout, []
+        with self._path.open(encoding="utf-8-sig") as file:
+            for row in split_rows(file, layout.separator, layout.quote):
+                self._length = max(self._length, len(row.cells))
+                if row.place >= self._top.place and filled_length(row.cells):
+                    layout.require_fit(row)
+                    found.append((row.place - self._top.place, row.line))
+        self._rows, self.lines = np.array(found).T
+
+
+def _kind(opening: Rows, place: int) -> str | None:
+    """How pandas is to read a column that opens so: as text, or as numbers if it can."""
+    cells = {row[place] for row in opening if place < len(row)} - MISSING_WORDS
+    if all(is_number(cell) and not is_code(cell) for cell in cells):
+        return None
+    # Categories are quicker, but pandas would make one of TRUE and True, or of 01 and 1.
+    has_word = any(cell.isidentifier() and cell.lower() not in _CONVERTED for cell in cells)
+    return "category" if has_word else "object"
+
+
+def _words_of(column: "pd.Series[Any]") -> Words:
+    codes, words = pd.factorize(column)
+    return Words(codes, [bare(word) for word in words.tolist()])
+
+
+def _numbers_of(column: "pd.Series[Any]") -> Floats | None:
+    """None unless pandas found numbers, and no whole one is too long for a float."""
+    if column.dtype.kind not in "if":
+        return None
+    values: Floats = column.to_numpy(np.float64, copy=True)
+    return None if (np.abs(values) >= _LARGEST_EXACT).any() else values

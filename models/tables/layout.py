@@ -2,24 +2,22 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
-import numpy as np
-
 from ..errors import require_count
-from .grid import Grid
+from .rows import OpenQuoteError, Row, bare, filled_length, split_rows
 from .words import MISSING_WORDS, is_number, may_be_thousands
 
 MOST_COLUMNS = 100_000
-_ENOUGH_CELLS, _LEAST_ROWS = 4000, 20
+_HEAD_LINES, _ENOUGH_CELLS, _LEAST_ROWS = 200, 4000, 20
 # In order of preference: a comma is more often part of a cell than a semicolon is.
 _SEPARATORS = "\t;|,"
-_HEAD = re.compile(rb"(?:[\s,;|]*+[^\r\n]*+){200}\s?")  # 200 lines that are not blank
 _ONE_NUMBER = re.compile(r"-?\d+(,\d+| \d{3})")
 _QUOTED = {
-    quote: re.compile(rf"[,;|\t\n] *{quote}[^{quote}\n]*{quote} *(?=[,;|\t\r\n])".encode())
-    for quote in "\"'"
+    quote: re.compile(rf"[,;|\t\n] *{quote}[^{quote}\n]*{quote} *(?=[,;|\t\n])") for quote in "\"'"
 }
 
 Rows = list[list[str]]
@@ -33,8 +31,20 @@ class Layout(NamedTuple):
     decimal: str
     width: int
     titles: int  # how many rows stand above the table
-    line: int  # where it begins
-    opening: Rows
+    rows: list[Row]  # its first ones
+    opening: Rows  # their cells, without padding
+
+    @property
+    def line(self) -> int:
+        return self.rows[0].line
+
+    def require_fit(self, row: Row) -> None:
+        """Refuse a row that is too short, or has something beyond the table's width."""
+        length = len(row.cells)
+        if length != self.width and not filled_length(row.cells) <= self.width < length:
+            raise ValueError(
+                f"line {row.line}: {length} cells, where the table has {self.width} columns."
+            )
 
     def has_header(self) -> bool:
         """Whether the first row names the columns. If it could also be data, that is an error."""
@@ -71,27 +81,46 @@ class Layout(NamedTuple):
         return names
 
 
-def find_layout(text: memoryview) -> Layout:
+def find_layout(lines: Iterable[str]) -> Layout:
     """Choose the separator under which the most rows agree on their width."""
-    head = bytes(text[: next(_HEAD.finditer(text)).end()])
-    quote = max(_QUOTED, key=lambda mark: len(_QUOTED[mark].findall(b"\n%b\n" % head)))
-    grids = {separator: Grid(memoryview(head), separator, quote) for separator in _SEPARATORS + " "}
-    votes = {separator: _votes(grids[separator]) for separator in _SEPARATORS}
-    separator = max(votes, key=votes.__getitem__) if any(votes.values()) else ","
-    if _is_spaced(grids[" "], votes[separator], head):
-        separator = " "
-    grid = grids[separator]
-    if not len(grid.lines):
-        grid.require_closed_quotes()
-        raise ValueError("line 1: the file holds no table.")
-    require_count("the number of columns", int(grid.lengths.max()), most=MOST_COLUMNS)
-    rows, usual = _first_rows(grid), _usual_length(grid)
-    if b"\0" in head:
+    head = _head(lines)
+    text = "".join(["\n", *head, "\n"])
+    if "\0" in text:
         raise ValueError("line 1: not a text table. Save it as CSV in UTF-8.")
+    quote = max(_QUOTED, key=lambda mark: len(_QUOTED[mark].findall(text)))
+    splits = {separator: _split(head, separator, quote) for separator in _SEPARATORS + " "}
+    votes = {separator: _votes(splits[separator]) for separator in _SEPARATORS}
+    separator = max(votes, key=votes.__getitem__) if any(votes.values()) else ","
+    if _is_spaced(splits[" "], votes[separator], text):
+        separator = " "
+    if not (found := splits[separator]):
+        list(split_rows(head, separator, quote))  # An open quote may be why.
+        raise ValueError("line 1: the file holds no table.")
+    require_count("the number of columns", max(len(row.cells) for row in found), most=MOST_COLUMNS)
+    rows, usual = _first_rows(found), _usual_length(found)
     width = max(1, *(filled_length(row) for row in rows if len(row) == usual))
     titles = _count_titles(rows, width)
     decimal = _decimal_mark(rows[titles:], separator)
-    return Layout(separator, quote, decimal, width, titles, int(grid.lines[titles]), rows[titles:])
+    return Layout(separator, quote, decimal, width, titles, found[titles:], rows[titles:])
+
+
+def _head(lines: Iterable[str]) -> list[str]:
+    head, filled = [], 0
+    for line in lines:
+        head.append(line)
+        if (filled := filled + bool(line.strip(" \t\n,;|"))) == _HEAD_LINES:
+            break
+    return head
+
+
+def _split(head: list[str], separator: str, quote: str) -> list[Row]:
+    """The rows that are not blank, up to an open quote, which a later line may close."""
+    rows = []
+    with suppress(OpenQuoteError):
+        for row in split_rows(head, separator, quote):
+            if filled_length(row.cells):
+                rows.append(row)
+    return rows
 
 
 def _decimal_mark(rows: Rows, separator: str) -> str:
@@ -102,38 +131,39 @@ def _decimal_mark(rows: Rows, separator: str) -> str:
     return "," if "," in clear or (separator == ";" and numbers and not clear) else "."
 
 
-def _usual_length(grid: Grid) -> int:
-    lengths = Counter(grid.lengths.tolist())
-    return int(max(lengths, key=lambda length: (lengths[length], length), default=1))
+def _usual_length(rows: list[Row]) -> int:
+    lengths = Counter(len(row.cells) for row in rows)
+    return max(lengths, key=lambda length: (lengths[length], length), default=1)
 
 
-def _first_rows(grid: Grid) -> Rows:
+def _first_rows(rows: list[Row]) -> Rows:
     """Enough to judge by, which in a wide table is fewer."""
-    usual = _usual_length(grid)
-    regular = np.flatnonzero(grid.lengths == usual)[: max(_ENOUGH_CELLS // usual, _LEAST_ROWS)]
-    return grid.rows(range(regular[-1] + 1))
+    usual = _usual_length(rows)
+    regular = [count for count, row in enumerate(rows, 1) if len(row.cells) == usual]
+    count = regular[: max(_ENOUGH_CELLS // usual, _LEAST_ROWS)][-1]
+    return [list(map(bare, row.cells)) for row in rows[:count]]
 
 
-def _votes(grid: Grid) -> int:
+def _votes(rows: list[Row]) -> int:
     """How many rows a separator cuts into the same number of cells."""
-    usual = _usual_length(grid)
-    return int((grid.lengths == usual).sum()) if usual > 1 else 0
+    usual = _usual_length(rows)
+    return sum(len(row.cells) == usual for row in rows) if usual > 1 else 0
 
 
-def _is_spaced(grid: Grid, rival_votes: int, head: bytes) -> bool:
+def _is_spaced(found: list[Row], rival_votes: int, text: str) -> bool:
     """Whether spaces set the columns apart, rather than the words within a cell."""
-    if (votes := _votes(grid)) < max(rival_votes, 1):
+    if (votes := _votes(found)) < max(rival_votes, 1):
         return False
-    usual, rows = _usual_length(grid), _first_rows(grid)
+    usual, rows = _usual_length(found), _first_rows(found)
     last = [row for row in rows if len(row) == usual][-5:][1:]
     if all(is_number(cell) or cell in MISSING_WORDS for row in last for cell in row):
         return votes > 1  # Any commas are decimal ones.
-    if rival_votes or votes < 0.8 * len(grid.lines):
+    if rival_votes or votes < 0.8 * len(found):
         return False
-    if (usual > 2 and len(rows[0]) > 1) or re.search(rb'\S  +\S| "|" ', head):
+    if (usual > 2 and len(rows[0]) > 1) or re.search(r'\S  +\S| "|" ', text):
         return True
     raise ValueError(
-        f"line {grid.lines[rows.index(last[-1])]}: cannot tell whether "
+        f"line {found[rows.index(last[-1])].line}: cannot tell whether "
         f"{' '.join(last[-1])!r} is one value or {usual} columns. Put each value in quotes, or "
         "separate the columns with commas."
     )
@@ -163,11 +193,3 @@ def resembles_data(row: list[str], below: Rows) -> bool:
         others = [cells[column] for cells in below if column < len(cells)]
         alike += cell in others or (is_number(cell) and any(map(is_number, others)))
     return alike > len(row) / 2
-
-
-def filled_length(row: list[str]) -> int:
-    """The number of cells, not counting blank ones at the end."""
-    length = len(row)
-    while length and not row[length - 1]:
-        length -= 1
-    return length

@@ -27,6 +27,11 @@ def is_number(word: str) -> bool:
     return _NUMBER.fullmatch(word) is not None
 
 
+def is_code(word: str) -> bool:
+    """Whether a number would lose digits: the zeros of 007, or the last of a long one."""
+    return word.isdecimal() and (len(word) > 15 or (len(word) > 1 and word[0] == "0"))
+
+
 def may_be_thousands(number: str) -> bool:
     """Whether the mark in a number such as 1,234 could be a thousands separator."""
     return _THOUSANDS.fullmatch(number) is not None

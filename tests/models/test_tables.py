@@ -7,7 +7,6 @@ import pytest
 
 from beliefgym.models import read_table
 from beliefgym.models.tables.cells import Cells
-from beliefgym.models.tables.grid import Grid
 from beliefgym.models.tables.words import is_number
 
 CLEAN = "sky,wind,degrees\nsun,None,1.5\nrain,very high,-2.25\nsun,?,30\nrain,None,NA\n"
@@ -116,6 +115,16 @@ def test_other_columns_settle_what_a_mark_means(saved):
     assert cells.numbers("b").tolist() == [1.25]
     with pytest.raises(ValueError, match="thousands"):
         cells.numbers("c")
+
+
+def test_a_name_may_have_a_line_break(saved):
+    table = read_table(saved('sky, "wind\nspeed"\nsun,1\nrain,2\n'))
+    assert table.to_dict("list") == {"sky": ["sun", "rain"], "wind\nspeed": [1, 2]}
+
+
+def test_a_long_row_is_found_where_pandas_begins_a_chunk(saved):
+    with pytest.raises(ValueError, match="line 131074: 6 cells"):
+        read_table(saved("a,b,c,d,e\n" + "1,x,2,3,4\n" * 2**17 + "1,x,2,3,4,5\n1,x,2,3,4\n"))
 
 
 def test_a_repeated_header_is_not_data(saved):
@@ -266,35 +275,32 @@ def test_numbers_are_those_that_python_reads(saved):
     assert found.tolist() == [float(cell.strip('"')) for cell in cells]
 
 
-def test_the_scanner_takes_nothing_else_for_a_number():
+def test_nothing_else_is_taken_for_a_number(saved):
     rng = np.random.default_rng(0)
-    words = ["".join(rng.choice([*"0123456789.-+e_x"], size)) for size in rng.integers(1, 14, 9000)]
-    grid = Grid(memoryview("\n".join(words).encode()), ",", '"')
-    [values] = grid.numbers(grid.firsts, [0], ".")
-    read = np.flatnonzero(np.isfinite(values))
-    assert len(read) > 1000
-    assert all(is_number(words[row]) and float(words[row]) == values[row] for row in read)
+    words = ["".join(rng.choice([*"0123456789.-+e_x"], size)) for size in rng.integers(1, 8, 900)]
+    rows = [[f"c{n}" for n in range(len(words))], *[["1.5"] * len(words)] * 30, words]
+    cells = Cells(saved("\n".join(map(",".join, rows))))
+    read = {
+        w: cells.numbers(n)[-1]
+        for n, w in zip(rows[0], words, strict=True)
+        if cells.holds_numbers(n)
+    }
+    assert len(read) > 100
+    assert all(is_number(word) and float(word) == value for word, value in read.items())
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_pieces_and_threads_change_nothing(monkeypatch, seed):
+def test_rows_and_lines_survive_blank_rows_and_line_breaks_in_cells(saved, seed):
     rng = np.random.default_rng(seed)
     words = ["", "a", "é", 'q"', "a,b", "a long, long word", "a long, long ward", "2.5"]
     words += [f"{n}" for n in range(700)] + ["two\nlines"] * 40 * (seed % 2)
-    rows = [["x", *rng.choice(words, 2)] for _ in range(2000)]
+    rows = [["x", *rng.choice(words, 2)] if rng.random() > 0.01 * seed else [] for _ in range(2000)]
     csv.writer(text := io.StringIO(), lineterminator=["\n", "\r\n"][seed % 3 % 2]).writerows(rows)
     lines = np.cumsum([1, *(1 + "".join(row).count("\n") for row in rows[:-1])])
-    monkeypatch.setattr("beliefgym.models.tables.grid._PIECE", 50)
-    monkeypatch.setattr("beliefgym.models.tables.grid._CELLS_A_THREAD", 500)
-    for threads in (1, 2):
-        monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", threads)
-        grid = Grid(memoryview(text.getvalue().encode()), ",", '"')
-        columns = [np.take(own, codes) for codes, own in grid.words(grid.firsts, range(3))]
-        assert np.transpose(columns).tolist() == rows
-        assert grid.lines.tolist() == lines.tolist()
-        numbers = [float(row[2]) if is_number(row[2]) else np.inf for row in rows]
-        numbers = np.where([row[2] != "" for row in rows], numbers, np.nan)
-        np.testing.assert_array_equal(grid.numbers(grid.firsts, [2], ".")[0], numbers)
+    cells = Cells(saved(text.getvalue()), header=False)
+    columns = [np.take(own, codes) for codes, own in map(cells.words, cells.names)]
+    assert np.transpose(columns).tolist() == list(filter(None, rows))
+    assert cells.lines.tolist() == lines[list(map(bool, rows))].tolist()
 
 
 def test_damage_gives_a_table_or_a_message(tmp_path):
