@@ -1,8 +1,10 @@
 """Spreads compiled work over the cores. `NUMBA_NUM_THREADS` sets how many are used."""
 
+import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -24,13 +26,43 @@ def thread_count(most: int) -> int:
 def in_threads(
     function: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
 ) -> Iterator[Result]:
-    """Map a function that releases the GIL over the items, in order, on at most `most` cores."""
+    """Map a function that releases the GIL over the items, in order, on at most `most` cores.
+
+    The caller takes any item that no helper has begun, rather than wait for it. So calls may be
+    nested, and they then share the same helpers.
+    """
     threads = thread_count(len(items) if most is None else min(most, len(items)))
     if threads == 1:
         yield from map(function, items)
         return
-    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, items)
+    results: list[Any] = [Future() for _ in items]
+    unclaimed = iter(range(len(items)))
+
+    def work(until: Callable[[], bool]) -> None:
+        while not until() and (place := next(unclaimed, None)) is not None:
+            try:
+                results[place].set_result(function(items[place]))
+            except BaseException as error:
+                deque(unclaimed, maxlen=0)
+                results[place].set_exception(error)
+
+    with one_blas_thread():
+        pool = _helpers(os.getpid(), int(numba.config.NUMBA_NUM_THREADS) - 1)
+        helpers = [pool.submit(work, lambda: False) for _ in range(threads - 1)]
+        try:
+            for place in range(len(items)):
+                work(until=results[place].done)
+                yield results[place].result()
+                results[place] = None
+        finally:
+            deque(unclaimed, maxlen=0)
+            wait([helper for helper in helpers if not helper.cancel()])
+
+
+@cache
+def _helpers(process: int, count: int) -> ThreadPoolExecutor:
+    """Kept, since a new thread takes milliseconds to reach another core. A fork gets its own."""
+    return ThreadPoolExecutor(count, "beliefgym")
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:

@@ -11,13 +11,12 @@ A set of parents is an integer with one bit for each variable.
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..threads import thread_count
+from ..threads import in_threads, thread_count
 from .counting import bit_sets, count_by_bits, count_by_rows, fits
 from .dataset import Dataset
 from .graph import members
@@ -51,20 +50,13 @@ class _Counter:
             # To start on a block costs as much as 32 words.
             self._work_per_cell = passes * 64 * (int(bits.edges[-1]) + 32 * len(bits.weights))
         self._threads = thread_count(len(sizes))
-        # Starting threads for each call would cost as much as they save.
-        self._helpers = ThreadPoolExecutor(max(self._threads - 1, 1))
 
     def count(self, family: Ints, cells: int, candidates: Ints) -> Floats:
         work = min(self._work_per_cell * cells, self._work_by_rows)
         count = self._by_bits if work < self._work_by_rows else self._by_rows
         shares = min(self._threads, int(work * (len(candidates) + 1) / _SHARE)) or 1
-        others = [
-            self._helpers.submit(count, family, candidates, share, shares)
-            for share in range(1, shares)
-        ]
-        counts = count(family, candidates, 0, shares)
-        for other in others:
-            counts += other.result()
+        parts = in_threads(lambda share: count(family, candidates, share, shares), range(shares))
+        counts: Floats = reduce(np.add, parts)
         return counts if self._unit == 1 else counts * self._unit
 
 
