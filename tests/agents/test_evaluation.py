@@ -172,16 +172,20 @@ def test_threads_change_no_score_and_no_count(monkeypatch, options):
     for threads in (1, 3):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
         agent = make_agent("qmdp", FOG, **options)
-        agent.batch_limit, players = 16, set()
+        agent.batch_limit, helped, rounds = 16, threading.Event(), []
 
-        def act(*arguments, act=agent.act, players=players):
-            players.add(threading.get_ident())
-            return act(*arguments)
+        def begin(keys, begin=agent.initial_state, helped=helped, rounds=rounds, many=threads > 1):
+            if threading.current_thread().name.startswith("beliefgym"):
+                helped.set()
+            elif rounds and many:
+                helped.wait(60)
+            rounds.append(keys)
+            return begin(keys)
 
-        agent.act = act
+        agent.initial_state = begin
         scores = evaluate(agent, FOG, 200)
         results.append((scores.discounted_returns.tolist(), agent.recoveries))
-        assert (len(players) > 1) == (threads > 1)
+        assert helped.is_set() == (threads > 1)
     assert results[0] == results[1]
     assert (results[0][1] > 0) == bool(options)
 
