@@ -9,8 +9,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..kernels import batch_kernel
+from ..threads import in_threads
 from .process import Process
-from .team import Team
 from .updates import Updates, copy_row, weighted_sum
 
 SLOWEST_MIXING = 0.85
@@ -24,13 +24,13 @@ class Mixer:
     def __init__(self, process: Process) -> None:
         self._discount = process.discount
         parts = [(block, Updates.of(process, block)) for block in process.blocks()]
-        self._blocks = Team(
+        self._blocks = [
             (block, rows, rows.room_for_policy(block.stop - block.start)) for block, rows in parts
-        )
+        ]
 
     def follow(self, policy: Ints, values: Floats, span: float) -> tuple[Floats, bool]:
         """Follow a policy until a step's change has this span. Also, whether it mixed that fast."""
-        self._blocks.map(lambda part: _choose(policy[part[0]], *part[1:]))
+        list(in_threads(lambda part: _choose(policy[part[0]], *part[1:]), self._blocks))
         allowed, steps = np.inf, 0
         while True:
             values, reached = self._step(values)
@@ -46,7 +46,7 @@ class Mixer:
             block, _, chosen = part
             return _step(chosen, self._discount, later, later[block], values[block])
 
-        lows, highs = zip(*self._blocks.map(run), strict=True)
+        lows, highs = zip(*in_threads(run, self._blocks), strict=True)
         return values, max(highs) - min(lows)
 
 

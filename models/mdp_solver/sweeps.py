@@ -22,8 +22,8 @@ import numpy as np
 
 from ..arrays import Bools, Floats, Ints
 from ..kernels import batch_kernel
+from ..threads import in_threads
 from .process import EPSILON, Process
-from .team import Team
 from .updates import Bellman, Updates, copy_row, weighted_sum
 
 _BATCH = 8
@@ -66,7 +66,7 @@ class Sweeper:
             chosen = rows.room_for_policy(len(own)) if self._follows else rows
             return _Block(rows, chosen, self._values[block], self._policy[block])
 
-        self._blocks = Team(Team(blocks).map(arranged))
+        self._blocks = list(in_threads(arranged, blocks))
         self._shared = np.flatnonzero(shared)
 
     @property
@@ -85,7 +85,7 @@ class Sweeper:
             return _improve(*block, self._memory, noise, self._follows)
 
         self._share()
-        return not max(self._blocks.map(run)) > max(enough, noise)
+        return not max(in_threads(run, self._blocks)) > max(enough, noise)
 
     def follow(self, extrapolate: bool) -> None:
         """Some sweeps that keep to the policy that `improve` found, or to the only one."""
@@ -120,11 +120,13 @@ class Sweeper:
 
     def _sweep(self, sweeps: int) -> None:
         together = 1 if len(self._shared) else sweeps
+
+        def run(block: _Block) -> None:
+            _follow(block.chosen, self._memory, block.values, together)
+
         for _ in range(sweeps // together):
             self._share()
-            self._blocks.map(
-                lambda block: _follow(block.chosen, self._memory, block.values, together)
-            )
+            list(in_threads(run, self._blocks))
 
     def _share(self) -> None:
         if len(self._shared):

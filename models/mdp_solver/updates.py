@@ -11,8 +11,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints, frozen
 from ..kernels import batch_kernel, inner_kernel
+from ..threads import in_threads
 from .process import Process
-from .team import Team
 
 _ROW_WORTH_SKIPPING = 16
 _TABLE_WORTH_SKIPPING = 100_000
@@ -57,7 +57,7 @@ class Bellman:
         least = max(_ROW_WORTH_SKIPPING * process.rewards.size, _TABLE_WORTH_SKIPPING)
         self._skips = shape[1] > 1 and entries >= least
         blocks = process.blocks(many_passes and not self._skips)
-        self._blocks = Team((block, Updates.of(process, block)) for block in blocks)
+        self._blocks = [(block, Updates.of(process, block)) for block in blocks]
         if self._skips:
             self._later, self._ceilings = np.zeros(shape[0]), np.zeros(shape)
             self._likely = process.rewards.argmax(axis=1)
@@ -79,7 +79,7 @@ class Bellman:
             else:
                 _update_all(rows, later, best[block], policy[block])
 
-        self._blocks.map(run)
+        list(in_threads(run, self._blocks))
         return best, policy
 
 
