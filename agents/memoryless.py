@@ -27,15 +27,17 @@ from ..models.markov.pomdp import POMDP
 from ..models.markov.tabular import TabularModel
 from ..models.mdp_solver.evaluation import evaluate_policy
 from ..models.mdp_solver.process import Process
-from ..models.mdp_solver.solve import solve_mdp
 from .base import Agent, State, Task
 from .planners.point_based import needed_horizon
+from .planners.state_values import solve_for_planning
 from .pointbased.blocks import Moves
 
 _BUDGET = 6e8
 """In multiplications: about a second."""
 _FRUITLESS_RESTARTS = 60
 _MOST_STEPS = 1_000_000
+# At discount 1 with no horizon, play is followed for this many steps and as many a state.
+_PATIENCE, _PATIENCE_PER_STATE = 2000, 10
 _NEGLIGIBLE = 1e-12
 
 
@@ -52,6 +54,8 @@ class MemorylessAgent(Agent):
     Args:
         table: an action for each observation, to use without searching.
     """
+
+    thread_safe = True
 
     def __init__(self, task: Task, *, table: Ints | None = None) -> None:
         super().__init__(task)
@@ -79,9 +83,7 @@ class MemorylessAgent(Agent):
 @lru_cache(maxsize=2)
 def best_memoryless(model: TabularModel, discount: float, horizon: int | None) -> Memoryless:
     """The best table found for this discount and horizon. The search is the same on every run."""
-    tolerance = 1e-6 * max(float(np.abs(model.rewards).max()), 1.0)
-    steps = needed_horizon(model, discount, horizon)
-    visible = solve_mdp(model, tolerance, horizon=steps, discount=discount)
+    visible = solve_for_planning(model, discount, needed_horizon(model, discount, horizon))
     if not isinstance(model, POMDP):
         values = evaluate_policy(model, visible.policy, horizon=horizon, discount=discount)
         return Memoryless(frozen(visible.policy), float(model.start @ values))
@@ -115,6 +117,12 @@ class _Search:
         self._start = np.zeros(moves.readings.shape[0])
         self._start[-model.n_states - 1 : -1] = model.start
         self._discount, self._steps = discount, horizon or _MOST_STEPS
+        self._unfinished = 0.0
+        if horizon is None:
+            # Play that is cut short counts as the worst that may follow, as in `solve_pomdp`.
+            self._unfinished = self._rewards.min() / ((1 - discount) or 1 / _MOST_STEPS)
+            if discount == 1:
+                self._steps = min(_PATIENCE + _PATIENCE_PER_STATE * model.n_states, _MOST_STEPS)
         self._memory = int(min(self._steps, 3 / max(1 - discount, 0.01)))
         self._arrays = _parts(moves.table), _parts(moves.readings)
         self.work = 0.0
@@ -150,7 +158,7 @@ class _Search:
         return np.asarray(self._moves.readings.T @ weighted)
 
     def _play(self, table: Ints) -> tuple[float, Floats]:
-        value, visits, work = _push_forward(
+        value, left, visits, work = _push_forward(
             *self._arrays,
             self._moves.sensors,
             self._rewards,
@@ -160,7 +168,7 @@ class _Search:
             self._steps,
         )
         self.work += 10_000 + work
-        return value, visits
+        return value + left * self._unfinished, visits
 
     def _changes(self, table: Ints, visits: Floats) -> Iterator[Ints]:
         """Every promising change at once; then each single change, the most promising first."""
@@ -198,11 +206,11 @@ def _push_forward(
     table: Ints,
     discount: float,
     steps: int,
-) -> tuple[float, Floats, float]:
-    """A table's value, its discounted visits to each (sensor, state), and the work done."""
+) -> tuple[float, float, Floats, float]:
+    """A table's value, the mass still in play, the visits to each (sensor, state), and the work."""
     count, actions = rewards.shape
     now, then, visits = start.copy(), np.zeros(len(start)), np.zeros(len(start))
-    choices, value, work = np.zeros(actions), 0.0, 0.0
+    choices, value, total, work = np.zeros(actions), 0.0, 0.0, 0.0
     for _ in range(steps):
         total = 0.0
         for row in range(len(now)):
@@ -223,8 +231,8 @@ def _push_forward(
                     work += 3 + moves[0][move + 1] - moves[0][move]
         now, then, work = then, now, work + len(now) / 2
         if total < _NEGLIGIBLE:
-            break
-    return value, visits, work
+            return value, 0.0, visits, work
+    return value, total, visits, work
 
 
 @kernel

@@ -8,9 +8,12 @@ disk by the model's content.
 import contextlib
 import hashlib
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -23,16 +26,21 @@ from ..models.markov.tabular import TabularModel
 from ..models.markov.validation import checked_discount
 from ..models.mdp_solver.evaluation import evaluate_policy
 from ..models.mdp_solver.process import Process
-from ..models.mdp_solver.solve import solve_mdp
+from ..models.mdp_solver.team import Team
+from ..models.mdp_solver.updates import Bellman
 from .memoryless import best_memoryless
-from .pointbased.solve import solve_pomdp
+from .planners.state_values import reward_unit, solve_for_planning
+from .pointbased.solve import default_precision, solve_pomdp
 
 _ITERATIONS = 2000
-_PRECISION = 1e-3
+# Rewards that are discounted by this much are lost in round-off.
+_NEGLIGIBLE = 1e-16
 # The largest sizes that take a few seconds.
 _MOST_SWEPT_ENTRIES = 2e9
 _MOST_SEARCHED_ENTRIES = 2e6
 _MOST_UNROLLED_PLACES = 1e6
+# In entries: the least that a sweep costs, and that each state adds to it.
+_SWEEP, _STATE = 5000, 8
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,8 @@ def reference_values(model: DiscreteModel, discount: float, horizon: int | None)
     """The yardsticks for `horizon` steps, or with no limit. A few seconds, then cached."""
     discount = checked_discount(discount)
     horizon = None if horizon is None else require_count("The horizon", horizon)
+    if horizon is not None and discount**horizon < _NEGLIGIBLE:
+        horizon = None
     key = repr((model.fingerprint, discount, horizon, version("beliefgym")))
     path = cache_folder() / f"reference-{hashlib.sha256(key.encode()).hexdigest()}.npz"
     with contextlib.suppress(OSError, ValueError, TypeError):
@@ -85,62 +95,77 @@ def _computed(model: DiscreteModel, discount: float, horizon: int | None) -> Ref
     if tables is None:
         upper = None if own_bound is None else own_bound(discount)
         return Reference(None, None, None, upper, "none" if upper is None else "optimistic")
-    entries = tables.transition_table.nnz
-    if horizon is not None and horizon * entries > _MOST_SWEPT_ENTRIES:
+    cost = max(tables.transition_table.nnz, _STATE * tables.n_states, _SWEEP)
+    if horizon is not None and horizon * cost > _MOST_SWEPT_ENTRIES:
         return _without_time_limit(tables, discount, horizon)
-    lower, upper = _state_visible(tables, discount, horizon)
-    chance = np.full(tables.rewards.shape, 1 / tables.n_actions)
-    values = evaluate_policy(tables, chance, horizon=horizon, discount=discount)
-    random = float(tables.start @ values)
-    if not isinstance(tables, POMDP):
-        return Reference(
-            random, best_memoryless(tables, discount, horizon).value, lower, upper, "exact"
-        )
-    memoryless = best_memoryless(tables, discount, horizon).value
-    lower, bound = max(random, memoryless), "state visible"
-    if entries <= _MOST_SEARCHED_ENTRIES:
-        for below, above in _searches(tables, discount, horizon):
-            lower = max(lower, below)
-            if above < upper:
-                upper, bound = above, "point-based"
-    bound = "exact" if upper - lower <= 1e-6 else bound
+    # The second job fills the core that the search leaves idle now and then.
+    jobs = Team[Callable[..., Any]]((_optimum, _simple))
+    (lower, upper, bound), (random, memoryless) = jobs.map(
+        lambda job: job(tables, discount, horizon)
+    )
+    lower = max(lower, random, memoryless)
+    bound = "exact" if upper - lower <= 1e-6 * reward_unit(tables) else bound
     return Reference(random, memoryless, lower, max(upper, lower), bound)
 
 
-def _searches(model: POMDP, discount: float, horizon: int | None) -> list[tuple[float, float]]:
+def _simple(model: TabularModel, discount: float, horizon: int | None) -> tuple[float, float]:
+    """What chance earns, and the best memoryless table."""
+    chance = np.full(model.rewards.shape, 1 / model.n_actions)
+    values = evaluate_policy(model, chance, horizon=horizon, discount=discount)
+    return float(model.start @ values), best_memoryless(model, discount, horizon).value
+
+
+def _optimum(model: TabularModel, discount: float, horizon: int | None) -> tuple[float, float, str]:
+    """A bracket on the optimum, and where its upper end comes from."""
+    lower, upper = _state_visible(model, discount, horizon)
+    if not isinstance(model, POMDP):
+        return lower, upper, "exact"
+    lower, bound = -np.inf, "state visible"
+    if model.transition_table.nnz <= _MOST_SEARCHED_ENTRIES:
+        for below, above in _searches(model, discount, horizon):
+            lower = max(lower, below)
+            if above < upper:
+                upper, bound = above, "point-based"
+    return lower, upper, bound
+
+
+def _searches(model: POMDP, discount: float, horizon: int | None) -> Iterator[tuple[float, float]]:
     """Brackets from the solver.
 
     A search with no horizon shares its effort among all steps, so it is far tighter where little
     is at stake after the horizon. A search step by step is added where much is.
     """
-    brackets = []
+    search = partial(solve_pomdp, model, iterations=_ITERATIONS, discount=discount)
     if horizon is None or discount < 1:
-        found = solve_pomdp(model, _PRECISION, iterations=_ITERATIONS, discount=discount)
-        found.uninterrupted()
-        brackets.append((found.lower, found.upper) if horizon is None else found.over(horizon))
-        if brackets[0][1] - brackets[0][0] <= 1.5 * max(found.gap, _PRECISION):
-            return brackets
+        found = search().uninterrupted()
+        lower, upper = (found.lower, found.upper) if horizon is None else found.over(horizon)
+        yield lower, upper
+        # Step by step, the solver gets no further than it does here on a quarter of the budget.
+        early = [each for each in found.history if 4 * each.iterations >= _ITERATIONS]
+        reach = early[0].upper - early[0].lower if early else 0.0
+        if upper - lower <= max(reach, 1.5 * default_precision(model)):
+            return
     if horizon is not None and horizon * model.rewards.size <= _MOST_UNROLLED_PLACES:
         # The solver's own limits on size leave the looser bracket standing.
         with contextlib.suppress(ValueError):
-            found = solve_pomdp(
-                model, _PRECISION, iterations=_ITERATIONS, horizon=horizon, discount=discount
-            ).uninterrupted()
-            brackets.append((found.lower, found.upper))
-    return brackets
+            found = search(horizon=horizon).uninterrupted()
+            yield found.lower, found.upper
 
 
 def _state_visible(
     model: TabularModel, discount: float, horizon: int | None
 ) -> tuple[float, float]:
     if horizon is None:
-        solution = solve_mdp(model, discount=discount)
+        solution = solve_for_planning(model, discount)
         value = float(model.start @ solution.values)
         return value - solution.error, value + solution.error
     # Not `solve_mdp`, which would keep the values of every step.
-    process, values = Process.of(model, discount), np.zeros(model.n_states)
+    bellman, values = (
+        Bellman(Process.of(model, discount), many_passes=True),
+        np.zeros(model.n_states),
+    )
     for _ in range(horizon):
-        values = np.maximum.reduce(list(process.action_values(values).T))
+        values, _ = bellman.update(values)
     return (float(model.start @ values),) * 2
 
 
@@ -148,7 +173,7 @@ def _without_time_limit(model: TabularModel, discount: float, horizon: int) -> R
     """Cutting the optimum off after H steps loses discount^H times the value of some state."""
     if discount == 1:
         return Reference(None, None, None, None, "none")
-    solution = solve_mdp(model, discount=discount)
+    solution = solve_for_planning(model, discount)
     value, later = float(model.start @ solution.values), discount**horizon
     upper = value - later * float(solution.values.min()) + 2 * solution.error
     if isinstance(model, POMDP):

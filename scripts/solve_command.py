@@ -71,7 +71,7 @@ def solve(
         with _progress() as progress:
             solution = solve_pomdp(
                 model,
-                1e-3 if precision is None else precision,
+                precision,
                 _TIME_LIMIT if time_limit is None and iterations is None else time_limit,
                 iterations=iterations,
                 horizon=horizon,

@@ -4,26 +4,42 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Self
 
+import numpy as np
+from scipy.sparse import csr_array
+
 from ...models.arrays import Floats
 from ...models.discrete import tables_of
+from ...models.filters.beliefs import Exact
+from ...models.filters.exact import ExactFilter
 from ...models.markov.tabular import TabularModel
 from ...models.mdp_solver.solve import require_episodic
-from ...models.simulator import Simulator
+from ...models.simulator import START, Simulator
 from ..pointbased.policy import POMDPPolicy
 from ..pointbased.solve import solve_pomdp
 from .planner import Planner, Situation
+from .state_values import solve_for_planning
 
 DEFAULT_ITERATIONS = 2000
+# A search that leaves more than this share of its first gap may have found no good policy.
+_DOUBTFUL = 0.25
+_FEWEST_TRIALS, _MOST_TRIALS, _LONGEST_TRIAL = 16, 256, 1000
+_TRIAL_ENTRIES = 1e8
 
 
 class PointBased(Planner):
     """Solves the model once, then takes the action of the best value vector for the belief.
 
+    Where the model is too large for the budget, QMDP's vectors may do better. So if the bounds
+    stay far apart, both are tried on simulated episodes.
+
     Args:
         iterations: the solver's budget; 2,000 unless `seconds` is given.
         seconds: a time limit instead, with which the policy differs from run to run.
+        precision: as for `solve_pomdp`.
         policy: one that is solved already.
     """
+
+    thread_safe = True
 
     def __init__(
         self,
@@ -33,7 +49,7 @@ class PointBased(Planner):
         *,
         iterations: int | None = None,
         seconds: float | None = None,
-        precision: float = 1e-3,
+        precision: float | None = None,
         policy: POMDPPolicy | None = None,
     ) -> None:
         super().__init__(model, discount, horizon)
@@ -82,7 +98,7 @@ def _solved(
     horizon: int | None,
     iterations: int | None,
     seconds: float | None,
-    precision: float,
+    precision: float | None,
 ) -> POMDPPolicy:
     """Cached, because a comparison builds the same agent once for each seed."""
     solution = solve_pomdp(
@@ -93,5 +109,47 @@ def _solved(
         horizon=horizon,
         discount=discount,
         policy_share=0.6,
+    ).uninterrupted()
+    first = solution.history[0]
+    doubtful = not solution.converged and solution.gap > _DOUBTFUL * (first.upper - first.lower)
+    if doubtful and horizon is None:
+        rival = _qmdp_policy(model, discount)
+        score = _tried(rival, model, discount)
+        if score > solution.lower and score > _tried(solution.policy, model, discount):
+            return rival
+    return solution.policy
+
+
+def _qmdp_policy(model: TabularModel, discount: float) -> POMDPPolicy:
+    values, actions = (
+        solve_for_planning(model, discount).action_values.T,
+        np.arange(model.n_actions),
     )
-    return solution.uninterrupted().policy
+    floor = values.min(axis=0, keepdims=True)
+    return POMDPPolicy(csr_array(values - floor), actions, 0 * actions, floor, len(actions))
+
+
+def _tried(policy: POMDPPolicy, model: TabularModel, discount: float) -> float:
+    """The mean return on simulated episodes, which start alike for every policy."""
+    steps = int(4 / max(1 - discount, 4 / _LONGEST_TRIAL))
+    count = int(np.clip(_TRIAL_ENTRIES / (steps * model.n_states), _FEWEST_TRIALS, _MOST_TRIALS))
+    rng, exact, total = np.random.default_rng(0), ExactFilter(model), 0.0
+    states, seen = model.sample_start(count, rng)
+    beliefs, actions = exact.blank(count), np.full(count, START)
+    for step in range(steps):
+        (weights,), _ = exact.advance(beliefs, actions, seen)
+        actions = policy.action_values(weights).argmax(axis=1)
+        total += discount**step * (weights @ model.rewards)[np.arange(len(actions)), actions].sum()
+        for action in np.unique(actions):
+            taken = actions == action
+            states[taken], seen[taken], *_ = model.sample_step(states[taken], action, rng)
+        going = ~model.terminal[states]
+        if not going.any():
+            break
+        states, seen, actions, beliefs = (
+            states[going],
+            seen[going],
+            actions[going],
+            Exact(weights[going]),
+        )
+    return total / count

@@ -9,13 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
+from ...models.draws import Key, derive, uniform
 from ...models.kernels import inner_kernel, kernel
-from .problem import Tables, look_ahead, look_back
+from .problem import Tables, copy_belief, look_ahead, look_back
 from .shelves import Shelves, best_vector, shelve
 
 # `first` is where the plan's vector, and the belief for which it was made, begin.
 PLAN = np.dtype([(name, "i8") for name in ("block", "action", "first")])
-LONGEST_TRIAL = 500
+# The share of the work that goes to hints, and of the episodes that follow the ceiling.
+_HINTED, _HOPEFUL = 0.2, 0.3
+# An episode's chance of a random action is one of these.
+_STRAYS = (0.03, 0.1, 0.4)
 
 
 class Pool(NamedTuple):
@@ -24,6 +28,7 @@ class Pool(NamedTuple):
     Attributes:
         used: (2,) how many plans there are, and how many numbers their vectors take.
         defaults: (K,) the plan that follows an observation that the belief rules out.
+        blocks, beliefs: those of each step of the latest simulated episode.
     """
 
     plans: Array
@@ -37,6 +42,45 @@ class Pool(NamedTuple):
     masses: Floats
     following: Ints
     vector: Floats
+    blocks: Ints
+    beliefs: Floats
+
+
+class Hints(NamedTuple):
+    """Where to back up first. Each belief begins at `beliefs[first]`, or is the corner `~first`."""
+
+    blocks: Ints
+    firsts: Ints
+    beliefs: Floats
+
+
+@kernel
+def add_plans(
+    tables: Tables,
+    pool: Pool,
+    ceiling: Floats,
+    hints: Hints,
+    key: Key,
+    cutoff: float,
+    gain: float,
+    budget: float,
+) -> float:
+    """Back up at the hints, then along episodes from their ends. Returns the work done."""
+    work, hint, episodes = 0.0, 0, 0
+    while work < budget:
+        if hint < len(hints.blocks) and work < _HINTED * budget:
+            pool.blocks[0], length = hints.blocks[hint], 1
+            width = pool.shelves.spans[pool.blocks[0]]["width"]
+            copy_belief(hints.beliefs, hints.firsts[hint], width, pool.beliefs[0])
+            hint += 1
+        else:
+            length, effort = _simulate(tables, pool, ceiling, derive(key, episodes), cutoff)
+            work, episodes = work + effort, episodes + 1
+        while length and work < 2 * budget:
+            length -= 1
+            block, belief = pool.blocks[length], pool.beliefs[length]
+            work += _back_up(tables, pool, ceiling, block, belief, cutoff, gain)
+    return work
 
 
 @inner_kernel
@@ -57,8 +101,8 @@ def choose_sequels(
     return value, work
 
 
-@kernel
-def back_up(
+@inner_kernel
+def _back_up(
     tables: Tables,
     pool: Pool,
     ceiling: Floats,
@@ -68,16 +112,12 @@ def back_up(
     gain: float,
 ) -> float:
     """Add the best plan for a belief, if it gains enough. Returns the work done."""
-    actions, start = len(ceiling), tables.starts[block]
-    width = tables.starts[block + 1] - start
+    actions, width = len(ceiling), pool.shelves.spans[block]["width"]
     _, best, work = best_vector(pool.shelves, block, belief, cutoff)
     best, taken = best + gain, -1
     for action in range(actions):
-        hope = 0.0
-        for i in range(width):
-            hope += belief[i] * ceiling[action, start + i]
-        work += width
-        if hope > best:
+        work += 30 + width
+        if _hope(tables, ceiling[action], block, belief) > best:
             move = block * actions + action
             value, effort = choose_sequels(tables, pool, move, belief, cutoff, pool.following[0])
             work += effort
@@ -99,34 +139,35 @@ def back_up(
     return float(work + 6 * width)
 
 
-@kernel
-def simulate(
-    tables: Tables,
-    pool: Pool,
-    ceiling: Floats,
-    hopeful: bool,
-    stray: float,
-    uniforms: Floats,
-    cutoff: float,
-    blocks: Ints,
-    beliefs: Floats,
+@inner_kernel
+def _hope(tables: Tables, ceiling: Floats, block: int, belief: Floats) -> float:
+    """What an action would be worth if the state were visible from then on."""
+    hope, values = 0.0, ceiling[tables.starts[block] : tables.starts[block + 1]]
+    for i in range(len(values)):
+        hope += belief[i] * values[i]
+    return hope
+
+
+@inner_kernel
+def _simulate(
+    tables: Tables, pool: Pool, ceiling: Floats, key: Key, cutoff: float
 ) -> tuple[int, float]:
     """Fill in the blocks and beliefs of one episode. Returns its length, and the work done.
 
-    It follows the best plans, or if `hopeful` the ceiling, but with chance `stray` neither. The
+    It follows the best plans, or if hopeful the ceiling, but now and then strays from both. The
     mass that a step loses is the chance of stopping, so beliefs come up as often as they matter.
     """
-    actions, work = len(ceiling), 0.0
+    actions, work, blocks, beliefs = len(ceiling), 0.0, pool.blocks, pool.beliefs
+    hopeful = uniform(key) < _HOPEFUL
+    stray = _STRAYS[int(uniform(derive(key, 2 * len(blocks))) * len(_STRAYS))]
     blocks[0], beliefs[0, 0] = 0, 1.0
     for step in range(len(blocks) - 1):
-        block, belief, start = blocks[step], beliefs[step], tables.starts[blocks[step]]
-        action = int(uniforms[step, 0] / stray * actions)
+        block, belief = blocks[step], beliefs[step]
+        action = int(uniform(derive(key, 2 * step)) / stray * actions)
         if action >= actions and hopeful:
-            best = -np.inf
+            action, best = 0, -np.inf
             for candidate in range(actions):
-                hope = 0.0
-                for i in range(tables.starts[block + 1] - start):
-                    hope += belief[i] * ceiling[candidate, start + i]
+                hope = _hope(tables, ceiling[candidate], block, belief)
                 if hope > best:
                     action, best = candidate, hope
         elif action >= actions:
@@ -135,14 +176,14 @@ def simulate(
             work += effort
         move = block * actions + action
         work += look_ahead(tables, move, belief, pool.spread, pool.children, pool.masses)[1]
-        k, count, rest = 0, tables.moves[move + 1] - tables.moves[move], uniforms[step, 1]
+        k, count = 0, tables.moves[move + 1] - tables.moves[move]
+        rest = uniform(derive(key, 2 * step + 1))
         while k < count and rest >= pool.masses[k]:
             rest -= pool.masses[k]
             k += 1
         if k == count:
             return step + 1, work
         link = tables.links[tables.moves[move] + k]
-        blocks[step + 1] = link["target"]
-        for i in range(pool.shelves.spans[link["target"]]["width"]):
-            beliefs[step + 1, i] = pool.children[link["child"] + i]
+        blocks[step + 1], width = link["target"], pool.shelves.spans[link["target"]]["width"]
+        copy_belief(pool.children, link["child"], width, beliefs[step + 1])
     return len(blocks), work

@@ -35,7 +35,7 @@ BRANCH = _record("node link", "mass lower")
 EDGE = _record("first count room", "value constant leak mixed", "i4")
 SHARE = np.dtype([("weight", "f8"), ("node", "u4")])
 
-NODES, BELIEFS, BRANCHES, SHARES, EXPANDED = range(5)
+NODES, BELIEFS, BRANCHES, EXPANDED = range(4)
 
 # Edges this near to the top of their branch, as a share of its gap, are next in line.
 _SOFTNESS = 0.05
@@ -48,7 +48,7 @@ class Graph(NamedTuple):
     Attributes:
         values: (N,) the nodes' upper bounds.
         expanded: the nodes that have branches, in the order of their steps, else oldest first.
-        used: (5,) how many nodes, belief entries, branches, shares and expanded nodes there are.
+        used: (4,) how many nodes, belief entries, branches and expanded nodes there are.
     """
 
     nodes: Array
@@ -75,7 +75,7 @@ class Graph(NamedTuple):
             np.empty(branches * actions, EDGE),
             np.empty(memory * 2 // 5 // SHARE.itemsize, SHARE),
             np.empty(2 * room, np.int64),
-            np.array([corners, 0, 0, 0, 0]),
+            np.array([corners, 0, 0, 0]),
             actions,
         )
         blocks = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
@@ -132,16 +132,17 @@ def settle(graph: Graph, nodes: Ints, change: float, budget: float) -> float:
 
 
 @kernel
-def follow(graph: Graph, sweeps: int) -> tuple[Floats, Floats, float]:
+def follow(graph: Graph, memory: float) -> tuple[Floats, Floats, float]:
     """The discounted visits of the optimistic policy to each node and edge, and the work done."""
     visits, waiting = np.zeros(graph.used[NODES]), np.zeros(graph.used[NODES])
     flows, odds = np.zeros(graph.used[BRANCHES] * graph.actions), np.zeros(graph.actions)
     waiting[0], work = 1.0, 0.0
-    for _ in range(sweeps):
+    for _ in range(int(3 * memory)):
         moved = 0.0
         for number in graph.expanded[: graph.used[EXPANDED]]:
             flow = waiting[number]
-            if flow > _LEAST_FLOW:
+            # Rough figures will do, so a busy node lets its flow gather before passing it on.
+            if flow > _LEAST_FLOW + visits[number] / memory:
                 visits[number], waiting[number], moved = visits[number] + flow, 0.0, moved + flow
                 for branch in range(graph.nodes[number]["first"], graph.nodes[number]["last"]):
                     work += _pass_on(graph, branch, flow, odds, flows, waiting)

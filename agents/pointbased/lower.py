@@ -1,19 +1,16 @@
 """The search for a good policy, whose value is the lower bound."""
 
 import itertools
-from collections.abc import Iterable
 
 import numpy as np
 
 from ...models.arrays import Floats, Ints
-from .backups import LONGEST_TRIAL, PLAN, Pool, back_up, simulate
+from .backups import PLAN, Hints, Pool, add_plans
 from .controller import Controller, close, shelve_all
 from .problem import CALL, PATIENCE, Problem, Tables, ranges
 from .shelves import Shelves
 
-# The share of a turn that goes to hints, and of the episodes that follow the ceiling.
-_HINTED, _HOPEFUL = 0.2, 0.3
-_STRAYS = (0.03, 0.1, 0.4)
+_LONGEST_EPISODE = 500
 # The share of the gap that may be lost to skipped backups, or to an unfinished evaluation.
 _SLACK = 0.01
 _FEWEST_SWEEPS, _STRIDE, _ALIGNED = 20, 5, 0.999
@@ -24,14 +21,11 @@ _EVALUATING = 5
 class LowerBound:
     """A pool of plans that grows by backups, and the best controller made from it so far."""
 
-    def __init__(self, problem: Problem, memory: int, seed: int) -> None:
+    def __init__(self, problem: Problem, memory: int) -> None:
         self._problem, self._tables = problem, _patient(problem)
         self._widths = np.diff(problem.tables.starts)
-        self._floor = problem.place_floor
-        self._rng = np.random.default_rng(seed)
         widest, size = self._widths.max(), max(memory // 64, 6 * problem.ceiling.size)
-        depth = LONGEST_TRIAL if widest < 8000 else LONGEST_TRIAL // 10
-        self._trial = np.empty(depth, np.int64), np.empty((depth, widest))
+        depth = _LONGEST_EPISODE if widest < 8000 else _LONGEST_EPISODE // 10
         self._flat = np.ones(widest)
         spread, children, masses = problem.buffers()
         self.pool = Pool(
@@ -40,14 +34,16 @@ class LowerBound:
             np.empty(size),
             np.zeros(2, np.int64),
             np.empty(len(self._widths), np.int64),
-            Shelves.empty(self._widths, 4 * size + 8 * len(self._floor)),
+            Shelves.empty(self._widths, 4 * size + 8 * len(problem.place_floor)),
             spread,
             children,
             masses,
             np.empty((2, len(masses)), np.int64),
             np.empty(widest),
+            np.empty(depth, np.int64),
+            np.empty((depth, widest)),
         )
-        self.work, self._begun = 0.0, False
+        self.work, self._turns = 0.0, 0
         self.best = self._start_plainly()
         self.value = float(self.best.vectors[self.best.offsets[self.best.root]])
 
@@ -67,26 +63,14 @@ class LowerBound:
         offsets = np.cumsum(widths) - widths
         return Controller(action * count, blocks, actions, vectors, offsets, sequels, firsts)
 
-    def improve(self, budget: float, gap: float, hints: Iterable[tuple[int, Floats]]) -> None:
+    def improve(self, budget: float, gap: float, hints: Hints) -> None:
         """Spend about `budget` on backups, at the hinted beliefs and along simulated episodes."""
-        if not self._begun:
-            self._begun = True
+        if not self._turns:
             self._add_reactive_plans(gap, _EVALUATING * budget)
-        problem, began = self._problem, self.work
+        problem, key, self._turns = self._problem, np.uint64(self._turns), self._turns + 1
         cutoff, gain = problem.cutoff(gap), _SLACK * gap / problem.working_memory
-
-        def back_up_until(share: float, beliefs: Iterable[tuple[int, Floats]]) -> None:
-            for block, belief in beliefs:
-                work = back_up(
-                    self._tables, self.pool, problem.ceiling, block, belief, cutoff, gain
-                )
-                self.work += CALL + work
-                if self.work > began + share * budget:
-                    break
-
-        back_up_until(_HINTED, hints)
-        while self.work < began + budget:
-            back_up_until(2, self._episode(cutoff))
+        arrays = self._tables, self.pool, problem.ceiling, hints
+        self.work += CALL + add_plans(*arrays, key, cutoff, gain, budget)
         self._certify(*self._close(cutoff), gap, _EVALUATING * budget)
 
     def _add_reactive_plans(self, gap: float, budget: float) -> None:
@@ -102,17 +86,6 @@ class LowerBound:
             np.append(plain.vectors, self.pool.vectors[: len(witnesses)]),
             np.append(flat, witnesses),
         )
-
-    def _episode(self, cutoff: float) -> Iterable[tuple[int, Floats]]:
-        """The blocks and beliefs of a simulated episode, from its end back."""
-        (blocks, beliefs), rng = self._trial, self._rng
-        style = rng.random() < _HOPEFUL, _STRAYS[rng.integers(len(_STRAYS))]
-        arrays = self._tables, self.pool, self._problem.ceiling
-        length, work = simulate(
-            *arrays, *style, rng.random((len(blocks), 2)), cutoff, blocks, beliefs
-        )
-        self.work += 4 * CALL + work
-        return zip(blocks[:length][::-1].tolist(), beliefs[:length][::-1], strict=True)
 
     def _stock(self, blocks: Ints, actions: Ints, vectors: Floats, witnesses: Floats) -> None:
         pool, widths = self.pool, self._widths[blocks]
@@ -149,7 +122,7 @@ class LowerBound:
             # Lowered by all that further sweeps could take off. The pool goes on from where they
             # stopped, since it only has to be a good guess.
             earned = controller.vectors
-            np.maximum(vectors - fall * problem.memory, self._floor[places], out=earned)
+            np.maximum(vectors - fall * problem.memory, problem.place_floor[places], out=earned)
         if earned[offsets[controller.root]] >= self.value:
             self.best, self.value = controller, float(earned[offsets[controller.root]])
         ceiling = problem.ceiling[np.repeat(controller.actions, self._widths[blocks]), places]

@@ -1,6 +1,6 @@
 """The policy graph: the part of a controller that can be reached, with equal nodes merged."""
 
-from collections import deque
+from collections import OrderedDict
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,9 +58,9 @@ def _possible_edges(problem: Problem, controller: Controller) -> _Edges:
     tables, (spread, children, masses) = problem.tables, problem.buffers()
     widths = np.diff(tables.starts)
     possible, edges = {controller.root: np.ones(1, bool)}, _Edges()
-    queue = deque([controller.root])
+    queue = OrderedDict({controller.root: None})
     while queue:
-        node = queue.popleft()
+        node, _ = queue.popitem(last=False)
         move = int(controller.blocks[node] * len(problem.ceiling) + controller.actions[node])
         _look_ahead(tables, move, 1.0 * possible[node], spread, children, masses)
         out = edges.setdefault(node, {})
@@ -72,6 +72,5 @@ def _possible_edges(problem: Problem, controller: Controller) -> _Edges:
             known = possible.setdefault(sequel, np.zeros(len(states), bool))
             if (states & ~known).any():
                 known |= states
-                if sequel not in queue:
-                    queue.append(sequel)
+                queue[sequel] = None
     return edges

@@ -11,7 +11,8 @@ The layout leaves the kernels one case to handle:
 A place is a state within a block. Block k has places `starts[k]` to `starts[k + 1]`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from ...models.arrays import Array, Floats, Ints
 from ...models.errors import require_count
 from ...models.kernels import inner_kernel
 from ...models.markov.pomdp import POMDP
+from ...models.mdp_solver.episodic import not_episodic
 from ...models.mdp_solver.evaluation import chain_values
 from ...models.mdp_solver.process import Process
 from ...models.mdp_solver.solve import solve_mdp
@@ -31,6 +33,7 @@ CALL = 3000
 """The work of calling a kernel. Work is counted in estimated nanoseconds."""
 PATIENCE = 1 - 1e-6
 """Stands in for discount 1 while searching, so that of two equal plans the quicker one wins."""
+_LEAK = 1e-14
 
 # `likelihoods` and `child` are where the link's sensor column, and its belief in a buffer, begin.
 LINK = np.dtype([(name, "i8") for name in ("observation", "target", "likelihoods", "child")])
@@ -77,7 +80,7 @@ class Problem:
     def episodic(self) -> bool:
         return self.discount == 1 and self.horizon is None
 
-    @property
+    @cached_property
     def place_floor(self) -> Floats:
         """(P,) the floor at each place."""
         return _by_place(self.tables, self.stages, self.floor, self.floor.min())
@@ -87,14 +90,22 @@ class Problem:
         """The memory by which tolerances are set. They affect the speed, never the validity."""
         return min(self.memory, 1000.0)
 
-    @property
+    @cached_property
     def round_off(self) -> float:
         """A gap that is too small for the search to work on."""
-        return float(1e-12 * np.abs(self.ceiling[:, 0]).max() * self.working_memory + 1e-15)
+        sizes = np.abs(self.ceiling)
+        return float(1e-12 * sizes[:, 0].max() * self.working_memory + 1e-15 * sizes.max())
 
     def cutoff(self, gap: float) -> float:
         """The weight below which a state may be overlooked in choosing among vectors."""
-        return float(min(0.02 * gap / max(self.ceiling.max() - self.floor.min(), gap), 1e-3))
+        span, widest = self._extent
+        # Never so large that a belief which is spread over a whole block would go unseen.
+        return min(0.02 * gap / max(span, gap), 1e-3, 0.25 / widest)
+
+    @cached_property
+    def _extent(self) -> tuple[float, int]:
+        """The range of all values, and the size of the largest block."""
+        return float(self.ceiling.max() - self.floor.min()), int(np.diff(self.tables.starts).max())
 
     def buffers(self) -> tuple[Floats, Floats, Floats]:
         """Room for a number a state (all zero), for one move's next beliefs, and their masses."""
@@ -143,22 +154,42 @@ def _simple_bounds(
 ) -> tuple[Floats, Floats, Floats]:
     """The floor (stages, S), and the ceiling and plain values (A, stages, S)."""
     count, actions = process.rewards.shape
-    scale = max(float(np.abs(process.rewards).max()), 1.0)
-    visible = solve_mdp(model, 1e-9 * scale * memory, horizon=horizon, discount=process.discount)
+    tolerance = 1e-9 * memory * (float(np.abs(process.rewards).max()) or 1.0)
+    # At discount 1, this supposes that a sensible episode lasts under a million steps.
+    floor = np.where(process.endings, 0.0, min(process.rewards.min(), 0) * memory)
     chains = [process.following(np.full(count, action)) for action in range(actions)]
-    if horizon is None:
-        # At discount 1, this supposes that a sensible episode lasts under a million steps.
-        floor = np.where(process.endings, 0.0, min(process.rewards.min(), 0) * memory)
-        if process.discount == 1:
-            chains.append(process.following(np.full((count, actions), 1 / actions)))
-        else:
-            # Each sweep from below gives a floor that no step can break, converged or not.
-            for _ in range(min(int(4 * memory), 400, 20_000_000 // process.table.nnz)):
-                floor = process.action_values(floor).min(axis=1)
-        plain = np.array([chain_values(chain) for chain in chains])
-        plain = np.where(np.isnan(plain), floor, plain)
-        ceiling = visible.action_values.T + visible.error
-        return floor[None], ceiling[:, None], plain[:, None]
+    if horizon is not None:
+        return _staged_bounds(model, process, chains, horizon)
+    if process.discount < 1:
+        visible = solve_mdp(model, tolerance, discount=process.discount)
+        # Each sweep from below gives a floor that no step can break, converged or not.
+        for _ in range(min(int(4 * memory), 400, 20_000_000 // process.table.nnz)):
+            floor = process.action_values(floor).min(axis=1)
+        plain = [chain_values(chain) for chain in chains]
+    else:
+        visible = solve_mdp(model, np.inf, discount=1.0)
+        if visible.error > tolerance or (visible.values + visible.error < floor).any():
+            raise not_episodic("the best episodes last over a million steps")
+        chains.append(process.following(np.full((count, actions), 1 / actions)))
+        plain = [_episodic_values(chain, floor) for chain in chains]
+    ceiling = visible.action_values.T + visible.error
+    return floor[None], ceiling[:, None], np.array(plain)[:, None]
+
+
+def _episodic_values(chain: Process, floor: Floats) -> Floats:
+    """(S,) the values of a chain at discount 1, or the floor where it may never end."""
+    # Undiscounted, an ending that is all but impossible would leave nothing but round-off. So each
+    # step has a slight chance of dropping to the floor.
+    rewards = chain.rewards + _LEAK * floor[:, None]
+    values = chain_values(replace(chain, rewards=rewards, discount=1 - _LEAK))
+    return np.where(chain.can_reach(chain.endless), floor, np.maximum(values, floor))
+
+
+def _staged_bounds(
+    model: POMDP, process: Process, chains: list[Process], horizon: int
+) -> tuple[Floats, Floats, Floats]:
+    count, actions = process.rewards.shape
+    visible = solve_mdp(model, np.inf, horizon=horizon, discount=process.discount)
     assert visible.values_to_go is not None
     floor, plain = np.zeros((horizon + 1, count)), np.zeros((actions, horizon + 1, count))
     ceiling = np.empty((actions, horizon, count))
@@ -226,6 +257,13 @@ def ranges(firsts: Ints, lengths: Ints) -> Ints:
     """The ranges that begin at `firsts`, one after the other."""
     shifts: Ints = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
     return shifts + np.arange(len(shifts))
+
+
+@inner_kernel
+def copy_belief(beliefs: Floats, first: int, width: int, out: Floats) -> None:
+    """Copy the belief that begins at `first`, or write the one that is sure of state `~first`."""
+    for i in range(width):
+        out[i] = beliefs[first + i] if first >= 0 else 1.0 * (i == ~first)
 
 
 @inner_kernel

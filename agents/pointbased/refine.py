@@ -6,24 +6,26 @@ import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.kernels import inner_kernel, kernel
-from .graph import BELIEFS, BRANCHES, EXPANDED, NODES, SHARES, Graph, top_edge, update
-from .problem import Tables, look_ahead
+from .graph import BELIEFS, BRANCHES, EXPANDED, NODES, Graph, top_edge, update
+from .problem import Tables, copy_belief, look_ahead
 from .shelves import Shelves, best_vector, number_at, shelve
 from .simplex import Tableau, mix
 
 
 class Bench(NamedTuple):
-    """What refining needs beside the graph. All but the first three are working space.
+    """What refining needs beside the graph. All but the first four are working space.
 
     Attributes:
         points: the beliefs of the nodes that are not corners, with a shelf for each move.
         plans: the lower bound's vectors.
         floor: (P,) the floor at each place.
+        free: (2,) where the stretch of shares that this bench may still fill begins and ends.
     """
 
     points: Shelves
     plans: Shelves
     floor: Floats
+    free: Ints
     spread: Floats
     children: Floats
     masses: Floats
@@ -37,7 +39,8 @@ def rate_nodes(graph: Graph, bench: Bench, nodes: Ints, cutoff: float) -> float:
     work, belief = 0.0, bench.lines[0]
     for number in nodes:
         block = graph.nodes[number]["move"] // graph.actions
-        _copy_belief(graph, number, bench.plans.spans[block]["width"], belief)
+        width = bench.plans.spans[block]["width"]
+        copy_belief(graph.beliefs, graph.nodes[number]["belief"], width, belief)
         _, graph.nodes[number]["lower"], effort = best_vector(bench.plans, block, belief, cutoff)
         work += effort
     return work
@@ -105,17 +108,11 @@ def mend(
 
 
 @inner_kernel
-def _copy_belief(graph: Graph, number: int, width: int, out: Floats) -> None:
-    first = graph.nodes[number]["belief"]
-    for i in range(width):
-        out[i] = graph.beliefs[first + i] if first >= 0 else 1.0 * (i == ~first)
-
-
-@inner_kernel
 def _unfold(tables: Tables, graph: Graph, bench: Bench, number: int) -> float:
     """Put a node's next beliefs in `bench.children`, and note its reward. Returns the work done."""
     move, belief = graph.nodes[number]["move"], bench.lines[0]
-    _copy_belief(graph, number, bench.points.spans[move]["width"], belief)
+    width = bench.points.spans[move]["width"]
+    copy_belief(graph.beliefs, graph.nodes[number]["belief"], width, belief)
     reward, work = look_ahead(tables, move, belief, bench.spread, bench.children, bench.masses)
     graph.nodes[number]["reward"] = reward
     return work
@@ -158,7 +155,7 @@ def _add_node(tables: Tables, graph: Graph, bench: Bench, index: int) -> int:
     move = link["target"] * graph.actions + index % graph.actions
     child, span = bench.children[link["child"] :], bench.points.spans[move]
     fits = graph.used[BELIEFS] + span["width"] <= len(graph.beliefs)
-    fits = fits and number < len(graph.nodes) and graph.used[SHARES] < len(graph.shares)
+    fits = fits and number < len(graph.nodes) and bench.free[0] < bench.free[1]
     if not (fits and shelve(bench.points, move, child, number)):
         return -1
     node, floor = graph.nodes[number], bench.floor[tables.starts[link["target"]] :]
@@ -169,17 +166,17 @@ def _add_node(tables: Tables, graph: Graph, bench: Bench, index: int) -> int:
         node["floor"] += child[i] * floor[i]
     graph.used[NODES] += 1
     graph.used[BELIEFS] += span["width"]
-    _make_room(graph, edge, 1)
+    _make_room(bench, edge, 1)
     edge["constant"] = edge["leak"] = 0.0
     graph.shares[edge["first"]]["node"], graph.shares[edge["first"]]["weight"] = number, 1.0
     return int(number)
 
 
 @inner_kernel
-def _make_room(graph: Graph, edge: Array, count: int) -> None:
+def _make_room(bench: Bench, edge: Array, count: int) -> None:
     if count > edge["room"]:
-        edge["first"], edge["room"] = graph.used[SHARES], count + count // 4
-        graph.used[SHARES] += edge["room"]
+        edge["first"], edge["room"] = bench.free[0], count + count // 4
+        bench.free[0] += edge["room"]
     edge["count"] = count
 
 
@@ -200,7 +197,7 @@ def _remix(
         bench.points.spans[move],
         tables.starts[move // graph.actions],
     )
-    if graph.used[SHARES] + 3 * span["width"] > len(graph.shares):
+    if bench.free[0] + 3 * span["width"] > bench.free[1]:
         return 100.0
     first_corner = move % graph.actions * len(bench.floor) + start
     corners, floor = graph.values[first_corner:], bench.floor[start:]
@@ -212,8 +209,8 @@ def _remix(
         tableau, bench.points, move, belief, bench.costs, penalties, hints, tolerance
     )
 
-    # The new shares wait at the unused end of the array, until they have proved better.
-    shares, constant = graph.shares[graph.used[SHARES] :], 0.0
+    # The new shares wait at the unused stretch of the array, until they have proved better.
+    shares, constant = graph.shares[bench.free[0] :], 0.0
     count = _take_weights(graph, bench.points, tableau, height, move, shares, rest)
     for i in range(span["width"]):
         if rest[i] * penalties[i] > tolerance / 8:
@@ -225,7 +222,7 @@ def _remix(
     for i in range(count):
         value += shares[i]["weight"] * graph.values[shares[i]["node"]]
     if value <= edge["value"] or edge["count"] == 0:
-        _make_room(graph, edge, count)
+        _make_room(bench, edge, count)
         edge["value"], edge["constant"] = min(value, edge["value"]), constant
         for i in range(count):
             graph.shares[edge["first"] + i] = shares[i]

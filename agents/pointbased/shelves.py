@@ -30,6 +30,15 @@ class Shelves(NamedTuple):
         spans["width"] = widths
         return cls(spans, np.empty(size), np.zeros(1, np.int64), np.empty(size // 2))
 
+    def copy(self) -> "Shelves":
+        """The shelves as they are now, to be read while these change."""
+        data, scores = self.data[: self.used[0]].copy(), np.empty(self.spans["count"].max())
+        return Shelves(self.spans.copy(), data, self.used.copy(), scores)
+
+    def shared(self) -> "Shelves":
+        """The same shelves, for another thread to scan."""
+        return self._replace(scores=np.empty(self.spans["count"].max()))
+
     def clear(self, rooms: Ints) -> None:
         """Empty the shelves, and give each this much room. It must be there."""
         sizes = rooms * (self.spans["width"] + 1)

@@ -2,8 +2,9 @@
 
 From below, point-based backups grow a pool of plans, which is closed into a controller and
 evaluated (`lower.py`). From above, a finite MDP over chosen beliefs is refined and solved
-(`upper.py`). Each guides the other. They take turns, and count their work in estimated
-nanoseconds, not by the clock, so that a budget in iterations gives the same result every time.
+(`upper.py`). Each guides the other, by what it knew when the turn began, so they can run side
+by side. They count their work in estimated nanoseconds, not by the clock, so a budget in
+iterations gives the same result every time, on any number of threads.
 """
 
 import math
@@ -15,7 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from numbers import Real
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,17 +25,21 @@ from ...models.discrete import DiscreteModel
 from ...models.errors import require_count
 from ...models.markov.mdp import MDP
 from ...models.markov.pomdp import POMDP
+from ...models.mdp_solver.team import Team
 from .controller import Controller
 from .lower import LowerBound
 from .policy import POMDPPolicy
 from .policy_graph import PolicyGraph, policy_graph
 from .problem import Problem, lay_out, ranges
-from .upper import UpperBound
+from .upper import LANES, UpperBound
 
 DEFAULT_TIME_LIMIT = 60.0
 _ITERATION = 1e6
 _SHORTEST_TURN, _LONGEST_TURN = 3e5, 3e8
 _GROWTH = 0.1
+_SLIGHT = 1e-3
+# Handing work over would cost a shorter turn more than it gains.
+_SHORTEST_SHARED_TURN = 4e6
 
 
 class Bounds(NamedTuple):
@@ -93,8 +98,12 @@ class POMDPSolution:
             worst = np.minimum.reduceat(controller.vectors, controller.offsets)
             np.maximum.at(assured, controller.blocks, worst)
         tail = assured[1:].min(initial=0.0 if problem.can_end else np.inf)
-        lower = controller.earns(problem, steps)
-        return lower, max(float(self.upper - problem.discount**steps * tail), lower)
+        later = problem.discount**steps
+        # Sweeping through a long horizon would tell nothing that the gap does not drown.
+        stake = later * max(problem.ceiling.max(), -problem.floor.min())
+        slight = stake <= max(_SLIGHT * self.gap, problem.round_off)
+        lower = float(self.lower - stake) if slight else controller.earns(problem, steps)
+        return lower, max(float(self.upper - later * tail), lower)
 
     @cached_property
     def policy(self) -> POMDPPolicy:
@@ -120,7 +129,7 @@ class POMDPSolution:
 
 def solve_pomdp(
     model: DiscreteModel,
-    precision: float = 1e-3,
+    precision: float | None = None,
     time_limit: float | None = None,
     *,
     iterations: int | None = None,
@@ -128,7 +137,6 @@ def solve_pomdp(
     discount: float | None = None,
     policy_share: float = 0.3,
     megabytes: int = 1024,
-    seed: int = 0,
     progress: Callable[[Bounds], object] | None = None,
 ) -> POMDPSolution:
     """Find a policy, and bounds on the optimal value at the start that hold whenever it stops.
@@ -136,7 +144,8 @@ def solve_pomdp(
     Ctrl-C stops the search, and returns what it has.
 
     Args:
-        precision: stop when the bounds are this close.
+        precision: stop when the bounds are this close. By default 0.001, times the largest
+            reward if that is under 1.
         time_limit: seconds, not counting compilation; 60 unless `iterations` is given.
         iterations: a budget that gives the same result on every run. An iteration is a fixed
             amount of work, about a millisecond's worth.
@@ -146,28 +155,33 @@ def solve_pomdp(
         megabytes: the most that the search may add to the memory that the model takes.
         progress: called with the bounds after each turn of the search.
     """
+    if not isinstance(model, DiscreteModel):
+        raise ValueError(f"solve_pomdp needs a model with tables; got a {type(model).__name__}.")
+    for name, value in (("precision", precision), ("time limit", time_limit)):
+        if not (value is None or (isinstance(value, Real) and value >= 0)):
+            raise ValueError(f"The {name} must be a number, 0 or more; got {value!r}.")
     if time_limit is None:
         time_limit = DEFAULT_TIME_LIMIT if iterations is None else math.inf
-    for name, value in (("precision", precision), ("time limit", time_limit)):
-        if not (isinstance(value, Real) and value >= 0):
-            raise ValueError(f"The {name} must be a number, 0 or more; got {value!r}.")
     work = (
         math.inf if iterations is None else require_count("iterations", iterations, 0) * _ITERATION
     )
     if not (isinstance(policy_share, Real) and 0 < policy_share < 1):
         raise ValueError(f"policy_share must lie between 0 and 1; got {policy_share!r}.")
     memory = require_count("megabytes", megabytes, most=32_768) * 2**20
-    seed = require_count("The seed", seed, least=0)
-    if not isinstance(model, DiscreteModel):
-        raise ValueError(f"solve_pomdp needs a model with tables; got a {type(model).__name__}.")
     tables = model.tabulate()
     pomdp = tables.as_pomdp() if isinstance(tables, MDP) else tables
     assert isinstance(pomdp, POMDP)
+    precision = default_precision(pomdp) if precision is None else precision
     if time_limit < math.inf:
         _compile()
     started = time.perf_counter()
-    search = _Search(lay_out(pomdp, discount, horizon), policy_share, memory, seed, started)
+    search = _Search(lay_out(pomdp, discount, horizon), policy_share, memory, started)
     return search.run(precision, time_limit, work, progress or (lambda _: None))
+
+
+def default_precision(model: POMDP) -> float:
+    """A gap that is small beside the rewards, however small they are."""
+    return 1e-3 * min(float(np.abs(model.rewards).max()) or 1.0, 1.0)
 
 
 @cache
@@ -179,17 +193,16 @@ def _compile() -> None:
 
 
 class _Search:
-    def __init__(
-        self, problem: Problem, share: float, memory: int, seed: int, started: float
-    ) -> None:
+    def __init__(self, problem: Problem, share: float, memory: int, started: float) -> None:
         self._problem, self._share, self._started = problem, share, started
-        self._lower = LowerBound(problem, memory // 3, seed)
-        self._upper = UpperBound(problem, self._lower.pool.shelves, memory * 2 // 3)
+        self._lower = LowerBound(problem, memory // 3)
+        self._upper = UpperBound(problem, memory * 2 // 3)
+        self._team = Team(LANES)
 
     def run(
         self, precision: float, time_limit: float, work: float, progress: Callable[[Bounds], object]
     ) -> POMDPSolution:
-        history = []
+        history, overrun = [], 1.0
         with _deferred_interrupt() as interrupted:
             while True:
                 history.append(now := self._bounds())
@@ -204,17 +217,24 @@ class _Search:
                 if any(reasons.values()):
                     break
                 affordable = min(work - done, done * (time_limit / now.seconds - 1) / 2)
-                turn = max(min(_GROWTH * done, _LONGEST_TURN, affordable), _SHORTEST_TURN)
+                turn = min(_GROWTH * done, _LONGEST_TURN, affordable / overrun)
+                turn = max(turn, _SHORTEST_TURN)
                 self._take_turn(turn, now.upper - now.lower)
+                overrun = min(max((self._lower.work + self._upper.work - done) / turn, 1.0), 2.0)
         reason = max(reasons, key=reasons.__getitem__)
         return POMDPSolution(now.lower, now.upper, reason, history, self._problem, self._lower.best)
 
     def _take_turn(self, budget: float, gap: float) -> None:
         lower, upper = self._lower, self._upper
-        if lower.work <= self._share * (lower.work + upper.work):
-            lower.improve(budget * self._share, gap, upper.hints())
-        else:
-            upper.improve(budget * (1 - self._share), gap)
+        # Both overrun their budgets, by amounts that vary. Whichever is behind catches up.
+        lead = lower.work - self._share * (lower.work + upper.work)
+        below, above = budget * self._share, budget * (1 - self._share)
+        below += min(max(-lead / (1 - self._share), 0.0), below)
+        above += min(max(lead / self._share, 0.0), 3 * above)
+        in_lanes = self._team.map if budget >= _SHORTEST_SHARED_TURN else _in_order
+        upper.remix(above, gap, lower.pool.shelves.copy(), in_lanes)
+        hints = upper.hints()
+        in_lanes(lambda lane: lower.improve(below, gap, hints) if lane else upper.extend(above))
 
     def _bounds(self) -> Bounds:
         iterations = int((self._lower.work + self._upper.work) / _ITERATION)
@@ -222,6 +242,10 @@ class _Search:
         # Round-off may cross bounds that have met.
         upper = max(self._upper.value, lower)
         return Bounds(time.perf_counter() - self._started, iterations, lower, upper)
+
+
+def _in_order(job: Callable[[int], Any]) -> list[Any]:
+    return [job(lane) for lane in LANES]
 
 
 @contextmanager

@@ -6,12 +6,14 @@ with the most flow times gap get new mixtures, and the busiest nodes are hints f
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ...models.arrays import Floats, Ints
-from .graph import EXPANDED, Graph, follow, leads, settle
+from .backups import Hints
+from .graph import EXPANDED, NODES, Graph, follow, leads, settle
 from .problem import CALL, Problem
 from .refine import Bench, expand, mend, rate_nodes
 from .shelves import Shelves
@@ -30,70 +32,87 @@ _FIRST_MIX = 0.1
 # A turn stops adding nodes that matter this much less than its first.
 _SLIGHT = 1e-3
 
+LANES = (0, 1)
+"""Shared work is always split in two, so that the result does not depend on the threads."""
+InLanes = Callable[[Callable[[int], Any]], list[Any]]
+
 
 class UpperBound:
-    """A graph that grows, starting from the corners. `plans` are the lower bound's shelves."""
+    """A graph that grows, starting from the corners. A turn is `remix`, then `extend`."""
 
-    def __init__(self, problem: Problem, plans: Shelves, memory: int) -> None:
+    def __init__(self, problem: Problem, memory: int) -> None:
         self._problem, self._tables = problem, problem.tables
-        self._widths = np.diff(problem.tables.starts)
-        self._graph = Graph.of_corners(problem, memory)
-        self._bench = Bench(
-            Shelves.empty(np.repeat(self._widths, len(problem.ceiling)), memory // 64),
-            plans,
-            problem.place_floor,
-            *problem.buffers(),
-            np.empty((3, self._widths.max())),
-            np.empty(len(self._graph.nodes)),
-        )
-        self._tableau = Tableau.empty(self._widths.max())
+        widths = np.diff(problem.tables.starts)
+        self._graph = graph = Graph.of_corners(problem, memory)
+        points = Shelves.empty(np.repeat(widths, len(problem.ceiling)), memory // 64)
+        # The first lane also adds the new nodes, so it needs more of the shares.
+        cuts = np.array([0, 3, 4]) * len(graph.shares) // 4
+        self._benches = [
+            Bench(
+                points._replace(scores=np.empty_like(points.scores)),
+                Shelves.empty(widths, 0),
+                problem.place_floor,
+                cuts[lane : lane + 2].copy(),
+                *problem.buffers(),
+                np.empty((3, widths.max())),
+                np.empty(len(graph.nodes)),
+            )
+            for lane in LANES
+        ]
+        self._tableaux = [Tableau.empty(widths.max()) for _ in LANES]
         self._visits, self._flows = np.ones(1), np.empty(0)
         self.work = self._cutoff = self._tolerance = self._worth_mixing = 0.0
-        self._mix_cost = 1e5
+        self._mix_cost, self._dammed = 1e5, False
 
     @property
     def value(self) -> float:
         return float(self._graph.values[0])
 
-    def hints(self) -> Iterator[tuple[int, Floats]]:
+    def hints(self) -> Hints:
         """The blocks and beliefs at which a backup should narrow the gap most."""
-        graph, nodes, size = self._graph, np.flatnonzero(self._visits), 32
+        graph, nodes = self._graph, np.flatnonzero(self._visits)
         worth = self._visits[nodes] * (graph.values[nodes] - graph.nodes["lower"][nodes])
         nodes = nodes[_largest(worth, 10_000)]
-        while len(nodes):
-            # Newer nodes tend to come later in an episode, and backups work best from the end.
-            for node in graph.nodes[np.sort(nodes[:size])[::-1]]:
-                block, first = int(node["move"]) // graph.actions, int(node["belief"])
-                width = self._widths[block]
-                corner = first < 0
-                yield (
-                    block,
-                    np.eye(1, width, ~first)[0] if corner else graph.beliefs[first:][:width],
-                )
-            nodes, size = nodes[size:], size * 2
+        # Newer nodes tend to come later in an episode, and backups work best from the end. So
+        # each batch, twice as large as the one before, goes from its newest node to its oldest.
+        batches = np.frexp(np.arange(len(nodes)) // 32 + 1)[1]
+        nodes = nodes[np.lexsort((-nodes, batches))]
+        blocks = graph.nodes["move"][nodes] // graph.actions
+        return Hints(blocks, graph.nodes["belief"][nodes], graph.beliefs)
 
-    def improve(self, budget: float, gap: float) -> None:
-        """Spend about `budget` on mixtures and new nodes, then bring the values up to date."""
+    def remix(self, budget: float, gap: float, plans: Shelves, in_lanes: InLanes) -> None:
+        """Spend part of `budget` on new mixtures. `plans` must not change until the turn ends."""
         graph, memory = self._graph, self._problem.working_memory
         self._cutoff, self._tolerance = self._problem.cutoff(gap), _SLACK * gap / memory
-        self.work += rate_nodes(graph, self._bench, np.flatnonzero(self._visits), self._cutoff)
+        self._benches = [bench._replace(plans=plans.shared()) for bench in self._benches]
+        visited = np.flatnonzero(self._visits)
+
+        def rate(lane: int) -> float:
+            return rate_nodes(graph, self._benches[lane], visited[lane::2].copy(), self._cutoff)
+
+        self.work += sum(in_lanes(rate))
         edges = np.flatnonzero(self._flows)
         unmixed = edges[graph.edges["mixed"][edges] == 0]
-        if self._flows[unmixed].sum() > _DAMMED:
-            # An edge without a mixture holds the values up. New nodes would only bring more such.
-            self._mend_stale(unmixed, budget, gap)
-        else:
-            self._mend_stale(edges, budget * _MENDING, gap)
+        # An edge without a mixture holds the values up. New nodes would only bring more such.
+        self._dammed = self._flows[unmixed].sum() > _DAMMED
+        edges, budget = (unmixed, budget) if self._dammed else (edges, budget * _MENDING)
+        self._mend_in_lanes(self._stalest(edges, budget, gap), in_lanes)
+
+    def extend(self, budget: float) -> None:
+        """Spend the rest of `budget` on new nodes, then bring the values up to date."""
+        graph = self._graph
+        if not self._dammed:
             self._grow(self.work + budget * (1 - _MENDING))
         expanded = graph.expanded[: graph.used[EXPANDED]]
         expanded[:] = expanded[np.argsort(self._stages(expanded), kind="stable")]
         backward = expanded[::-1].copy()
         # Refining is wasted while the values are still far from those of the graph as it stands.
         self.work += settle(graph, backward, 2 * self._tolerance, budget)
-        self._visits, self._flows, work = follow(graph, int(3 * memory))
+        self._visits, self._flows, work = follow(graph, self._problem.working_memory)
         self.work += work + 40 * CALL + 5 * (len(self._flows) + len(self._visits))
 
-    def _mend_stale(self, edges: Ints, budget: float, gap: float) -> None:
+    def _stalest(self, edges: Ints, budget: float, gap: float) -> Ints:
+        """The edges that gain most from a new mixture, as many as the budget allows."""
         graph = self._graph
         gaps = graph.edges["value"][edges] - graph.branches["lower"][edges // graph.actions]
         # A branch's lower bound is only a guess, which must not keep it from being looked at.
@@ -102,11 +121,20 @@ class UpperBound:
         count = int(budget / self._mix_cost) + 1
         chosen = _largest(worth, count)
         self._worth_mixing = _FIRST_MIX * worth[chosen[-1]] if len(chosen) == count else 0.0
-        edges = edges[chosen]
+        return edges[chosen]
+
+    def _mend_in_lanes(self, edges: Ints, in_lanes: InLanes) -> None:
+        """Each lane mends the edges of every other node, and sees only its own gains meanwhile."""
+        graph = self._graph
+        nodes = graph.branches["node"][edges // graph.actions]
         # From the end of the episode back, so that each sees the gains of those after it.
-        stages = self._stages(graph.branches["node"][edges // graph.actions])
-        work = self._mend(edges[np.lexsort((-edges, -stages))])
-        self._mix_cost = work / max(len(edges), 1)
+        order = np.lexsort((-edges, -self._stages(nodes)))
+        edges, lanes = edges[order], np.cumsum(np.diff(nodes[order], prepend=-1) != 0) % 2
+        values = graph.values[: graph.used[NODES]]
+        views = graph, graph._replace(values=values.copy())
+        work = sum(in_lanes(lambda lane: self._mend(views[lane], lane, edges[lanes == lane])))
+        np.minimum(values, views[1].values, out=values)
+        self.work, self._mix_cost = self.work + work, work / max(len(edges), 1)
 
     def _grow(self, until: float) -> None:
         """Best first: expand corners (queued as ~node), and give edges nodes of their own."""
@@ -115,14 +143,14 @@ class UpperBound:
         while queue and queue[0][0] < slight and self.work < until:
             _, task, flow = heapq.heappop(queue)
             if task >= 0 and graph.edges["mixed"][task] * _FRESH < self.work:
-                self._mend(np.array([task]))
+                self.work += self._mend(graph, 0, np.array([task]))
                 heapq.heappush(queue, (-flow * float(graph.edges["leak"][task]), task, flow))
                 continue
             edges, work = expand(
-                self._tables, graph, self._bench, task, self._cutoff, self._worth_mixing / flow
+                self._tables, graph, self._benches[0], task, self._cutoff, self._worth_mixing / flow
             )
             self.work += 2 * CALL + work
-            self._mend(edges)
+            self.work += self._mend(graph, 0, edges)
             for urgency, lead, share in leads(graph, edges, flow, -slight).tolist():
                 heapq.heappush(queue, (-urgency, int(lead), share))
                 self.work += 500
@@ -143,11 +171,9 @@ class UpperBound:
         columns = -worth[best], np.append(edges, ~corners)[best], flows[best]
         return list(zip(*(column.tolist() for column in columns), strict=True))
 
-    def _mend(self, edges: Ints) -> float:
-        arrays = self._tables, self._graph, self._bench, self._tableau
-        work = 3 * CALL + mend(*arrays, edges, self.work, self._tolerance, self._cutoff)
-        self.work += work
-        return work
+    def _mend(self, graph: Graph, lane: int, edges: Ints) -> float:
+        arrays = self._tables, graph, self._benches[lane], self._tableaux[lane]
+        return 3 * CALL + mend(*arrays, edges, self.work, self._tolerance, self._cutoff)
 
     def _stages(self, nodes: Ints) -> Ints:
         moves: Ints = self._graph.nodes["move"][nodes]

@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 
@@ -58,6 +59,36 @@ def test_a_short_horizon_is_solved_step_by_step(discount, optimum):
     # Listen twice; open if both agree (7.225 - 2.25), else listen again (-0.255).
     found = reference_values(world("Tiger"), discount, 3)
     assert (found.lower, found.upper) == pytest.approx((optimum, optimum), abs=1e-3)
+
+
+def test_the_values_scale_with_the_rewards():
+    tiger = world("Tiger")
+    small = reference_values(
+        POMDP(tiger.transitions, tiger.observations, tiger.rewards / 1e9), 0.95, 3
+    )
+    optimum = (-1.95 + 0.95**2 * 4.72) / 1e9
+    assert (small.lower, small.upper) == pytest.approx((optimum, optimum), abs=1e-10)
+
+
+def test_a_vast_horizon_is_not_swept_step_by_step():
+    assert reference_values(world("Tiger"), 0.95, 10**8).lower == pytest.approx(19.371, abs=1e-3)
+    assert reference_values(world("Tiger"), 1.0, 10**8).bound == "none"
+
+
+def test_one_thread_and_two_give_the_same_values(monkeypatch):
+    found = []
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        found.append(reference._computed(world("SlipperyGridFog"), 0.99, 100))
+    assert found[0] == found[1]
+
+
+def test_at_discount_1_a_table_that_never_ends_is_not_taken_for_a_good_one():
+    # Waiting costs so little that it would beat leaving, if it were cut short for free.
+    moves = [np.eye(2), [[0, 1], [0, 1]]]
+    model = POMDP(moves, np.ones((2, 1)), [[-1e-7, -1], [0, 0]], 1.0, [1, 0], terminal=[1])
+    found = reference_values(model, 1.0, None)
+    assert (found.memoryless, found.lower, found.upper) == pytest.approx((-1, -1, -1))
 
 
 def test_looser_bounds_say_what_they_are(monkeypatch):

@@ -2,9 +2,11 @@ import os
 import signal
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from scipy.optimize import linprog
+from scipy.sparse import eye_array, kron
 
 import beliefgym
 from beliefgym.agents import POMDPPolicy, solve_mdp, solve_pomdp
@@ -274,6 +276,18 @@ def test_discount_1_is_refused_with_the_reason_if_they_do_not():
         solve_pomdp(world("Tiger"), discount=1)
 
 
+def test_discount_1_is_refused_if_episodes_are_too_long_for_the_bounds_to_hold():
+    moves = [np.eye(2), [[1 - 1e-7, 1e-7], [0, 1]]]
+    with pytest.raises(ValueError, match="over a million steps"):
+        solve_pomdp(POMDP(moves, np.ones((2, 1)), [[-1, -1], [0, 0]], 1.0, [1, 0]))
+
+
+def test_at_discount_1_an_action_that_all_but_never_ends_does_no_harm():
+    moves = [[[1, 1e-30], [0, 1]], [[0, 1], [0, 1]]]
+    solution = solve_pomdp(POMDP(moves, np.ones((2, 1)), [[-1, -2], [0, 0]], 1.0, [1, 0]))
+    assert (solution.lower, solution.upper) == pytest.approx((-2, -2))
+
+
 def test_an_mdp_gets_its_own_value():
     model = MDP.from_env(gym.make("Taxi-v4"))
     solution = solve_pomdp(model, 1e-6, iterations=100)
@@ -295,13 +309,55 @@ def test_tigers_graph_listens_until_one_side_leads_by_two():
     assert graph.actions[graph.edges[graph.edges[start][0]][0]] == 2
 
 
-def test_a_budget_in_iterations_repeats_exactly():
-    first, second = (solve_pomdp(world("SlipperyGridFog"), iterations=20) for _ in range(2))
-    assert (first.lower, first.upper, first.stopped_by) == (
-        second.lower,
-        second.upper,
-        "iterations",
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("SlipperyGridFog", {}), ("TemperatureTracker", {"horizon": 10, "megabytes": 2})],
+)
+def test_a_budget_in_iterations_repeats_exactly_on_any_number_of_threads(
+    name, options, monkeypatch
+):
+    results = []
+    for threads in (1, 2):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        found = solve_pomdp(world(name), 0, iterations=200, **options)
+        assert found.stopped_by == "iterations"
+        results.append(([each[1:] for each in found.history], found.policy.gains.data.tobytes()))
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-5])
+def test_small_rewards_are_solved_as_well_as_ordinary_ones(scale):
+    tiger = world("Tiger")
+    model = POMDP(tiger.transitions, tiger.observations, tiger.rewards * scale)
+    solution = solve_pomdp(model)
+    assert 19.27 < solution.lower / scale <= 19.3721
+    assert 19.3711 <= solution.upper / scale < 19.48
+
+
+def test_a_belief_spread_over_thousands_of_states_is_not_overlooked():
+    # Tiger, beside a part of the state that never matters and is never seen.
+    tiger, copies = world("Tiger"), 1000
+    moves = [kron(eye_array(copies), table, format="csr") for table in tiger.transitions]
+    sensors = np.tile([table.toarray() for table in tiger.observations], (1, copies, 1))
+    model = POMDP(moves, sensors, np.tile(tiger.rewards, (copies, 1)))
+    assert 19 < solve_pomdp(model, iterations=300).lower < 19.3721
+
+
+def test_over_a_long_horizon_the_bounds_are_those_of_no_horizon():
+    solution = solve_pomdp(world("Tiger"))
+    assert solution.over(10**9) == (solution.lower, solution.upper)
+
+
+def test_where_the_budget_is_too_small_the_agent_does_as_well_as_qmdp():
+    cells = np.where(np.random.default_rng(0).random((16, 16)) < 0.15, "#", ".")
+    cells[0, -2:] = ".", "+"
+    env = make_env("SlipperyGridFog", layout=["".join(row) for row in cells])
+    agents = (
+        beliefgym.make_agent("point-based", env, iterations=5),
+        beliefgym.make_agent("qmdp", env),
     )
+    ours, theirs = (beliefgym.evaluate(each, env, episodes=200) for each in agents)
+    assert ours.discounted_returns.mean() >= theirs.discounted_returns.mean() - 0.02
 
 
 def test_ctrl_c_and_the_time_limit_return_what_there_is():
