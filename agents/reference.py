@@ -26,8 +26,8 @@ from ..models.markov.tabular import TabularModel
 from ..models.markov.validation import checked_discount
 from ..models.mdp_solver.evaluation import evaluate_policy
 from ..models.mdp_solver.process import Process
-from ..models.mdp_solver.team import Team
 from ..models.mdp_solver.updates import Bellman
+from ..models.threads import in_threads
 from .memoryless import best_memoryless
 from .planners.state_values import reward_unit, solve_for_planning
 from .pointbased.solve import default_precision, solve_pomdp
@@ -98,11 +98,9 @@ def _computed(model: DiscreteModel, discount: float, horizon: int | None) -> Ref
     cost = max(tables.transition_table.nnz, _STATE * tables.n_states, _SWEEP)
     if horizon is not None and horizon * cost > _MOST_SWEPT_ENTRIES:
         return _without_time_limit(tables, discount, horizon)
-    # The second job fills the core that the search leaves idle now and then.
-    jobs = Team[Callable[..., Any]]((_optimum, _simple))
-    (lower, upper, bound), (random, memoryless) = jobs.map(
-        lambda job: job(tables, discount, horizon)
-    )
+    jobs: list[Callable[..., Any]] = [_optimum, _simple]
+    optimum, simple = in_threads(lambda job: job(tables, discount, horizon), jobs)
+    (lower, upper, bound), (random, memoryless) = optimum, simple
     lower = max(lower, random, memoryless)
     bound = "exact" if upper - lower <= 1e-6 * reward_unit(tables) else bound
     return Reference(random, memoryless, lower, max(upper, lower), bound)

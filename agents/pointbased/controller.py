@@ -119,11 +119,8 @@ def sweep(
     """
     fall = rise = work = 0.0
     for node in range(len(steps)):
-        move, first, block = (
-            steps[node, 0],
-            steps[node, 1],
-            steps[node, 0] // tables.rewards.shape[1],
-        )
+        move, first = steps[node, 0], steps[node, 1]
+        block = move // tables.rewards.shape[1]
         work += look_back(tables, move, old, following[steps[node, 2] :], spread, out)
         before, after = old[first:], new[first:]
         for i in range(tables.starts[block + 1] - tables.starts[block]):

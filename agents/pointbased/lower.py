@@ -90,11 +90,8 @@ class LowerBound:
     def _stock(self, blocks: Ints, actions: Ints, vectors: Floats, witnesses: Floats) -> None:
         pool, widths = self.pool, self._widths[blocks]
         plans = pool.plans[: len(blocks)]
-        plans["block"], plans["action"], plans["first"] = (
-            blocks,
-            actions,
-            np.cumsum(widths) - widths,
-        )
+        plans["block"], plans["action"] = blocks, actions
+        plans["first"] = np.cumsum(widths) - widths
         pool.vectors[: len(vectors)], pool.witnesses[: len(vectors)] = vectors, witnesses
         pool.used[:] = len(blocks), len(vectors)
         pool.shelves.clear(np.bincount(blocks) * 3 // 2 + 3)

@@ -63,9 +63,8 @@ def expand(
         number = _add_node(tables, graph, bench, task)
     if number < 0 or graph.nodes[number]["expanded"]:
         return edges[:0], work
-    work += _unfold(tables, graph, bench, number) + _branch_out(
-        tables, graph, bench, number, cutoff
-    )
+    work += _unfold(tables, graph, bench, number)
+    work += _branch_out(tables, graph, bench, number, cutoff)
     for branch in range(graph.nodes[number]["first"], graph.nodes[number]["last"]):
         edges[count] = top_edge(graph, branch)
         count += graph.branches[branch]["mass"] * graph.edges[edges[count]]["leak"] > least

@@ -8,15 +8,16 @@ iterations gives the same result every time, on any number of threads.
 """
 
 import math
+import operator
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,13 +26,13 @@ from ...models.discrete import DiscreteModel
 from ...models.errors import require_count
 from ...models.markov.mdp import MDP
 from ...models.markov.pomdp import POMDP
-from ...models.mdp_solver.team import Team
+from ...models.threads import in_threads
 from .controller import Controller
 from .lower import LowerBound
 from .policy import POMDPPolicy
 from .policy_graph import PolicyGraph, policy_graph
 from .problem import Problem, lay_out, ranges
-from .upper import LANES, UpperBound
+from .upper import UpperBound
 
 DEFAULT_TIME_LIMIT = 60.0
 _ITERATION = 1e6
@@ -197,7 +198,6 @@ class _Search:
         self._problem, self._share, self._started = problem, share, started
         self._lower = LowerBound(problem, memory // 3)
         self._upper = UpperBound(problem, memory * 2 // 3)
-        self._team = Team(LANES)
 
     def run(
         self, precision: float, time_limit: float, work: float, progress: Callable[[Bounds], object]
@@ -231,10 +231,10 @@ class _Search:
         below, above = budget * self._share, budget * (1 - self._share)
         below += min(max(-lead / (1 - self._share), 0.0), below)
         above += min(max(lead / self._share, 0.0), 3 * above)
-        in_lanes = self._team.map if budget >= _SHORTEST_SHARED_TURN else _in_order
-        upper.remix(above, gap, lower.pool.shelves.copy(), in_lanes)
-        hints = upper.hints()
-        in_lanes(lambda lane: lower.improve(below, gap, hints) if lane else upper.extend(above))
+        threads = 2 if budget >= _SHORTEST_SHARED_TURN else 1
+        upper.remix(above, gap, lower.pool.shelves.copy(), threads)
+        jobs = partial(upper.extend, above), partial(lower.improve, below, gap, upper.hints())
+        list(in_threads(operator.call, jobs, threads))
 
     def _bounds(self) -> Bounds:
         iterations = int((self._lower.work + self._upper.work) / _ITERATION)
@@ -242,10 +242,6 @@ class _Search:
         # Round-off may cross bounds that have met.
         upper = max(self._upper.value, lower)
         return Bounds(time.perf_counter() - self._started, iterations, lower, upper)
-
-
-def _in_order(job: Callable[[int], Any]) -> list[Any]:
-    return [job(lane) for lane in LANES]
 
 
 @contextmanager

@@ -6,12 +6,11 @@ with the most flow times gap get new mixtures, and the busiest nodes are hints f
 """
 
 import heapq
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ...models.arrays import Floats, Ints
+from ...models.threads import in_threads
 from .backups import Hints
 from .graph import EXPANDED, NODES, Graph, follow, leads, settle
 from .problem import CALL, Problem
@@ -31,10 +30,8 @@ _FRESH = 1.2
 _FIRST_MIX = 0.1
 # A turn stops adding nodes that matter this much less than its first.
 _SLIGHT = 1e-3
-
-LANES = (0, 1)
-"""Shared work is always split in two, so that the result does not depend on the threads."""
-InLanes = Callable[[Callable[[int], Any]], list[Any]]
+# Shared work is always split in two, so that the result does not depend on the threads.
+_LANES = (0, 1)
 
 
 class UpperBound:
@@ -57,9 +54,9 @@ class UpperBound:
                 np.empty((3, widths.max())),
                 np.empty(len(graph.nodes)),
             )
-            for lane in LANES
+            for lane in _LANES
         ]
-        self._tableaux = [Tableau.empty(widths.max()) for _ in LANES]
+        self._tableaux = [Tableau.empty(widths.max()) for _ in _LANES]
         self._visits, self._flows = np.ones(1), np.empty(0)
         self.work = self._cutoff = self._tolerance = self._worth_mixing = 0.0
         self._mix_cost, self._dammed = 1e5, False
@@ -80,7 +77,7 @@ class UpperBound:
         blocks = graph.nodes["move"][nodes] // graph.actions
         return Hints(blocks, graph.nodes["belief"][nodes], graph.beliefs)
 
-    def remix(self, budget: float, gap: float, plans: Shelves, in_lanes: InLanes) -> None:
+    def remix(self, budget: float, gap: float, plans: Shelves, threads: int) -> None:
         """Spend part of `budget` on new mixtures. `plans` must not change until the turn ends."""
         graph, memory = self._graph, self._problem.working_memory
         self._cutoff, self._tolerance = self._problem.cutoff(gap), _SLACK * gap / memory
@@ -90,13 +87,13 @@ class UpperBound:
         def rate(lane: int) -> float:
             return rate_nodes(graph, self._benches[lane], visited[lane::2].copy(), self._cutoff)
 
-        self.work += sum(in_lanes(rate))
+        self.work += sum(in_threads(rate, _LANES, threads))
         edges = np.flatnonzero(self._flows)
         unmixed = edges[graph.edges["mixed"][edges] == 0]
         # An edge without a mixture holds the values up. New nodes would only bring more such.
         self._dammed = self._flows[unmixed].sum() > _DAMMED
         edges, budget = (unmixed, budget) if self._dammed else (edges, budget * _MENDING)
-        self._mend_in_lanes(self._stalest(edges, budget, gap), in_lanes)
+        self._mend_in_lanes(self._stalest(edges, budget, gap), threads)
 
     def extend(self, budget: float) -> None:
         """Spend the rest of `budget` on new nodes, then bring the values up to date."""
@@ -123,7 +120,7 @@ class UpperBound:
         self._worth_mixing = _FIRST_MIX * worth[chosen[-1]] if len(chosen) == count else 0.0
         return edges[chosen]
 
-    def _mend_in_lanes(self, edges: Ints, in_lanes: InLanes) -> None:
+    def _mend_in_lanes(self, edges: Ints, threads: int) -> None:
         """Each lane mends the edges of every other node, and sees only its own gains meanwhile."""
         graph = self._graph
         nodes = graph.branches["node"][edges // graph.actions]
@@ -132,7 +129,11 @@ class UpperBound:
         edges, lanes = edges[order], np.cumsum(np.diff(nodes[order], prepend=-1) != 0) % 2
         values = graph.values[: graph.used[NODES]]
         views = graph, graph._replace(values=values.copy())
-        work = sum(in_lanes(lambda lane: self._mend(views[lane], lane, edges[lanes == lane])))
+
+        def mend_lane(lane: int) -> float:
+            return self._mend(views[lane], lane, edges[lanes == lane])
+
+        work = sum(in_threads(mend_lane, _LANES, threads))
         np.minimum(values, views[1].values, out=values)
         self.work, self._mix_cost = self.work + work, work / max(len(edges), 1)
 
@@ -146,9 +147,8 @@ class UpperBound:
                 self.work += self._mend(graph, 0, np.array([task]))
                 heapq.heappush(queue, (-flow * float(graph.edges["leak"][task]), task, flow))
                 continue
-            edges, work = expand(
-                self._tables, graph, self._benches[0], task, self._cutoff, self._worth_mixing / flow
-            )
+            least = self._worth_mixing / flow
+            edges, work = expand(self._tables, graph, self._benches[0], task, self._cutoff, least)
             self.work += 2 * CALL + work
             self.work += self._mend(graph, 0, edges)
             for urgency, lead, share in leads(graph, edges, flow, -slight).tolist():
