@@ -119,6 +119,11 @@ class Player:
             self._policy.agent.initial_state(np.zeros(1, np.uint64)) if self._policy else ()
         )
         self._best: Ints = np.zeros(1, np.int64)
+        # With the state in view and a discount, the plan has one answer for each observation.
+        self._is_reflex = bool(
+            learned and learned.observed and not learned.has_gaps and task.discount < 1
+        )
+        self._answers: dict[Situation, Ints] = {}
         self.trapped = 0
         self._seen: Situation = ()
         self._ending: tuple[Situation, int] | None = None
@@ -135,14 +140,18 @@ class Player:
         self.trapped = self.trapped + 1 if self._explorer.is_trap(seen) else 0
 
     def _situation(self, action: int, codes: Ints) -> Situation:
-        policy, seen = self._policy, codes[0].tolist()
+        policy, seen = self._policy, tuple(codes[0].tolist())
+        if seen in self._answers:
+            self._best = self._answers[seen]
         # The first gap in an observed state leaves the plan as it was, until the next fit.
-        if policy and (self._hidden or policy.learned.has_gaps or MISSING not in seen):
+        elif policy and (self._hidden or policy.learned.has_gaps or MISSING not in seen):
             state = policy.agent.with_actions(self._state, np.array([action]))
             self._best, self._state = policy.act(codes, state, np.array([action == START]))
+            if self._is_reflex:
+                self._answers[seen] = self._best
         if self._hidden:
-            seen.append(int(policy.agent.beliefs(self._state)[0].argmax()) if policy else 0)
-        return tuple(seen)
+            seen += (int(policy.agent.beliefs(self._state)[0].argmax()) if policy else 0,)
+        return seen
 
     def action(self, explores: bool) -> int:
         if explores or not self._policy or self._explorer.insists(self._seen):

@@ -42,7 +42,7 @@ _STRANDS = 4
 _FLOAT32_TURNS = 1024
 """After so many turns, the sums for the moves are carried over into float64."""
 _WORK_A_THREAD, _MOST_SHARES = 4e6, 8
-"""In nanoseconds: starting a thread is not worth less."""
+"""In nanoseconds: less is not worth handing to another thread."""
 
 
 class Chain(NamedTuple):

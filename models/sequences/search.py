@@ -9,9 +9,7 @@ and their work is thrown away if one succeeds. The result is that of trying them
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from functools import partial
-from threading import Event
 
 import numpy as np
 from numpy.random import Generator
@@ -41,7 +39,7 @@ _KINDS = {
 }
 
 
-class _AbandonedError(Exception):
+class _NeedlessError(Exception):
     """Ends an attempt whose result is no longer wanted."""
 
 
@@ -55,7 +53,7 @@ class Search:
 
     def __init__(self, evidence: Evidence, rng: Generator, effort: float) -> None:
         self.evidence, self.rng, self._effort = evidence, rng, effort
-        self._abandoned = Event()
+        self._is_needless: Callable[[], bool] = lambda: False
         self._most = min(MOST_STATES, math.isqrt(MOST_ENTRIES // evidence.n_moves))
 
     def run(self, start: Fit | None, patience: int) -> Fit:
@@ -79,19 +77,26 @@ class Search:
         Each gets a search with a generator and an account of its own, so they can overlap.
         Returns the best fit, and the number of jobs done.
         """
-        searches, done = [Search(self.evidence, rng, 0.0) for rng in self.rng.spawn(len(jobs))], 0
+        searches = [Search(self.evidence, rng, 0.0) for rng in self.rng.spawn(len(jobs))]
+        scores, effort, done = [-np.inf] * len(jobs), self._effort, 0
+
+        def is_needless(place: int) -> bool:
+            """It may be asked while the earlier jobs are running: a yes stays a yes."""
+            left = effort + sum(each._effort for each in searches[:place])
+            return place > 0 and (max(scores[:place]) > bar or left <= 0)
+
+        def attempt(place: int) -> Fit:
+            searches[place]._is_needless = partial(is_needless, place)
+            fit = jobs[place](searches[place])
+            scores[place] = fit.score
+            return fit
+
         most = None if len(self.evidence.outcomes) >= _ROWS_FOR_THREADS else 1
-        fits = in_threads(lambda i: jobs[i](searches[i]), range(len(jobs)), most)
-        with closing(fits):  # type: ignore[type-var]
-            try:
-                for search, fit in zip(searches, fits, strict=True):
-                    self._effort += search._effort
-                    best, done = best_of([best, fit]), done + 1
-                    if fit.score > bar or self._effort <= 0:
-                        break
-            finally:
-                for search in searches:
-                    search._abandoned.set()
+        for fit in in_threads(attempt, range(len(jobs)), most):
+            self._effort += searches[done]._effort
+            best, done = best_of([best, fit]), done + 1
+            if is_needless(done):
+                break
         return best, done
 
     def _tried(self, fit: Fit, kind: str) -> Fit:
@@ -142,8 +147,8 @@ class Search:
 
     def _iterated(self, fit: Fit, iterations: int, variational: bool) -> Fit:
         """Run EM, and charge the effort with an estimate of what that costs."""
-        if self._abandoned.is_set():
-            raise _AbandonedError
+        if self._is_needless():
+            raise _NeedlessError
         evidence, sensors = self.evidence, len(self.evidence.sizes)
         cells = fit.size * -(-fit.size // 16) * 16
         nanoseconds = (
