@@ -45,6 +45,8 @@ def in_threads(
             except BaseException as error:
                 deque(unclaimed, maxlen=0)
                 results[place].set_exception(error)
+                if not isinstance(error, Exception):
+                    raise  # Ctrl-C must not wait in a result that may never be read.
 
     with one_blas_thread():
         pool = _helpers(os.getpid(), int(numba.config.NUMBA_NUM_THREADS) - 1)

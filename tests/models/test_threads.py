@@ -1,5 +1,6 @@
 import threading
 import time
+from itertools import islice
 
 import numba
 import pytest
@@ -51,3 +52,23 @@ def test_the_first_error_in_order_is_raised_and_nothing_runs_on():
         list(in_threads(fail, range(1000)))
     assert not running
     assert len(begun) <= 3
+
+
+def test_an_interrupt_is_not_left_in_a_result_that_nobody_reads(monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 2)
+    caller, helping, interrupted = threading.get_ident(), threading.Event(), threading.Event()
+    taken = []
+
+    def job(item):
+        if threading.get_ident() != caller:
+            helping.set()
+            interrupted.wait(60)
+        elif taken:
+            interrupted.set()
+            raise KeyboardInterrupt
+        else:
+            helping.wait(60)
+            taken.append(item)
+
+    with pytest.raises(KeyboardInterrupt):
+        list(islice(in_threads(job, range(9)), 2))
