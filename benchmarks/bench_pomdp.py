@@ -57,10 +57,11 @@ def race(name, model, path):
 
 def worlds():
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("SlipperyGridFog", "TemperatureTracker"):
+        for name in ("SlipperyGridFog", "TemperatureTracker", "RockSample"):
             path = Path(folder) / f"{name}.pomdp"
-            world(name).write(path)
-            yield from race(name, world(name), path)
+            model = world(name).tabulate()
+            model.write(path)
+            yield from race(name, model, path)
 
 
 def files():
@@ -73,12 +74,10 @@ def interfaces():
     tiger, rng = world("Tiger"), np.random.default_rng(0)
     yield Row("Tiger to 1e-3", best_time(lambda: solve_pomdp(tiger)), "solve")
     moves, sensor = rng.dirichlet([0.1] * 60, (4, 60)), rng.dirichlet([0.2] * 16, 60)
-    models = {"dense, 60 states": POMDP(moves, sensor, rng.random((60, 4)))}
-    models["RockSample(7,8)"] = world("RockSample").tabulate()
-    for (name, model), iterations in zip(models.items(), (100, 3000), strict=True):
-        seconds, found = once(lambda m=model, n=iterations: solve_pomdp(m, iterations=n))
-        note = f"{found.lower:.3f} to {found.upper:.3f}"
-        yield Row(f"{name}, {iterations:,} iterations", seconds, "solve", note=note)
+    dense = POMDP(moves, sensor, rng.random((60, 4)))
+    seconds, found = once(lambda: solve_pomdp(dense, iterations=100))
+    note = f"{found.lower:.3f} to {found.upper:.3f}"
+    yield Row("dense, 60 states, 100 iterations", seconds, "solve", note=note)
 
     fog = make_env("SlipperyGridFog")
     for name in ("point-based", "memoryless"):

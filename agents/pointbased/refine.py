@@ -8,7 +8,7 @@ from ...models.arrays import Array, Floats, Ints
 from ...models.kernels import inner_kernel, kernel
 from .graph import BELIEFS, BRANCHES, EXPANDED, NODES, Graph, top_edge, update
 from .problem import Tables, copy_belief, look_ahead
-from .shelves import Shelves, best_vector, number_at, shelve
+from .shelves import Shelves, best_at_corner, best_vector, number_at, shelve
 from .simplex import Tableau, mix
 
 
@@ -36,12 +36,15 @@ class Bench(NamedTuple):
 @kernel
 def rate_nodes(graph: Graph, bench: Bench, nodes: Ints, cutoff: float) -> float:
     """Bring the nodes' lower bounds up to date. Returns the work done."""
-    work, belief = 0.0, bench.lines[0]
+    work = 0.0
     for number in nodes:
-        block = graph.nodes[number]["move"] // graph.actions
-        width = bench.plans.spans[block]["width"]
-        copy_belief(graph.beliefs, graph.nodes[number]["belief"], width, belief)
-        _, graph.nodes[number]["lower"], effort = best_vector(bench.plans, block, belief, cutoff)
+        node = graph.nodes[number]
+        block = node["move"] // graph.actions
+        if node["belief"] < 0:
+            node["lower"], effort = best_at_corner(bench.plans, block, ~node["belief"])
+        else:
+            belief = graph.beliefs[node["belief"] :]
+            _, node["lower"], effort = best_vector(bench.plans, block, belief, cutoff)
         work += effort
     return work
 
@@ -211,6 +214,7 @@ def _remix(
     # The new shares wait at the unused stretch of the array, until they have proved better.
     shares, constant = graph.shares[bench.free[0] :], 0.0
     count = _take_weights(graph, bench.points, tableau, height, move, shares, rest)
+    work += 200 + 3 * span["count"] + span["width"] * (4 + 0.2 * count)
     for i in range(span["width"]):
         if rest[i] * penalties[i] > tolerance / 8:
             shares[count]["node"], shares[count]["weight"] = first_corner + i, rest[i]
@@ -225,7 +229,7 @@ def _remix(
         edge["value"], edge["constant"] = min(value, edge["value"]), constant
         for i in range(count):
             graph.shares[edge["first"] + i] = shares[i]
-    return float(work + 200 + 3 * span["count"] + span["width"] * (4 + 0.2 * count) + 5 * count)
+    return float(work + 5 * count)
 
 
 @inner_kernel

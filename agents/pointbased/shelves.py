@@ -116,3 +116,12 @@ def best_vector(
         if belief[row] > 0:
             value += belief[row] * shelves.data[span["first"] + row * span["room"] + best]
     return number_at(shelves, shelf, best), value, work + span["width"]
+
+
+@inner_kernel
+def best_at_corner(shelves: Shelves, shelf: int, row: int) -> tuple[float, float]:
+    """The best value where one state is sure, and the work done. It reads that row alone."""
+    span, best = shelves.spans[shelf], -np.inf
+    for column in range(span["count"]):
+        best = max(best, shelves.data[span["first"] + row * span["room"] + column])
+    return best, 20.0 + span["count"]

@@ -37,7 +37,8 @@ from .upper import UpperBound
 DEFAULT_TIME_LIMIT = 60.0
 _ITERATION = 1e6
 _SHORTEST_TURN, _LONGEST_TURN = 3e5, 3e8
-_GROWTH = 0.1
+_GROWTH, _MOST_OVERRUN = 0.1, 4.0
+# A share of the gap that is not worth any work.
 _SLIGHT = 1e-3
 # Handing work over would cost a shorter turn more than it gains.
 _SHORTEST_SHARED_TURN = 4e6
@@ -198,16 +199,21 @@ class _Search:
         self._problem, self._share, self._started = problem, share, started
         self._lower = LowerBound(problem, memory // 3)
         self._upper = UpperBound(problem, memory * 2 // 3)
+        self._overrun = 1.0
+
+    @property
+    def _work(self) -> float:
+        return self._lower.work + self._upper.work
 
     def run(
         self, precision: float, time_limit: float, work: float, progress: Callable[[Bounds], object]
     ) -> POMDPSolution:
-        history, overrun = [], 1.0
+        history = []
         with _deferred_interrupt() as interrupted:
             while True:
                 history.append(now := self._bounds())
                 progress(now)
-                done = self._lower.work + self._upper.work
+                done = self._work
                 reasons = {
                     "Ctrl-C": interrupted.is_set(),
                     "precision": now.upper - now.lower <= max(precision, self._problem.round_off),
@@ -217,27 +223,32 @@ class _Search:
                 if any(reasons.values()):
                     break
                 affordable = min(work - done, done * (time_limit / now.seconds - 1) / 2)
-                turn = min(_GROWTH * done, _LONGEST_TURN, affordable / overrun)
-                turn = max(turn, _SHORTEST_TURN)
-                self._take_turn(turn, now.upper - now.lower)
-                overrun = min(max((self._lower.work + self._upper.work - done) / turn, 1.0), 2.0)
+                self._take_turn(affordable, now.upper - now.lower)
         reason = max(reasons, key=reasons.__getitem__)
         return POMDPSolution(now.lower, now.upper, reason, history, self._problem, self._lower.best)
 
-    def _take_turn(self, budget: float, gap: float) -> None:
-        lower, upper = self._lower, self._upper
-        # Both overrun their budgets, by amounts that vary. Whichever is behind catches up.
-        lead = lower.work - self._share * (lower.work + upper.work)
-        below, above = budget * self._share, budget * (1 - self._share)
-        below += min(max(-lead / (1 - self._share), 0.0), below)
-        above += min(max(lead / self._share, 0.0), 3 * above)
-        threads = 2 if budget >= _SHORTEST_SHARED_TURN else 1
+    def _take_turn(self, affordable: float, gap: float) -> None:
+        lower, upper, done = self._lower, self._upper, self._work
+        below, above = self._budgets(affordable)
+        threads = 2 if below + above >= _SHORTEST_SHARED_TURN else 1
         upper.remix(above, gap, lower.pool.shelves.copy(), threads)
         jobs = partial(upper.extend, above), partial(lower.improve, below, gap, upper.hints())
         list(in_threads(operator.call, jobs, threads))
+        self._overrun = min(max((self._work - done) / (below + above), 1.0), _MOST_OVERRUN)
+
+    def _budgets(self, affordable: float) -> tuple[float, float]:
+        """The work to ask of the lower and the upper bound. Both do more than they are asked."""
+        share, turn = self._share, max(min(_GROWTH * self._work, _LONGEST_TURN), _SHORTEST_TURN)
+        below, above, lead = turn * share, turn * (1 - share), self._lower.work - share * self._work
+        # Whichever is behind catches up. Neither is cut back: a short turn is mostly overhead.
+        below += min(max(-lead / (1 - share), 0.0), below)
+        above += min(max(lead / share, 0.0), 3 * above)
+        most = max(min(affordable / self._overrun, 2 * _LONGEST_TURN), _SHORTEST_TURN)
+        scale = min(most / (below + above), 1.0)
+        return below * scale, above * scale
 
     def _bounds(self) -> Bounds:
-        iterations = int((self._lower.work + self._upper.work) / _ITERATION)
+        iterations = int(self._work / _ITERATION)
         lower = self._lower.value
         # Round-off may cross bounds that have met.
         upper = max(self._upper.value, lower)

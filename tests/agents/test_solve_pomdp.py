@@ -343,6 +343,15 @@ def test_a_belief_spread_over_thousands_of_states_is_not_overlooked():
     assert 19 < solve_pomdp(model, iterations=300).lower < 19.3721
 
 
+def test_a_budget_is_not_used_up_by_the_mere_number_of_states():
+    count = 5000
+    moves = [eye_array(count, format="csr")[np.roll(np.arange(count), step)] for step in (-1, 1)]
+    sensor = np.random.default_rng(1).dirichlet([5] * 4, count)
+    model = POMDP(moves, sensor, np.random.default_rng(0).random((count, 2)))
+    solution = solve_pomdp(model, iterations=200)
+    assert solution.upper < solution.history[0].upper - 0.4
+
+
 def test_over_a_long_horizon_the_bounds_are_those_of_no_horizon():
     solution = solve_pomdp(world("Tiger"))
     assert solution.over(10**9) == (solution.lower, solution.upper)
