@@ -10,7 +10,8 @@ import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.draws import Key, derive, uniform
-from ...models.kernels import inner_kernel, kernel
+from ...models.kernels import inner_kernel
+from .compiling import entry_kernel, merged_kernel
 from .problem import Tables, copy_belief, look_ahead, look_back
 from .shelves import Shelves, best_vector, shelve
 
@@ -54,7 +55,7 @@ class Hints(NamedTuple):
     beliefs: Floats
 
 
-@kernel
+@entry_kernel
 def add_plans(
     tables: Tables,
     pool: Pool,
@@ -83,7 +84,7 @@ def add_plans(
     return work
 
 
-@inner_kernel
+@merged_kernel
 def choose_sequels(
     tables: Tables, pool: Pool, move: int, belief: Floats, cutoff: float, chosen: Ints
 ) -> tuple[float, float]:
@@ -101,7 +102,7 @@ def choose_sequels(
     return value, work
 
 
-@inner_kernel
+@merged_kernel
 def _back_up(
     tables: Tables,
     pool: Pool,
@@ -148,7 +149,7 @@ def _hope(tables: Tables, ceiling: Floats, block: int, belief: Floats) -> float:
     return hope
 
 
-@inner_kernel
+@merged_kernel
 def _simulate(
     tables: Tables, pool: Pool, ceiling: Floats, key: Key, cutoff: float
 ) -> tuple[int, float]:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...models.arrays import Bools, Floats, Ints
-from ...models.kernels import kernel
+from ...models.arrays import Floats, Ints
 from .backups import Pool, choose_sequels
+from .compiling import entry_kernel
 from .problem import Problem, Tables, look_back
 from .shelves import best_vector, shelve
 
@@ -58,7 +58,7 @@ class Controller:
         return float(old[self.offsets[self.root]])
 
 
-@kernel
+@entry_kernel
 def shelve_all(pool: Pool, flat: Floats) -> None:
     """Fill the empty shelves. A block's default is its best plan at the `flat` belief."""
     for number in range(pool.used[0]):
@@ -68,26 +68,30 @@ def shelve_all(pool: Pool, flat: Floats) -> None:
         pool.defaults[block] = best_vector(pool.shelves, block, flat, 0.0)[0]
 
 
-@kernel
+@entry_kernel
 def close(
-    tables: Tables, pool: Pool, firsts: Ints, cutoff: float, sequels: Ints
-) -> tuple[Bools, Ints, float]:
-    """Keep the plans that are best at some witness, and all that they lead to.
+    tables: Tables,
+    pool: Pool,
+    cutoff: float,
+    firsts: Ints,
+    sequels: Ints,
+    sources: Ints,
+    stack: Ints,
+) -> float:
+    """Keep the plans that are best at some witness, and all that they lead to. Returns the work.
 
-    Fills in each kept plan's successors, from `sequels[firsts[plan]]` on. Returns which are kept,
-    the plan whose witness each now has, and the work done.
+    Fills in each kept plan's successors, from `sequels[firsts[plan]]` on, and in `sources` the
+    plan whose witness it now has. The others' stay at -1.
     """
     count, height, work = pool.used[0], 0, 0.0
-    kept, sources = np.zeros(count, np.bool_), np.empty(count, np.int64)
-    stack = np.empty(count, np.int64)
     for number in range(count):
         plan = pool.plans[number]
         witness = pool.witnesses[plan["first"] :]
         best, _, effort = best_vector(pool.shelves, plan["block"], witness, cutoff)
-        if best == number or not kept[best]:
+        if sources[best] < 0:
+            sources[best], stack[height], height = number, best, height + 1
+        elif best == number:
             sources[best] = number
-        if not kept[best]:
-            kept[best], stack[height], height = True, best, height + 1
         work += effort
     while height:
         height -= 1
@@ -97,13 +101,12 @@ def close(
         chosen = sequels[firsts[number] :]
         work += choose_sequels(tables, pool, move, witness, cutoff, chosen)[1]
         for sequel in chosen[: tables.moves[move + 1] - tables.moves[move]]:
-            if not kept[sequel]:
-                kept[sequel], sources[sequel] = True, sequel
-                stack[height], height = sequel, height + 1
-    return kept, sources, work
+            if sources[sequel] < 0:
+                sources[sequel], stack[height], height = sequel, sequel, height + 1
+    return work
 
 
-@kernel
+@entry_kernel
 def sweep(
     tables: Tables,
     steps: Ints,

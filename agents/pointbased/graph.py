@@ -18,6 +18,7 @@ import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.kernels import inner_kernel, kernel
+from .compiling import entry_kernel
 from .problem import Problem
 
 
@@ -118,7 +119,7 @@ def update(graph: Graph, number: int) -> tuple[float, float]:
     return fall, work
 
 
-@kernel
+@entry_kernel
 def settle(graph: Graph, nodes: Ints, change: float, budget: float) -> float:
     """Sweep over nodes until none falls by `change`, or the budget is spent. Returns the work."""
     work, largest = 0.0, np.inf

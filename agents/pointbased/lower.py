@@ -135,8 +135,9 @@ class LowerBound:
         moves = plans["block"] * actions + plans["action"]
         lengths = np.diff(self._tables.moves)[moves]
         firsts, sequels = np.cumsum(lengths) - lengths, np.empty(lengths.sum(), np.int64)
-        kept, sources, work = close(self._tables, pool, firsts, cutoff, sequels)
-        self.work += work
+        sources, stack = np.full((2, len(plans)), -1)
+        self.work += close(self._tables, pool, cutoff, firsts, sequels, sources, stack)
+        kept = sources >= 0
         numbers, lengths = np.cumsum(kept) - 1, lengths[kept]
         blocks, widths = plans["block"][kept], self._widths[plans["block"][kept]]
         controller = Controller(

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import inner_kernel, kernel
+from ...models.kernels import inner_kernel
+from .compiling import entry_kernel, merged_kernel
 from .graph import BELIEFS, BRANCHES, EXPANDED, NODES, Graph, top_edge, update
 from .problem import Tables, copy_belief, look_ahead
 from .shelves import Shelves, best_at_corner, best_vector, number_at, shelve
@@ -33,7 +32,7 @@ class Bench(NamedTuple):
     costs: Floats
 
 
-@kernel
+@entry_kernel
 def rate_nodes(graph: Graph, bench: Bench, nodes: Ints, cutoff: float) -> float:
     """Bring the nodes' lower bounds up to date. Returns the work done."""
     work = 0.0
@@ -49,32 +48,33 @@ def rate_nodes(graph: Graph, bench: Bench, nodes: Ints, cutoff: float) -> float:
     return work
 
 
-@kernel
+@entry_kernel
 def expand(
-    tables: Tables, graph: Graph, bench: Bench, task: int, cutoff: float, least: float
-) -> tuple[Ints, float]:
+    tables: Tables, graph: Graph, bench: Bench, task: int, cutoff: float, least: float, edges: Ints
+) -> tuple[int, float]:
     """Expand the corner `~task`, or a new node for the edge `task`, if there is room.
 
-    Returns the new branches' top edges whose mass times gap exceeds `least`, and the work done.
+    Puts in `edges` the new branches' top edges whose mass times gap exceeds `least`. Returns how
+    many those are, and the work done.
     """
-    edges, count, work, number = np.empty(len(bench.masses), np.int64), 0, 0.0, ~task
+    count, work, number = 0, 0.0, ~task
     branches_fit = graph.used[BRANCHES] + len(edges) <= len(graph.branches)
     if not branches_fit or graph.used[EXPANDED] == len(graph.expanded):
-        return edges[:0], work
+        return 0, work
     if task >= 0:
         work += _unfold(tables, graph, bench, graph.branches[task // graph.actions]["node"])
         number = _add_node(tables, graph, bench, task)
     if number < 0 or graph.nodes[number]["expanded"]:
-        return edges[:0], work
+        return 0, work
     work += _unfold(tables, graph, bench, number)
     work += _branch_out(tables, graph, bench, number, cutoff)
     for branch in range(graph.nodes[number]["first"], graph.nodes[number]["last"]):
         edges[count] = top_edge(graph, branch)
         count += graph.branches[branch]["mass"] * graph.edges[edges[count]]["leak"] > least
-    return edges[:count], work + update(graph, number)[1]
+    return count, work + update(graph, number)[1]
 
 
-@kernel
+@entry_kernel
 def mend(
     tables: Tables,
     graph: Graph,
@@ -109,7 +109,7 @@ def mend(
     return work
 
 
-@inner_kernel
+@merged_kernel
 def _unfold(tables: Tables, graph: Graph, bench: Bench, number: int) -> float:
     """Put a node's next beliefs in `bench.children`, and note its reward. Returns the work done."""
     move, belief = graph.nodes[number]["move"], bench.lines[0]
@@ -120,7 +120,7 @@ def _unfold(tables: Tables, graph: Graph, bench: Bench, number: int) -> float:
     return work
 
 
-@inner_kernel
+@merged_kernel
 def _branch_out(tables: Tables, graph: Graph, bench: Bench, number: int, cutoff: float) -> float:
     """Give an unfolded node its branches, each edge valued by the corners. Returns the work."""
     node, places, work = graph.nodes[number], len(bench.floor), 0.0
@@ -149,7 +149,7 @@ def _branch_out(tables: Tables, graph: Graph, bench: Bench, number: int, cutoff:
     return work
 
 
-@inner_kernel
+@merged_kernel
 def _add_node(tables: Tables, graph: Graph, bench: Bench, index: int) -> int:
     """Make the belief of an unfolded edge a node, and its only share. -1 if there is no room."""
     edge, branch = graph.edges[index], graph.branches[index // graph.actions]
@@ -182,7 +182,7 @@ def _make_room(bench: Bench, edge: Array, count: int) -> None:
     edge["count"] = count
 
 
-@inner_kernel
+@merged_kernel
 def _remix(
     tables: Tables,
     graph: Graph,

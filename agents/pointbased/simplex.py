@@ -19,6 +19,7 @@ import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.kernels import inner_kernel
+from .compiling import merged_kernel
 from .shelves import Shelves, scan
 
 CANDIDATES = 24
@@ -59,7 +60,7 @@ class Tableau(NamedTuple):
         )
 
 
-@inner_kernel
+@merged_kernel
 def mix(
     tableau: Tableau,
     shelves: Shelves,
@@ -157,7 +158,7 @@ def _add_column(
     tableau.columns[column]["variable"], tableau.columns[column]["price"] = variable, price
 
 
-@inner_kernel
+@merged_kernel
 def _pivot(tableau: Tableau, height: int, width: int, costs: Floats, tolerance: float) -> bool:
     """Bring the most promising column into the basis. False if there is none."""
     rows, columns, entries = tableau.rows, tableau.columns, tableau.entries

@@ -139,7 +139,8 @@ class UpperBound:
 
     def _grow(self, until: float) -> None:
         """Best first: expand corners (queued as ~node), and give edges nodes of their own."""
-        graph, queue = self._graph, self._tasks()
+        graph, bench, queue = self._graph, self._benches[0], self._tasks()
+        room = np.empty(len(bench.masses), np.int64)
         slight = queue[0][0] * _SLIGHT if queue else 0.0
         while queue and queue[0][0] < slight and self.work < until:
             _, task, flow = heapq.heappop(queue)
@@ -148,7 +149,8 @@ class UpperBound:
                 heapq.heappush(queue, (-flow * float(graph.edges["leak"][task]), task, flow))
                 continue
             least = self._worth_mixing / flow
-            edges, work = expand(self._tables, graph, self._benches[0], task, self._cutoff, least)
+            count, work = expand(self._tables, graph, bench, task, self._cutoff, least, room)
+            edges = room[:count]
             self.work += 2 * CALL + work
             self.work += self._mend(graph, 0, edges)
             for urgency, lead, share in leads(graph, edges, flow, -slight).tolist():

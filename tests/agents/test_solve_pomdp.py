@@ -134,15 +134,13 @@ def test_the_graph_earns_the_lower_bound_and_no_upper_bound_is_below_it(seed):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_simplex_method_finds_the_cheapest_mixture(seed):
-    # Called from Python, these kernels run uncompiled.
     rng = np.random.default_rng(seed)
     belief, *points = rng.dirichlet(np.ones(6), 41)
     penalties, costs = rng.uniform(1, 2, 6), np.square(points).sum(axis=1) + rng.uniform(0, 0.2, 40)
     shelves, tableau = Shelves.empty(np.array([6]), 10_000), Tableau.empty(6)
     for number, point in enumerate(points):
         shelve(shelves, 0, point, number)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mix(tableau, shelves, 0, belief, costs, penalties, 0, 1e-12)
+    mix(tableau, shelves, 0, belief, costs, penalties, 0, 1e-12)
     weights, used = np.zeros(40), tableau.rows[tableau.rows["variable"] >= 0]
     weights[used["variable"]] = used["level"]
     found = costs @ weights + penalties @ np.maximum(belief - weights @ points, 0)
