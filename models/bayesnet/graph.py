@@ -9,6 +9,10 @@ import graphlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
+from ..arrays import Ints
+
 Arc: TypeAlias = tuple[str, str]
 Node = TypeVar("Node", bound=Hashable)
 
@@ -20,6 +24,12 @@ def members(mask: int) -> list[int]:
         found.append(last := mask.bit_length() - 1)
         mask ^= 1 << last
     return found[::-1]
+
+
+def member_array(mask: int) -> Ints:
+    """`members` as an array, which is quicker when there are many."""
+    octets = np.frombuffer(mask.to_bytes(-(-mask.bit_length() // 8), "little"), np.uint8)
+    return np.unpackbits(octets, bitorder="little").view(np.bool_).nonzero()[0]
 
 
 def ancestors(variables: int, parents: Sequence[int]) -> int:

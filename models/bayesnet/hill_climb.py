@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Floats
 from .constraints import Constraints
-from .graph import ancestors, members
+from .graph import ancestors, member_array, members
 from .scores import Scorer
 
 # Gains below this are round-off: equivalent graphs score the same.
@@ -60,7 +60,7 @@ def _toggle_gains(scorer: Scorer, constraints: Constraints, child: int, parents:
     """What the score gains if each variable joins the child's parents, or leaves them."""
     scores = np.full(len(scorer.sizes), -np.inf)
     if parents.bit_count() < constraints.max_parents:
-        candidates = np.array(members(constraints.allowed[child] & ~parents), np.int64)
+        candidates = member_array(constraints.allowed[child] & ~parents)
         scores[candidates] = scorer.extensions(child, parents, candidates)
     for parent in members(parents & ~constraints.required[child]):
         scores[parent] = scorer.family(child, parents ^ 1 << parent)

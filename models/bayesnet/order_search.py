@@ -1,9 +1,10 @@
 """The default search, over orders of the variables.
 
 Given an order, each variable takes its best parents from among those before it, so no cycle can
-arise. A move takes one variable out and puts it back at its best place. That can turn many arcs at
-once, and so escapes the traps in which arc-by-arc search sticks. When no move helps, part of the
-order is shaken and the search goes on, keeping the result if it is no worse.
+arise. A move slides one variable each way, until the loss is hopeless, and leaves it at the best
+place. That can turn many arcs at once, and so escapes the traps in which arc-by-arc search sticks.
+When no move helps, part of the order is shaken and the search goes on, keeping the result if it is
+no worse.
 """
 
 import copy
@@ -15,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .constraints import Constraints
-from .graph import markov_blanket, members
+from .graph import markov_blanket, member_array, members
 from .hill_climb import TOLERANCE, hill_climb
 from .scores import Scorer
 
@@ -24,6 +25,8 @@ _SPARE = 4
 _MOST_PAIRED = 24
 _SMALL_TABLE = 64
 _LARGEST_PATCH = 10
+# In nats. To slide on past such a loss finds no better graphs, and calls for much counting.
+_HOPELESS_LOSS = 100
 
 
 class Choice(NamedTuple):
@@ -88,7 +91,7 @@ class ParentChooser:
         if parents.bit_count() >= self._most or cells > self._largest:
             self._additions[parents] = _Additions([], [], 0)
             return []
-        others = np.array(members(candidates & ~parents), np.int64)
+        others = member_array(candidates & ~parents)
         scores = self._scorer.extensions(self._child, parents, others)
         ranks = scores.argsort(kind="stable")[::-1]
         ranked: list[int] = others[ranks].tolist()
@@ -134,16 +137,15 @@ class _Ordering:
 
     def rearranged(self, order: list[int]) -> "_Ordering":
         other = copy.copy(self)
-        other.order, other._before, other.choices = order, _predecessors(order), {}
+        other.order, other._before, other.choices = order, _predecessors(order), dict(self.choices)
         for variable, before in other._before.items():
-            choice = self.choices[variable]
-            stale = choice.depends_on & (before ^ self._before[variable])
-            other.choices[variable] = self._choosers[variable].choose(before) if stale else choice
+            if self.choices[variable].depends_on & (before ^ self._before[variable]):
+                other.choices[variable] = self._choosers[variable].choose(before)
         return other
 
     @property
     def score(self) -> float:
-        return sum(choice.score for choice in self.choices.values())
+        return sum([choice.score for choice in self.choices.values()])
 
     @property
     def parents(self) -> list[int]:
@@ -181,6 +183,8 @@ class _Ordering:
                     gain += own.score
                 if gain > best_gain:
                     best_gain, last_passed, best_changes = gain + TOLERANCE, other, dict(changes)
+                elif gain < best_gain - _HOPELESS_LOSS:
+                    break
         if not best_changes:
             return 0
         home, place = self.order.index(variable), self.order.index(last_passed)
@@ -222,8 +226,9 @@ def search_orders(
         for child, (old, new) in enumerate(zip(parents, trial.parents, strict=True)):
             unsettled |= old | new | 1 << child if old != new else 0
         trial.settle(unsettled, generator)
-        failures = 0 if trial.score > best.score + TOLERANCE else failures + 1
-        best = trial if trial.score > best.score - TOLERANCE else best
+        gain = trial.score - best.score
+        failures = 0 if gain > TOLERANCE else failures + 1
+        best = trial if gain > -TOLERANCE else best
     polished = hill_climb(scorer, constraints, best.parents)
     return polished if scorer.graph(polished) > scorer.graph(graph) + TOLERANCE else graph
 
@@ -246,10 +251,10 @@ def _shake(parents: list[int], generator: np.random.Generator) -> tuple[list[int
     """An order that suits the graph but for one connected patch, which is also returned."""
     patch, frontier = 0, (1 << len(parents)) - 1
     for _ in range(generator.integers(3, _LARGEST_PATCH + 1)):
-        if options := members(frontier):
-            variable = options[generator.integers(len(options))]
+        if len(options := member_array(frontier)):
+            variable = int(options[generator.integers(len(options))])
             bit = 1 << variable
-            children = sum(1 << child for child, own in enumerate(parents) if own & bit)
+            children = sum([1 << child for child, own in enumerate(parents) if own & bit])
             frontier = ((frontier if patch else 0) | parents[variable] | children) & ~(patch | bit)
             patch |= bit
     order = np.array(_parents_first(generator.permutation(len(parents)).tolist(), parents))
@@ -262,11 +267,13 @@ def _shake(parents: list[int], generator: np.random.Generator) -> tuple[list[int
 
 def _parents_first(order: list[int], parents: Sequence[int]) -> list[int]:
     """The same order, but with each variable's parents pulled ahead of it."""
-    result, placed, stack = [], 0, order[::-1]
+    if not any(parents):
+        return order
+    result, unplaced, stack = [], (1 << len(order)) - 1, order[::-1]
     while stack:
-        if waiting := parents[stack[-1]] & ~placed:
+        if waiting := parents[stack[-1]] & unplaced:
             stack.append(waiting.bit_length() - 1)
-        elif not placed >> (variable := stack.pop()) & 1:
+        elif unplaced & (bit := 1 << (variable := stack.pop())):
             result.append(variable)
-            placed |= 1 << variable
+            unplaced ^= bit
     return result

@@ -54,9 +54,13 @@ class _Counter:
     def count(self, family: Ints, cells: int, candidates: Ints) -> Floats:
         work = min(self._work_per_cell * cells, self._work_by_rows)
         count = self._by_bits if work < self._work_by_rows else self._by_rows
-        shares = min(self._threads, int(work * (len(candidates) + 1) / _SHARE)) or 1
-        parts = in_threads(lambda share: count(family, candidates, share, shares), range(shares))
-        counts: Floats = reduce(np.add, parts)
+        shares = min(self._threads, int(work * (len(candidates) + 1) / _SHARE))
+        counts: Floats
+        if shares > 1:
+            parts = in_threads(lambda own: count(family, candidates, own, shares), range(shares))
+            counts = reduce(np.add, parts)
+        else:
+            counts = count(family, candidates, 0, 1)
         return counts if self._unit == 1 else counts * self._unit
 
 
