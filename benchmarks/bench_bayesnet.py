@@ -216,4 +216,26 @@ def large():
         yield Row(job, seconds, "search", note=f"CPDAG distance {distance}; the target is 60 s")
 
 
-BENCHMARKS = [hill_climbing, default_search, em, inference, sampling, files, ten_times, large]
+def hidden_and_trees():
+    table = shuffled_sample(network("alarm"), 10_000, 0)
+    for option in ("hidden", "trees"):
+        search = partial(learn_structure, **{option: True})
+        search(network("asia").sample(1000, 0))
+        yield Row(
+            f"search with {option}=True, alarm, 10,000 rows",
+            once(partial(search, table))[0],
+            "search",
+        )
+
+
+BENCHMARKS = [
+    hill_climbing,
+    default_search,
+    em,
+    inference,
+    sampling,
+    files,
+    ten_times,
+    large,
+    hidden_and_trees,
+]

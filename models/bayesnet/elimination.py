@@ -124,8 +124,7 @@ class Eliminator:
         width = samples * variables if chooses else self._states * (task == buckets.MARGINALS)
         out = np.zeros((rows, width), np.int16 if chooses else float)
         logs, weights = np.empty(rows), np.ones(rows) if weights is None else weights.copy()
-        shares = min(rows * self._row_cost // _SHARE, _MOST_SHARES)
-        count = max(-(-rows // _CHUNK_ROWS), shares, 1)
+        count = self._chunks(rows)
         streams = generator.spawn(count) if generator else []
 
         def run_chunk(place: int) -> Floats:
@@ -143,6 +142,25 @@ class Eliminator:
 
         counts = run_chunk(0) if count == 1 else reduce(np.add, in_threads(run_chunk, range(count)))
         return Outcome(logs, counts, out)
+
+    def _chunks(self, rows: int) -> int:
+        shares = min(rows * self._row_cost // _SHARE, _MOST_SHARES)
+        return max(-(-rows // _CHUNK_ROWS), shares, 1)
+
+    def one_call(self, codes: Array) -> tuple[buckets.Plan, buckets.Work, Array] | None:
+        """What a kernel needs to call `eliminate` itself, if the rows are few and narrow."""
+        if self._chunks(len(codes)) > 1:
+            return None
+        codes, values = np.array(codes, np.int16, order="C"), np.ones(self.factors.offsets[-1])
+        codes[:, self._certain] = 0
+        # With no room, each row only reports its need.
+        plan, work = buckets.allocate(self.factors, self._order, values, 0)
+        unused, needs = np.zeros((2, len(codes)))
+        out = np.empty((len(codes), 0))
+        buckets.eliminate(plan, work, buckets.LIKELIHOOD, codes, unused, unused, needs, out)
+        if (room := int(needs.max(initial=0))) > _SHARED_ROOM:
+            return None
+        return *buckets.allocate(self.factors, self._order, values, room), codes
 
     def _run_rows(
         self, task: int, values: Floats, codes: Array, weights: Floats, logs: Floats, out: Floats

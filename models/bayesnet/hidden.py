@@ -11,10 +11,14 @@ and if the data could tell it from a mere compression of tables.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache, reduce
 from itertools import count
+from operator import or_
 from typing import NamedTuple
 
+import numpy as np
+
+from ..threads import in_threads
 from .constraints import Constraints
 from .dataset import Dataset
 from .graph import ancestors, markov_blanket, members
@@ -26,8 +30,8 @@ from .witness import is_witnessed
 _LARGEST_KNOT = 12
 _MOST_STATES = 8
 _FINALISTS = 4
-_SCREENING_FIT = FitSettings(restarts=2, max_iterations=20, tolerance=1e-5)
-_CAREFUL_FIT = FitSettings(restarts=4, max_iterations=100, tolerance=1e-7)
+_SCREENING_FIT = FitSettings(restarts=2, max_iterations=20, tolerance=1e-5, compiled=True)
+_CAREFUL_FIT = FitSettings(restarts=4, max_iterations=100, tolerance=1e-7, compiled=True)
 
 
 class _Proposal(NamedTuple):
@@ -62,14 +66,15 @@ def _without_newest(search: Search, data: Dataset, net: BayesNet) -> BayesNet:
 
 def _finalists(search: Search, data: Dataset, net: BayesNet) -> list[_Proposal]:
     """The proposals that save the most bits on a quick trial, each with its best size."""
-    graph = graph_of(net)
+    graph, screen = graph_of(net), _Screen(search, data, net)
 
     @cache
-    def trial(causes: int, effects: int) -> tuple[float, _Proposal]:
+    def trial(sides: tuple[int, int]) -> tuple[float, _Proposal]:
+        causes, effects = sides
         best = -math.inf, _Proposal(causes, effects, 2)
         if _permitted(search.constraints, graph, best[1]):
             for states in range(2, _MOST_STATES + 1):
-                saved = _screen(search, data, net, sized := _Proposal(causes, effects, states))
+                saved = screen.bits_saved(sized := _Proposal(causes, effects, states))
                 if saved <= best[0]:
                     break
                 best = saved, sized
@@ -78,10 +83,13 @@ def _finalists(search: Search, data: Dataset, net: BayesNet) -> list[_Proposal]:
     def climb(best: tuple[float, _Proposal]) -> tuple[float, _Proposal]:
         """The arcs of a knot often point the wrong way, so let its members change sides."""
         causes, effects, _ = best[1]
-        swapped = max(trial(causes ^ 1 << v, effects ^ 1 << v) for v in members(causes | effects))
+        swaps = [(causes ^ 1 << v, effects ^ 1 << v) for v in members(causes | effects)]
+        swapped = max(in_threads(trial, swaps))
         return climb(swapped) if swapped[0] > best[0] else best
 
-    leaders = sorted({trial(*sides) for sides in _divisions(net)}, reverse=True)[:_FINALISTS]
+    leaders = sorted(in_threads(trial, [*dict.fromkeys(_divisions(net))]), reverse=True)[
+        :_FINALISTS
+    ]
     climbed = {climb(leader) for leader in leaders if leader[0] > -math.inf}
     return [proposal for _, proposal in sorted(climbed, reverse=True)]
 
@@ -129,33 +137,54 @@ def _rewired(graph: list[int], required: list[int], proposal: _Proposal) -> list
     return rewired
 
 
-def _screen(search: Search, data: Dataset, net: BayesNet, proposal: _Proposal) -> float:
-    """The bits that a proposal saves on the families that it changes, or -inf if it is hopeless."""
-    old = [*graph_of(net), 0]
-    new = _rewired(old[:-1], search.constraints.required, proposal)
-    involved = proposal.causes | proposal.effects
-    sizes, changed = [*net.sizes, proposal.states], members(involved)
+class _Screen:
+    """Tries proposals quickly, on only the families that they change. Threads may share it."""
 
-    def parameters(graph: list[int], variables: list[int]) -> int:
-        return sum(
-            (sizes[v] - 1) * math.prod(sizes[p] for p in members(graph[v])) for v in variables
-        )
+    def __init__(self, search: Search, data: Dataset, net: BayesNet):
+        self._search, self._data, self._net, self._old = search, data, net, [*graph_of(net), 0]
+        self._seed = int(search.generator.integers(2**63))
+        self._as_it_is = lru_cache(16)(self._local_fit)
 
-    # The data has not paid for more parameters here, so a much larger model will not win.
-    if parameters(new, [*changed, len(net.names)]) > 1.25 * parameters(old, changed) + 12:
-        return -math.inf
-    for variable in changed:
-        involved |= old[variable]
-    kept = members(involved)
-    local = data.aligned({net.names[v]: net.states[net.names[v]] for v in kept}).merged()
-    extended = with_hidden(local, _new_variable(data, proposal.states))
+    def bits_saved(self, proposal: _Proposal) -> float:
+        """How much shorter the description gets, or -inf if the proposal is hopeless."""
+        node, knot = len(self._net.names), proposal.causes | proposal.effects
+        new = _rewired(self._old[:-1], self._search.constraints.required, proposal)
+        sizes = [*self._net.sizes, proposal.states]
 
-    def bits(graph: list[int], variables: list[int], rows: Dataset) -> float:
-        parents = [graph[v] if v in changed or v == len(net.names) else 0 for v in variables]
+        def parameters(graph: list[int], variables: int) -> int:
+            return sum(
+                (sizes[v] - 1) * math.prod(sizes[p] for p in members(graph[v]))
+                for v in members(variables)
+            )
+
+        # The data has not paid for more parameters here, so a much larger model will not win.
+        if parameters(new, knot | 1 << node) > 1.25 * parameters(self._old, knot) + 12:
+            return -math.inf
+        kept, rows, bits = self._as_it_is(knot)
+        extended = with_hidden(rows, _new_variable(self._data, proposal.states))
+        return bits - self._bits(new, knot | 1 << node, [*kept, node], extended)
+
+    def _local_fit(self, knot: int) -> tuple[list[int], Dataset, float]:
+        """A knot and its parents, their rows, and their description length."""
+        kept = members(reduce(or_, (self._old[v] for v in members(knot)), knot))
+        names = [self._net.names[v] for v in kept]
+        rows = self._data.aligned({name: self._net.states[name] for name in names}).merged()
+        return kept, rows, self._bits(self._old, knot, kept, rows)
+
+    def _bits(self, graph: list[int], changed: int, variables: list[int], rows: Dataset) -> float:
+        parents = [graph[v] if changed >> v & 1 else 0 for v in variables]
         renumbered = [sum(1 << variables.index(p) for p in members(own)) for own in parents]
-        return search.fit(rows, renumbered, _SCREENING_FIT).description_length(rows)
+        # Each fit has its own generator, so that their order does not matter.
+        generator = np.random.default_rng([self._seed, *renumbered, *rows.sizes.tolist()])
+        fitted = replace(self._search, generator=generator).fit(rows, renumbered, _SCREENING_FIT)
+        return _fitted_bits(fitted, rows)
 
-    return bits(old, kept, local) - bits(new, [*kept, len(net.names)], extended)
+
+def _fitted_bits(net: BayesNet, data: Dataset) -> float:
+    """`description_length` with no pass over the rows: without a prior, EM reports the fit."""
+    assert net.report
+    cost = net.n_parameters * math.log(max(data.total, 1)) / 2
+    return (cost - net.report.objective[-1]) / math.log(2)
 
 
 def _new_variable(data: Dataset, states: int) -> dict[str, tuple[str, ...]]:

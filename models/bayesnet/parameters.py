@@ -4,25 +4,20 @@ With complete data, each row of a table is a ratio of counts, to which a Dirichl
 imaginary ones. With gaps, EM alternates two steps: count each row's completions by their posterior,
 which inference does without listing them, and then set the tables from those expected counts. No
 step lowers the objective, the log-likelihood plus the log prior.
-
-EM crawls when much is hidden, so after every two steps a leap along their path is tried (SQUAREM,
-by Varadhan and Roland), and kept only if it gains.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import xlogy
 
 from ..arrays import Array, Floats, Ints
 from ..errors import require_choice, require_count
-from . import buckets
+from . import buckets, em
 from .dataset import MISSING, Data, Dataset, States, StateSpec, as_dataset, named_states
 from .elimination import Eliminator, mark_irrelevant
 from .factors import lay_out, require_table_size, table_entries
@@ -35,13 +30,14 @@ Prior: TypeAlias = float | Mapping[str, ArrayLike]
 
 @dataclass(frozen=True)
 class FitSettings:
-    """The options of `learn_parameters`."""
+    """The options of `learn_parameters`, and whether enough fits will follow to compile EM."""
 
     prior: Prior = 0.0
     trees: bool = False
     restarts: int = 1
     max_iterations: int = 500
     tolerance: float = 1e-8
+    compiled: bool = False
 
     def __post_init__(self) -> None:
         require_count("restarts", self.restarts)
@@ -125,34 +121,27 @@ def fit_tables(
     guess: Dataset | None = None,
 ) -> BayesNet:
     """Fit a graph over the data's variables. The first run starts from `guess`, a completion."""
-    em, hidden = _EM(data, parents, settings), _unseen(data)
+    fit, hidden = _Fit(data, parents, settings), _unseen(data)
     runs = []
-    for restart in range(settings.restarts if em.gappy else 1):
+    for restart in range(settings.restarts if fit.gappy else 1):
         if restart or (hidden and guess is None):
-            counts = generator.exponential(size=em.factors.offsets[-1])
+            counts = generator.exponential(size=fit.factors.offsets[-1])
         else:
-            counts = em.known_counts(data if guess is None else guess) + 0.1
-        runs.append(em.run(counts))
+            counts = fit.known_counts(data if guess is None else guess) + 0.1
+        runs.append(fit.run(counts))
     best = max(runs, key=lambda run: run.objective[-1])
     shared = {}
     if settings.trees:
-        trees = {name: shared_rows(own, data.total) for name, own in em.split(best.counts).items()}
+        trees = {name: shared_rows(own, data.total) for name, own in fit.split(best.counts).items()}
         shared = {name: leaves for name, leaves in trees.items() if leaves is not None}
-        em.share(shared)
-        best = em.run(best.counts)
+        fit.share(shared)
+        best = fit.run(best.counts)
     finals = tuple(run.objective[-1] for run in runs)
     report = FitReport(tuple(best.objective), best.converged, finals, hidden)
-    return BayesNet(data.states, parents, em.split(best.values), shared, report)
+    return BayesNet(data.states, parents, fit.split(best.values), shared, report)
 
 
-class _Run(NamedTuple):
-    values: Floats
-    counts: Floats
-    objective: list[float]
-    converged: bool
-
-
-class _EM:
+class _Fit:
     """EM for one graph on one data set. Tables and counts are flat, as in `Factors`."""
 
     def __init__(self, data: Dataset, parents: Mapping[str, Sequence[str]], settings: FitSettings):
@@ -165,15 +154,20 @@ class _EM:
         self._settings, self._enough = settings, settings.tolerance * data.total
         self.factors = lay_out(sizes, families)
         entries = np.diff(self.factors.offsets)
-        self._row_sizes = np.repeat(data.sizes, entries // data.sizes)
-        self._prior = self._flat_prior(settings.prior)
-        self._owner = np.arange(len(self._prior))  # The entry that stands for each shared one.
 
         # Only the families that touch a gap need inference; the rest are counted once.
         free = data.codes.min(axis=0) == MISSING
         is_open = np.array([free[family].any() for family in families])
-        self.gappy, self._open_entries = bool(is_open.any()), np.repeat(is_open, entries)
-        self._closed_counts = self.known_counts(data, np.flatnonzero(~is_open).tolist())
+        row_sizes = np.repeat(data.sizes, entries // data.sizes)
+        self._entries = em.Entries(
+            row=np.repeat(np.arange(len(row_sizes)), row_sizes),
+            uniform=np.repeat(1 / data.sizes, entries),
+            owner=np.arange(entries.sum()),
+            prior=self._flat_prior(settings.prior),
+            closed_counts=self.known_counts(data, np.flatnonzero(~is_open).tolist()),
+            open=np.flatnonzero(np.repeat(is_open, entries)),
+        )
+        self.gappy = bool(is_open.any())
         if self.gappy:
             open_families = [families[table] for table in np.flatnonzero(is_open)]
             involved = np.isin(np.arange(len(sizes)), np.concatenate(open_families))
@@ -183,6 +177,7 @@ class _EM:
             self._codes = np.ascontiguousarray(mark_irrelevant(rows.codes, upwards))[alike]
             self._weights = rows.weights[alike]
             self._eliminator = Eliminator(lay_out(sizes, open_families), free)
+            self._one_call = self._eliminator.one_call(self._codes) if settings.compiled else None
 
     def _flat_prior(self, prior: Prior) -> Floats:
         flat = np.zeros(self.factors.offsets[-1])
@@ -205,13 +200,13 @@ class _EM:
 
     def share(self, leaves: Mapping[str, Ints]) -> None:
         """From now on, pool the counts of rows that have the same leaf."""
-        owners = self.split(self._owner)
+        owner, prior = self._entries.owner, self._entries.prior
+        owners = self.split(owner)
         for name, labels in leaves.items():
             _, first, groups = np.unique(labels.ravel(), return_index=True, return_inverse=True)
             rows = owners[name].reshape(labels.size, -1)
             rows[:] = rows[first[groups]]
-        copies = np.bincount(self._owner, minlength=len(self._owner))
-        self._prior = self._prior / copies[self._owner]
+        prior /= np.bincount(owner)[owner]
 
     def known_counts(self, data: Dataset, tables: Iterable[int] | None = None) -> Floats:
         """Count each family, or the given ones, in the rows that show the whole of it."""
@@ -226,53 +221,21 @@ class _EM:
             counts[start:end] = np.bincount(entries, data.weights * known, end - start)
         return counts
 
-    def _normalised(self, weights: Array) -> Floats:
-        sizes = self._row_sizes
-        sums = np.repeat(np.add.reduceat(weights, np.cumsum(sizes) - sizes), sizes)
-        values: Floats = np.repeat(1 / sizes, sizes)
-        np.divide(weights, sums, out=values, where=sums > 0)
-        return values
+    def _expect(self, entries: em.Entries, values: Floats) -> em.Expectation:
+        outcome = self._eliminator.run(
+            buckets.COUNTS, values[entries.open], self._codes, self._weights
+        )
+        fit = float((outcome.log_probabilities * self._weights).sum())
+        return em.with_closed(entries, values, fit, outcome.counts)
 
-    def _maximise(self, counts: Floats) -> Floats:
-        return self._normalised(np.bincount(self._owner, counts + self._prior)[self._owner])
-
-    def _expect(self, values: Floats) -> tuple[float, Floats]:
-        """The objective at these tables, and the expected counts."""
-        counts = self._closed_counts.copy()
-        objective = float(xlogy(counts + self._prior, values).sum())
-        if self.gappy:
-            open_values = values[self._open_entries]
-            outcome = self._eliminator.run(buckets.COUNTS, open_values, self._codes, self._weights)
-            counts[self._open_entries] = outcome.counts
-            objective += float((outcome.log_probabilities * self._weights).sum())
-        return objective, counts
-
-    def run(self, counts: Floats) -> _Run:
+    def run(self, counts: Floats) -> em.Run:
         """Iterate from the tables that some counts suggest."""
-        if self.gappy:
-            counts = self._expect(self._maximise(counts))[1]
-        path: list[Floats] = []
-        objective: list[float] = []
-        while True:
-            values, leapt = self._maximise(counts if self.gappy else self._closed_counts), False
-            path.append(values)
-            if len(path) == 3:
-                leap, path = self._leap(*path), [values]
-                reached, leap_counts = self._expect(leap)
-                if leapt := reached > objective[-1] + self._enough:
-                    values, counts, path = leap, leap_counts, []
-            if not leapt:
-                reached, counts = self._expect(values)
-            converged = not self.gappy or (
-                bool(objective) and reached - objective[-1] <= self._enough
-            )
-            objective.append(reached)
-            if converged or len(objective) >= self._settings.max_iterations:
-                return _Run(values, counts, objective, converged)
-
-    def _leap(self, *path: Floats) -> Floats:
-        """Extrapolate three successive tables, through square roots so that none turns negative."""
-        first, second, third = map(np.sqrt, path)
-        step, bend = second - first, third - 2 * second + first
-        length = min(max(math.sqrt((step**2).sum() / max((bend**2).sum(), 1e-300)), 1.0), 100.0)
-        return self._normalised((first + 2 * length * step + length**2 * bend) ** 2)
+        entries, limits = self._entries, (self._enough, self._settings.max_iterations)
+        with np.errstate(divide="ignore"):
+            if not self.gappy:
+                values = em.maximise(entries, counts := entries.closed_counts)
+                return em.Run(values, counts, [em.closed_objective(entries, values)], True)
+            if self._one_call:
+                rows = *self._one_call, self._weights
+                return em.iterate_compiled(rows, entries, counts, *limits)
+            return em.iterate(_Fit._expect, self, entries, counts, *limits)

@@ -1,10 +1,13 @@
 """DataFrames and evidence in the forms that pandas users have them."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from beliefgym.models import learn_parameters, learn_structure
+from beliefgym.models.bayesnet.dataset import as_dataset
 
 CAUSE, EFFECT = [0, 0, 0, 1, 1, 1, 1, 1], [0, 0, 1, 1, 1, 1, 0, 1]
 
@@ -85,3 +88,20 @@ def test_a_state_that_was_read_as_a_gap_is_noticed():
         net.log_likelihood(pd.DataFrame({0: ["EU", np.nan]}))
     declared = pd.DataFrame({0: pd.Categorical(["EU", np.nan], ["EU", "NA"])})
     assert net.log_likelihood(declared) == pytest.approx(np.log(0.75))
+
+
+def test_any_kind_of_column_is_coded():
+    frame = pd.DataFrame(
+        {
+            "float": [10, 2, np.nan],
+            "bool": pd.array([True, None, False], "boolean"),
+            "text": ["None", " ?", "10-14 "],
+            "kind": pd.Categorical(["b", None, "b"], ["b", "a"]),
+            3: pd.array([1, 1, None], "Int64"),
+        }
+    )
+    data = as_dataset(frame)
+    states = [("2", "10"), ("False", "True"), ("10-14", "None"), ("b", "a"), ("1",)]
+    assert list(data.states.values()) == states
+    assert data.codes.tolist() == [[1, 1, 1, 0, 0], [0, -1, -1, -1, 0], [-1, 0, 0, 0, -1]]
+    assert math.isfinite(learn_structure(frame).log_likelihood(frame))

@@ -8,6 +8,7 @@ import pytest
 
 from beliefgym.models.bayesnet import elimination
 from beliefgym.models.bayesnet.dataset import Dataset
+from beliefgym.models.bayesnet.graph import compare_graphs, compelled_arcs
 from beliefgym.models.bayesnet.network import BayesNet
 from beliefgym.models.bayesnet.structural_em import complete
 from beliefgym.models.errors import ImpossibleEvidenceError
@@ -218,3 +219,23 @@ def test_inference_agrees_with_pyagrum(public_data, tmp_path, name):
         expected = peer.posterior(variable).toarray()
         np.testing.assert_allclose(list(marginal.values()), expected, atol=1e-6)
     assert net.probability(evidence) == pytest.approx(peer.evidenceProbability(), rel=1e-4, abs=0)
+
+
+def test_compelled_arcs_are_those_shared_by_all_equivalent_graphs():
+    classes = {}
+    for order in itertools.permutations("abcd"):
+        pairs = list(itertools.combinations(order, 2))
+        for kept in itertools.product([0, 1], repeat=6):
+            arcs = frozenset(itertools.compress(pairs, kept))
+            skeleton = frozenset(map(frozenset, arcs))
+            colliders = frozenset(
+                (a, b, c)
+                for (a, c), (b, d) in itertools.permutations(arcs, 2)
+                if c == d and frozenset((a, b)) not in skeleton
+            )
+            classes.setdefault((skeleton, colliders), set()).add(arcs)
+    assert len(classes) == 185
+    for graphs in classes.values():
+        assert all(compelled_arcs(arcs) == frozenset.intersection(*graphs) for arcs in graphs)
+    difference = compare_graphs([("a", "c"), ("c", "b"), ("e", "d")], [("a", "c"), ("b", "c")])
+    assert difference == ([], [("e", "d")], [("a", "c"), ("c", "b")])

@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 from scipy.special import gammaln, xlogy
 
-from beliefgym.models.bayesnet import elimination, factors, scores
+from beliefgym.models.bayesnet import elimination, factors, scores, trees
 from beliefgym.models.bayesnet.dataset import Dataset, as_dataset
-from beliefgym.models.bayesnet.graph import compare_graphs, compelled_arcs
+from beliefgym.models.bayesnet.graph import compare_graphs
 from beliefgym.models.bayesnet.network import BayesNet
-from beliefgym.models.bayesnet.parameters import learn_parameters
+from beliefgym.models.bayesnet.parameters import FitSettings, fit_tables, learn_parameters
 from beliefgym.models.bayesnet.scores import Scorer
 from beliefgym.models.bayesnet.structure import learn_structure
 from beliefgym.models.bayesnet.witness import is_witnessed
@@ -124,6 +124,35 @@ def test_the_objective_of_em_never_falls(seed):
     assert (len(report.restarts), report.hidden) == (2, ("v2",))
 
 
+@pytest.mark.parametrize("options", [{}, {"prior": 0.5}, {"trees": True}])
+def test_compiled_em_takes_the_same_steps(options):
+    true = random_net(1)
+    rows = true.sample(300, 0).assign(constant=0)
+    gappy = ["v2", "v5", "constant"]
+    rows[gappy] = with_gaps(rows[gappy], 0.6)
+    data, parents = as_dataset(rows), true.parents | {"constant": ["v5"]}
+    plain, compiled = (
+        fit_tables(data, parents, settings, np.random.default_rng(0))
+        for settings in (
+            FitSettings(max_iterations=8, compiled=c, **options) for c in (False, True)
+        )
+    )
+    assert compiled.report.objective == pytest.approx(plain.report.objective)
+    assert compiled.report.iterations > 3
+    np.testing.assert_allclose(compiled.values, plain.values, atol=1e-8)
+
+
+def test_a_tree_scores_the_same_whichever_parent_comes_last():
+    rows = random_net(2).sample(2000, 0)
+    rows["v1"], rows["v4"] = rows["v1"] == "0", rows["v4"] == "1"
+    data, parents = as_dataset(rows), 0b1110110
+    scorer = trees.TreeScorer(data)
+    assert scorer.family(7, parents) > Scorer(data, "mdl").family(7, parents) + 100
+    for last in (1, 2, 4, 5, 6):
+        extended = scorer.extensions(7, parents ^ 1 << last, np.array([0, last]))
+        assert extended[1] == pytest.approx(scorer.family(7, parents))
+
+
 def test_em_says_when_it_has_not_converged():
     rows = with_gaps(random_net(0).sample(300, 0), 0.5)
     report = learn_parameters(random_net(0), rows, max_iterations=2).report
@@ -175,26 +204,6 @@ def test_scores_agree_with_their_formulas(weights):
             for parent in parents:
                 extended = scorer.extensions(7, mask ^ 1 << parent, np.array([parent]))
                 assert extended[0] == pytest.approx(expected, abs=1e-5)
-
-
-def test_compelled_arcs_are_those_shared_by_all_equivalent_graphs():
-    classes = {}
-    for order in itertools.permutations("abcd"):
-        pairs = list(itertools.combinations(order, 2))
-        for kept in itertools.product([0, 1], repeat=6):
-            arcs = frozenset(itertools.compress(pairs, kept))
-            skeleton = frozenset(map(frozenset, arcs))
-            colliders = frozenset(
-                (a, b, c)
-                for (a, c), (b, d) in itertools.permutations(arcs, 2)
-                if c == d and frozenset((a, b)) not in skeleton
-            )
-            classes.setdefault((skeleton, colliders), set()).add(arcs)
-    assert len(classes) == 185
-    for graphs in classes.values():
-        assert all(compelled_arcs(arcs) == frozenset.intersection(*graphs) for arcs in graphs)
-    difference = compare_graphs([("a", "c"), ("c", "b"), ("e", "d")], [("a", "c"), ("b", "c")])
-    assert difference == ([], [("e", "d")], [("a", "c"), ("c", "b")])
 
 
 @pytest.mark.parametrize(("seed", "share"), [(0, 0), (1, 0), (2, 0), (0, 0.2), (1, 0.2)])
@@ -252,23 +261,6 @@ def test_bad_options_are_refused(options, message):
 def test_columns_that_are_not_discrete_are_named(column, message):
     with pytest.raises(ValueError, match=message):
         learn_structure(blocks().assign(extra=column))
-
-
-def test_any_kind_of_column_is_coded():
-    frame = pd.DataFrame(
-        {
-            "float": [10, 2, np.nan],
-            "bool": pd.array([True, None, False], "boolean"),
-            "text": ["None", " ?", "10-14 "],
-            "kind": pd.Categorical(["b", None, "b"], ["b", "a"]),
-            3: pd.array([1, 1, None], "Int64"),
-        }
-    )
-    data = as_dataset(frame)
-    states = [("2", "10"), ("False", "True"), ("10-14", "None"), ("b", "a"), ("1",)]
-    assert list(data.states.values()) == states
-    assert data.codes.tolist() == [[1, 1, 1, 0, 0], [0, -1, -1, -1, 0], [-1, 0, 0, 0, -1]]
-    assert math.isfinite(learn_structure(frame).log_likelihood(frame))
 
 
 def test_parents_that_help_only_together_are_found():
@@ -351,17 +343,21 @@ def test_a_seed_fixes_the_result_in_any_process(tmp_path):
     assert (tmp_path / "here.bif").read_text() == (tmp_path / "there.bif").read_text()
 
 
-@pytest.mark.parametrize("share", [0, 0.2])
-def test_threads_change_no_digit(monkeypatch, share):
+@pytest.mark.parametrize(
+    ("share", "options"), [(0, {}), (0.2, {}), (0.2, {"trees": True}), (0, {"hidden": True})]
+)
+def test_threads_change_no_digit(monkeypatch, share, options):
+    monkeypatch.setattr(trees, "_SHARE", 1)
     monkeypatch.setattr(scores, "_SHARE", 1)
-    monkeypatch.setattr(elimination, "_SHARE", 1000)
+    monkeypatch.setattr(elimination, "_SHARE", 10**6 if "hidden" in options else 1000)
     monkeypatch.setattr(factors, "_CHUNK_ROWS", 300)
     results = []
     for threads in (1, 2):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-        rows = with_gaps(random_net(4, 5).sample(1000, 0), share)
-        net = learn_structure(rows, patience=2)
-        posteriors = net.posteriors(rows)["v1"].tolist()
+        rows = with_gaps(mediated().sample(1000, 0).drop(columns="h"), share)
+        net = learn_structure(rows, patience=2, **options)
+        assert bool(net.report.hidden) == ("hidden" in options)
+        posteriors = net.posteriors(rows)["x"].tolist()
         results.append([net.arcs, net.values.tolist(), net.report, posteriors])
     assert results[0] == results[1]
 
