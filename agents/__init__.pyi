@@ -1,15 +1,11 @@
 from .base import Agent as Agent
-from .belief_agent import BeliefAgent as BeliefAgent
 from .comparison.compare import run_study as run_study
-from .evaluation import Evaluation as Evaluation
 from .learning.logs import learn_from_log as learn_from_log
 from .learning.recorder import EpisodeRecorder as EpisodeRecorder
 from .learning.recorder import record_log as record_log
-from .mdp import MDPSolution as MDPSolution
 from .mdp import solve_mdp as solve_mdp
 from .planners.planner import Planner as Planner
 from .planners.planner import Situation as Situation
 from .pointbased.policy import POMDPPolicy as POMDPPolicy
-from .pointbased.solve import POMDPSolution as POMDPSolution
 from .pointbased.solve import solve_pomdp as solve_pomdp
 from .reference import reference_values as reference_values

@@ -1,6 +1,5 @@
 """The POMDP solver beside APPL SARSOP (`pomdpsol`, if it is on PATH), and its other interfaces."""
 
-import math
 import os
 import re
 import shutil
@@ -49,10 +48,11 @@ def race(name, model, path):
         ("gap, halved", lambda bounds: bounds.upper - bounds.lower <= (upper - lower) / 2, 1, note),
     )
     for goal, reached, target, remark in goals:
-        seconds = next((bounds.seconds for bounds in history if reached(bounds)), math.inf)
-        yield Row(
-            f"{name}, to SARSOP's {goal}", seconds, "solve", "SARSOP", SECONDS, target, remark
-        )
+        job = f"{name}, to SARSOP's {goal}"
+        if (first := next(filter(reached, history), None)) is None:
+            yield Row(job, ours.seconds, "solve", note=f"**not reached** {remark}")
+        else:
+            yield Row(job, first.seconds, "solve", "SARSOP", SECONDS, target, remark)
 
 
 def worlds():

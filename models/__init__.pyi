@@ -6,7 +6,6 @@ from .bayesnet.structure import learn_structure as learn_structure
 from .decision.network import DecisionNetwork as DecisionNetwork
 from .discrete import DiscreteModel as DiscreteModel
 from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
-from .filters.beliefs import Particles as Particles
 from .filters.exact import ExactFilter as ExactFilter
 from .filters.particle import ParticleFilter as ParticleFilter
 from .filters.resampling import resample as resample

@@ -47,6 +47,20 @@ def inner_kernel(function: Function) -> Function:
     return cast(Function, register_jitable(_nrt=False, error_model="numpy")(function))
 
 
+def entry_kernel(function: Function) -> Function:
+    """Compile a batch kernel whose inner kernels are too large to be forced inline."""
+    return cast(Function, numba.njit(nogil=True, _nrt=False, **_OPTIONS)(function))
+
+
+def merged_kernel(function: Function) -> Function:
+    """Paste a function into its callers. For one that has few of them, and large callees.
+
+    Numba optimises a function's code again in each caller, so every level of calls costs as much
+    compile time as all those below it.
+    """
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
 def summing_kernel(function: Function) -> Function:
     """Compile a lean kernel whose sums may be reordered, which lets them use vector registers."""
     return cast(Function, numba.njit(fastmath={"reassoc"}, _nrt=False, **_OPTIONS)(function))

@@ -10,8 +10,7 @@ import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
 from ...models.draws import Key, derive, uniform
-from ...models.kernels import inner_kernel
-from .compiling import entry_kernel, merged_kernel
+from ...models.kernels import entry_kernel, inner_kernel, merged_kernel
 from .problem import Tables, copy_belief, look_ahead, look_back
 from .shelves import Shelves, best_vector, shelve
 

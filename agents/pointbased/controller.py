@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...models.arrays import Floats, Ints
+from ...models.kernels import entry_kernel
 from .backups import Pool, choose_sequels
-from .compiling import entry_kernel
 from .problem import Problem, Tables, look_back
 from .shelves import best_vector, shelve
 

@@ -17,8 +17,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import inner_kernel, kernel
-from .compiling import entry_kernel
+from ...models.kernels import entry_kernel, inner_kernel, kernel
 from .problem import Problem
 
 

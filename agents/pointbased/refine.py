@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import inner_kernel
-from .compiling import entry_kernel, merged_kernel
+from ...models.kernels import entry_kernel, inner_kernel, merged_kernel
 from .graph import BELIEFS, BRANCHES, EXPANDED, NODES, Graph, top_edge, update
 from .problem import Tables, copy_belief, look_ahead
 from .shelves import Shelves, best_at_corner, best_vector, number_at, shelve

@@ -18,8 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.arrays import Array, Floats, Ints
-from ...models.kernels import inner_kernel
-from .compiling import merged_kernel
+from ...models.kernels import inner_kernel, merged_kernel
 from .shelves import Shelves, scan
 
 CANDIDATES = 24

@@ -64,7 +64,14 @@ def chain_values(chain: Process, guess: Floats | None = None) -> Floats:
                 return sweeper.values
     if len(unknown):
         system = eye_array(len(unknown)) - chain.discount * chain.table[unknown][:, unknown]
-        values[unknown] = splu(csc_array(system)).solve(chain.rewards[unknown, 0])
+        try:
+            factors = splu(csc_array(system))
+        except RuntimeError:
+            raise ValueError(
+                "The chance that an episode ends is lost in round-off. Give a discount below 1, "
+                "or a horizon."
+            ) from None
+        values[unknown] = factors.solve(chain.rewards[unknown, 0])
     return values
 
 

@@ -303,3 +303,8 @@ def test_skipping_hopeless_actions_changes_no_bit(options, seed, monkeypatch):
     assert updates.Bellman(process.Process.of(model))._skips
     skipping = solve_mdp(model, **options)
     np.testing.assert_equal((skipping.values, skipping.policy), (plain.values, plain.policy))
+
+
+def test_an_ending_that_round_off_hides_is_refused():
+    with pytest.raises(ValueError, match="lost in round-off"):
+        solve_mdp(MDP([[[1, 1e-20], [0, 1]]], [[-1], [0]], 1.0, terminal=[1]))
