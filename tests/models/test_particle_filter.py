@@ -11,9 +11,9 @@ from beliefgym.models import (
     FunctionModel,
     ImpossibleEvidenceError,
     ParticleFilter,
-    Particles,
     resample,
 )
+from beliefgym.models.filters.beliefs import Particles
 
 SCHEMES = ("multinomial", "systematic", "stratified", "residual")
 WALK = FunctionModel(
