@@ -18,9 +18,13 @@ FIRST_CALLS = {
     "the particle filter": "ParticleFilter(make_env('Tiger').unwrapped.model).start()",
     "`solve_pomdp`": "solve_pomdp(make_env('Tiger').unwrapped.model)",
     "`pomcp`": "make_agent('pomcp', 'RockSample').predict(0)",
-    "`bayes-net`": "make_agent('bayes-net', 'Tiger').learn(2000)",
+    "`bayes-net`, one sensor": "make_agent('bayes-net', 'Tiger').learn(2000)",
+    "`bayes-net`, several": "make_agent('bayes-net', 'Thermostat').learn(2000)",
     "a query": "BayesNet.read('net.bif').query('v0', {'v9': '1'})",
     "`learn_structure`": "learn_structure(read_table('rows.csv'))",
+    "the same with trees and hidden nodes": (
+        "learn_structure(read_table('rows.csv'), trees=True, hidden=True)"
+    ),
     "`ICA`": "ICA().fit(np.random.default_rng(0).laplace(size=(2000, 3)))",
 }
 IMPORTS = """

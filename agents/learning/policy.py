@@ -43,8 +43,10 @@ class Policy:
         model, tabular = learned.model, has_tables(learned.model)
         natural = "qmdp" if learned.observed else "point-based"
         planner = planner or (natural if tabular else "pomcp")
-        if planner == "point-based" and "seconds" not in options:
-            options = {"iterations": _FINAL_ITERATIONS, **options}
+        if planner == "point-based":
+            # A bound on a learned model's optimum is not worth its compile time.
+            budget = {} if "seconds" in options else {"iterations": _FINAL_ITERATIONS}
+            options = {"policy_share": 1, **budget, **options}
         # Where readings go missing, even a state that is observed needs a filter.
         if learned.observed and learned.has_gaps and options.keys().isdisjoint(FILTER_OPTIONS):
             options = {"filter": "exact" if tabular else "particle", **options}

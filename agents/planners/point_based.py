@@ -22,6 +22,8 @@ from .state_values import solve_for_planning
 DEFAULT_ITERATIONS = 2000
 # A search that leaves more than this share of its first gap may have found no good policy.
 _DOUBTFUL = 0.25
+# On so few states, the policy is good long before the bounds close.
+_FEW_STATES = 100
 _FEWEST_TRIALS, _MOST_TRIALS, _LONGEST_TRIAL = 16, 256, 1000
 _TRIAL_ENTRIES = 1e8
 
@@ -35,7 +37,7 @@ class PointBased(Planner):
     Args:
         iterations: the solver's budget; 2,000 unless `seconds` is given.
         seconds: a time limit instead, with which the policy differs from run to run.
-        precision: as for `solve_pomdp`.
+        precision, policy_share: as for `solve_pomdp`.
         policy: one that is solved already.
     """
 
@@ -50,6 +52,7 @@ class PointBased(Planner):
         iterations: int | None = None,
         seconds: float | None = None,
         precision: float | None = None,
+        policy_share: float = 0.6,
         policy: POMDPPolicy | None = None,
     ) -> None:
         super().__init__(model, discount, horizon)
@@ -58,7 +61,7 @@ class PointBased(Planner):
             if iterations is None and seconds is None:
                 iterations = DEFAULT_ITERATIONS
             steps = needed_horizon(tables, discount, horizon)
-            policy = _solved(tables, discount, steps, iterations, seconds, precision)
+            policy = _solved(tables, discount, steps, iterations, seconds, precision, policy_share)
         if not isinstance(policy, POMDPPolicy):
             raise ValueError(f"policy must be the `policy` of a solution; got {policy!r}.")
         if (policy.n_states, policy.n_actions) != (tables.n_states, tables.n_actions):
@@ -99,6 +102,7 @@ def _solved(
     iterations: int | None,
     seconds: float | None,
     precision: float | None,
+    policy_share: float,
 ) -> POMDPPolicy:
     """Cached, because a comparison builds the same agent once for each seed."""
     solution = solve_pomdp(
@@ -108,11 +112,11 @@ def _solved(
         iterations=iterations,
         horizon=horizon,
         discount=discount,
-        policy_share=0.6,
+        policy_share=policy_share,
     ).uninterrupted()
     first = solution.history[0]
     doubtful = not solution.converged and solution.gap > _DOUBTFUL * (first.upper - first.lower)
-    if doubtful and horizon is None:
+    if doubtful and horizon is None and model.n_states > _FEW_STATES:
         rival = _qmdp_policy(model, discount)
         score = _tried(rival, model, discount)
         if score > solution.lower and score > _tried(solution.policy, model, discount):

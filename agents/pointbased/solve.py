@@ -153,7 +153,8 @@ def solve_pomdp(
             amount of work, about a millisecond's worth.
         horizon: the number of steps; by default, no limit.
         discount: by default, the model's. At 1 with no horizon, the problem must be episodic.
-        policy_share: the share of the work that goes to the policy, not the upper bound.
+        policy_share: the share of the work that goes to the policy, not the upper bound. At 1
+            the upper bound keeps its first value, and its kernels are never compiled.
         megabytes: the most that the search may add to the memory that the model takes.
         progress: called with the bounds after each turn of the search.
     """
@@ -167,8 +168,8 @@ def solve_pomdp(
     work = (
         math.inf if iterations is None else require_count("iterations", iterations, 0) * _ITERATION
     )
-    if not (isinstance(policy_share, Real) and 0 < policy_share < 1):
-        raise ValueError(f"policy_share must lie between 0 and 1; got {policy_share!r}.")
+    if not (isinstance(policy_share, Real) and 0 < policy_share <= 1):
+        raise ValueError(f"policy_share must be above 0, and at most 1; got {policy_share!r}.")
     memory = require_count("megabytes", megabytes, most=32_768) * 2**20
     tables = model.tabulate()
     pomdp = tables.as_pomdp() if isinstance(tables, MDP) else tables
@@ -230,6 +231,9 @@ class _Search:
     def _take_turn(self, affordable: float, gap: float) -> None:
         lower, upper, done = self._lower, self._upper, self._work
         below, above = self._budgets(affordable)
+        if not above:
+            lower.improve(below, gap, upper.hints())
+            return
         threads = 2 if below + above >= _SHORTEST_SHARED_TURN else 1
         upper.remix(above, gap, lower.pool.shelves.copy(), threads)
         jobs = partial(upper.extend, above), partial(lower.improve, below, gap, upper.hints())
@@ -239,6 +243,8 @@ class _Search:
     def _budgets(self, affordable: float) -> tuple[float, float]:
         """The work to ask of the lower and the upper bound. Both do more than they are asked."""
         share, turn = self._share, max(min(_GROWTH * self._work, _LONGEST_TURN), _SHORTEST_TURN)
+        if share == 1:
+            return max(min(turn, affordable), _SHORTEST_TURN), 0.0
         below, above, lead = turn * share, turn * (1 - share), self._lower.work - share * self._work
         # Whichever is behind catches up. Neither is cut back: a short turn is mostly overhead.
         below += min(max(-lead / (1 - share), 0.0), below)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..arrays import Bools, Floats, Ints
-from ..kernels import batch_kernel, kernel, lean_kernel
+from ..kernels import batch_kernel, inner_kernel, kernel, lean_kernel
 from ..markov.table_dynamics import TableDynamics
 from ..simulator import SKIPPED, START
 
 
-@lean_kernel
+@inner_kernel
 def _predict(model: TableDynamics, start: Floats, belief: Floats, action: int, out: Floats) -> None:
     moves = model.moves
     for state in range(len(out)):
@@ -23,7 +23,7 @@ def _predict(model: TableDynamics, start: Floats, belief: Floats, action: int, o
                 out[moves.outcomes[entry]] += weight * moves.probabilities[entry]
 
 
-@lean_kernel
+@inner_kernel
 def _evidence(model: TableDynamics, state: int, action: int, reading: int, ended: bool) -> float:
     if model.ends(state) != ended:
         return 0.0

@@ -355,6 +355,12 @@ def test_over_a_long_horizon_the_bounds_are_those_of_no_horizon():
     assert solution.over(10**9) == (solution.lower, solution.upper)
 
 
+def test_with_all_work_on_the_policy_the_upper_bound_stays_and_holds():
+    solution = solve_pomdp(make_env("Tiger").unwrapped.model, iterations=100, policy_share=1)
+    assert solution.lower == pytest.approx(19.3716, abs=0.005)
+    assert solution.upper == solution.history[0].upper > 19.3721
+
+
 def test_where_the_budget_is_too_small_the_agent_does_as_well_as_qmdp():
     cells = np.where(np.random.default_rng(0).random((16, 16)) < 0.15, "#", ".")
     cells[0, -2:] = ".", "+"
@@ -428,7 +434,7 @@ def test_the_agent_plans_for_the_time_limit_where_there_is_no_discount():
         ({"horizon": 0}, "horizon"),
         ({"horizon": 10**9}, "over the limit"),
         ({"discount": 2}, "discount"),
-        ({"policy_share": 1}, "policy_share"),
+        ({"policy_share": 1.5}, "policy_share"),
         ({"megabytes": 0}, "megabytes"),
     ],
 )
