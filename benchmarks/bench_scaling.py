@@ -34,7 +34,7 @@ def evaluating(name, world, **options):
 def smoothing(episodes, _):
     exact = ExactFilter(make_env("TemperatureTracker").unwrapped.model)
     actions, readings = np.random.default_rng(0).integers(5, size=(2, episodes, 20_000))
-    return lambda: exact.smooth(actions, readings)[:, 0]
+    return lambda: exact.smooth(actions, readings)[:, 0].copy()
 
 
 def solving_a_maze(cells, _):
@@ -97,7 +97,7 @@ JOBS = [
     ),
     (
         "`evaluate`, lookahead to depth 3, the fog",
-        300,
+        3000,
         "episodes",
         evaluating("lookahead", "SlipperyGridFog", depth=3),
     ),

@@ -201,10 +201,20 @@ class ExactFilter:
             )
         batch = moves.shape[:-1]
         ended = np.full(batch, terminated, bool)
-        episodes = [(moves[i], readings[i], bool(ended[i])) for i in np.ndindex(batch)]
+        if not (places := list(np.ndindex(batch))):
+            raise ValueError("The batch holds no episode.")
+        first = method(moves[places[0]], readings[places[0]], bool(ended[places[0]]))
+        if not batch:
+            return cast(Array, first)
+        # Filled in place: a list of results would hold them all a second time.
+        together = np.empty(batch + np.shape(first), np.result_type(first))
+        together[places[0]] = first
+
+        def fill(place: tuple[int, ...]) -> None:
+            together[place] = method(moves[place], readings[place], bool(ended[place]))
+
         threads = None if moves.shape[-1] * self.belief_size > _SHARED_CELLS else 1
-        results = list(in_threads(lambda episode: method(*episode), episodes, threads))
-        together: Array = np.reshape(results, batch + np.shape(results[0]))[()]
+        list(in_threads(fill, places[1:], threads))
         return together
 
 
