@@ -91,7 +91,7 @@ def first_calls():
                 python("-c", IMPORTS + call, folder=folder, NUMBA_CACHE_DIR=cache)
 
             cold, warm = once(run)[0], once(run)[0]
-            note = f"{cold - warm:.1f} s of it compiling; the target is 15 s"
+            note = f"{max(cold - warm, 0):.1f} s of it compiling; the target is 15 s"
             yield Row(f"first call: {job}", cold, "process", note=note)
 
 

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from beliefgym import evaluate, make_agent
 from beliefgym.agents import learn_from_log, record_log, solve_mdp, solve_pomdp
+from beliefgym.agents.planners.point_based import _solved
 from beliefgym.envs import make_env
 from beliefgym.models import ICA, POMDP, ExactFilter, learn_parameters, learn_structure, read_table
 
@@ -73,13 +74,19 @@ def fitting_by_em(rows, _):
     return lambda: list(learn_parameters(net.arcs, table).query("BP").values())
 
 
+def learned(agent):
+    """Its model. The plans are forgotten, or the next run would find its own ready made."""
+    _solved.cache_clear()
+    return agent.model.fingerprint
+
+
 def learning_the_fog(steps, _):
-    return lambda: make_agent("bayes-net", "SlipperyGridFog").learn(steps).model.fingerprint
+    return lambda: learned(make_agent("bayes-net", "SlipperyGridFog").learn(steps))
 
 
 def learning_from_a_log(steps, _):
     log = record_log("Tiger", steps)
-    return lambda: learn_from_log(log).model.fingerprint
+    return lambda: learned(learn_from_log(log).agent)
 
 
 def unmixing(samples, _):
@@ -116,8 +123,9 @@ JOBS = [
 
 
 def on_threads(count, call):
+    """The better of two runs, since one may wait for the system to find memory."""
     with mock.patch.object(numba.config, "NUMBA_NUM_THREADS", count), threadpool_limits(count):
-        return once(call)
+        return min(once(call), once(call), key=lambda run: run[0])
 
 
 def peak_bytes(call):
@@ -134,11 +142,11 @@ def measure(name, size, unit, job):
     with tempfile.TemporaryDirectory() as folder:
         usual = job(size, Path(folder))
         usual()
-        usual_seconds, usual_bytes = on_threads(1, usual)[0], peak_bytes(usual)
+        usual_bytes, usual_seconds = peak_bytes(usual), on_threads(1, usual)[0]
         large = job(10 * size, Path(folder))
+        large_bytes = peak_bytes(large)
         (alone, expected), (shared, result) = on_threads(1, large), on_threads(2, large)
         np.testing.assert_array_equal(result, expected)
-        large_bytes = peak_bytes(large)
     note = (
         f"{alone / usual_seconds:.1f}x the time and {large_bytes / usual_bytes:.1f}x the memory of "
         f"a tenth; {large_bytes / 1e6:,.0f} MB"
