@@ -49,6 +49,7 @@ class SignalTable:
         signals = {name: values for name, values in channels.items() if values is not None}
         if not signals:
             raise ValueError(f"{path} has no column of signals, only: {', '.join(cells.names)}.")
+        cells.read_words(set(cells.names) - signals.keys())
         return cls(
             np.array(list(signals.values())).T,
             list(signals),

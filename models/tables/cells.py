@@ -1,7 +1,7 @@
 """A file's table as named columns of words or numbers, with errors that name the line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn, TextIO
@@ -62,6 +62,10 @@ class Cells:
     def words(self, name: str) -> Words:
         """A column as it was written, words for a missing cell included."""
         return self._grid.words(self._place(name))
+
+    def read_words(self, names: Iterable[str]) -> None:
+        """Prepare `words` for several columns in one pass over the file."""
+        self._grid.read_words(map(self._place, names))
 
     def numbers(self, name: str) -> Floats:
         """A column as floats, with NaN for a missing cell."""

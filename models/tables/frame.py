@@ -41,6 +41,7 @@ def read_table(
     cells, bins = Cells(path, header), bins or {}
     dropped, literal = named(drop, cells.names), named(literal, cells.names)
     named(bins, cells.names)
+    cells.read_words(literal)
 
     def column(name: str) -> "Array | pd.Categorical[str]":
         if name in bins:

@@ -6,7 +6,7 @@ that either may have happened, or that rows are blank, the file is checked row b
 
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -66,11 +66,13 @@ class Grid:
 
     def words(self, place: int) -> Words:
         """A column as it was written, less padding and quotes."""
-        if place not in self._words:
-            self._read_words([place])
-            if self._rows is not None:
-                self._words[place] = self._words[place].take(self._rows)
+        self.read_words([place])
         return self._words[place]
+
+    def read_words(self, places: Iterable[int]) -> None:
+        """Read columns as text ahead of `words`, which would parse the whole file for each."""
+        for place, words in self._unread_words(places).items():
+            self._words[place] = words if self._rows is None else words.take(self._rows)
 
     def drop(self, rows: Bools) -> None:
         if rows.any():
@@ -96,13 +98,14 @@ class Grid:
                 self._words[place] = _words_of(frame[place])
             elif (values := _numbers_of(frame[place])) is not None:
                 self.numbers[place] = values
-        self._read_words([place for place in kinds if place not in self.numbers])
+        self._words |= self._unread_words(kinds.keys() - self.numbers)
         return len(frame)
 
-    def _read_words(self, places: list[int]) -> None:
-        if unread := [place for place in places if place not in self._words]:
-            frame = self._parse(dict.fromkeys(unread, "object"))
-            self._words |= {place: _words_of(frame[place]) for place in unread}
+    def _unread_words(self, places: Iterable[int]) -> dict[int, Words]:
+        if not (unread := [place for place in places if place not in self._words]):
+            return {}
+        frame = self._parse(dict.fromkeys(unread, "object"))
+        return {place: _words_of(frame[place]) for place in unread}
 
     def _parse(self, kinds: Mapping[int, str | None]) -> pd.DataFrame:
         """Every row, blank ones too. pandas tries a column of no given kind as numbers."""

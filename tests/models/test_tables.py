@@ -236,6 +236,14 @@ def test_any_state_survives_in_a_literal_column(saved):
     assert (column[:-1].tolist(), column.isna().sum()) == (states, 1)
 
 
+def test_literal_columns_of_numbers_share_one_pass_over_the_file(saved, monkeypatch):
+    passes, read_csv = [], pd.read_csv
+    monkeypatch.setattr(pd, "read_csv", lambda *a, **k: passes.append(1) or read_csv(*a, **k))
+    table = read_table(saved("a,b,c\n1,2,3.0\n\n4,5,6\n"), literal=["a", "b", "c"])
+    assert table.to_numpy().tolist() == [["1", "2", "3.0"], ["4", "5", "6"]]
+    assert len(passes) == 2
+
+
 def test_minus_beside_plus_is_a_state(saved):
     assert read_table(saved("test,n\n+,1\n-,2\n"))["test"].tolist() == ["+", "-"]
 
