@@ -1,6 +1,5 @@
 """The `bayes-net` agent: it learns a model of its world from experience, and plans in it."""
 
-import math
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -9,7 +8,6 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from gymnasium import spaces
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
@@ -39,7 +37,14 @@ from .acting import PlanFollower
 from .data_collection import DataCollector, behaviour_policy, single_env
 from .diagnosis import failure_note
 from .families import behaviour_of
-from .labels import LogNames, RenumberedAgent, Renumbering, renumbering, rows_by_label
+from .labels import (
+    LogNames,
+    RenumberedAgent,
+    Renumbering,
+    follow_the_space,
+    renumbering,
+    rows_by_label,
+)
 from .observations import (
     Ranges,
     columns_of,
@@ -49,7 +54,7 @@ from .observations import (
     require_recurring,
 )
 from .policy import LearnedPolicy, check_options
-from .race import Race, RaceEntry, Returns, race_steps
+from .race import Race, RaceEntry, Returns, race_entries, race_steps, rivals_among
 
 MAX_LEARNER_PAIRS = 10_000_000
 """The limit on the values of one discrete observation times the actions."""
@@ -207,13 +212,10 @@ class BayesNetAgent(Agent):
 
     def read_labelled(self, readings: Mapping[str, Any]) -> Any:
         """Take the readings by the names of the columns. A word may stand for its number."""
-        space = self.task.observation_space
         names = self.log_names.observations
-        is_named = not readings.keys().isdisjoint([*names, *(each.name for each in self.columns)])
-        has_keys = isinstance(space, spaces.Dict) and all(str(key) in readings for key in space)
-        is_positional = not is_named and all(label.isdecimal() for label in readings)
-        has_words = any(column.labels for column in self.columns)
-        if is_positional or self._reader.vocabularies or (has_keys and not has_words):
+        if self._reader.vocabularies or follow_the_space(
+            readings, self.task.observation_space, self.columns, names
+        ):
             return super().read_labelled(readings)
         return self._reader.observations(rows_by_label(readings, self.columns, names))
 
@@ -279,52 +281,30 @@ class BayesNetAgent(Agent):
                 self._remember(collector.collect())
             if round_end == final_fit_step:
                 break
-            fits = [*_rivals(fits), self._fit(learned, rng)]
+            fits = [*rivals_among(fits), self._fit(learned, rng)]
         final = self._final_fit(learned, steps, rng)
         self._adopt(self._follower(final))
         if self.steps < last_step:
-            self._race(env, final, _rivals(fits), last_step, rng)
+            self._race(env, [*fits, final], last_step - self.steps, rng)
         return self
 
-    def _race(
-        self,
-        env: CodedEnv,
-        latest: LearnedModel,
-        rivals: list[LearnedModel],
-        last_step: int,
-        rng: Generator,
-    ) -> None:
+    def _race(self, env: CodedEnv, fits: list[LearnedModel], steps: int, rng: Generator) -> None:
         """Try the adopted plan against others in real episodes, and keep the winner.
 
         Args:
             env: the env.
-            latest: the fit behind the adopted plan.
-            rivals: earlier fits, oldest first.
-            last_step: the count of steps at which to stop.
+            fits: the fits in the order of their rounds. The last is behind the adopted plan.
+            steps: how many steps to take.
             rng: the source of every draw.
         """
-        adopted = self._actor
         recoveries = self.recoveries  # Those of the race are not the user's.
-        plans = [RaceEntry(lambda: adopted)]
-        plans += [
-            RaceEntry(partial(self._follower, each))
-            for each in reversed(rivals)
-            if each.has_gaps == latest.has_gaps
-        ]
+        plans = race_entries(self._actor, fits, self._follower)
         race = Race(self._coded_task, env, plans, self._random_returns, rng)
-
-        def play(share: float) -> None:
-            try:
-                race.play(last_step - self.steps, math.ceil(share * (last_step - self.steps)))
-            finally:
-                self._remember(race.collect())
-
-        play(1 / 2)
-        if race.best_plan is not plans[0] or race.beats_random is False:
-            # The new episodes show just where the model is wrong, so a new fit may correct it.
-            latest = self._fit(latest, rng)
-            plans.insert(0, RaceEntry(partial(self._follower, latest)))
-        play(1)
+        race.run(
+            steps,
+            self._remember,
+            lambda: RaceEntry(partial(self._follower, self._fit(fits[-1], rng))),
+        )
         assert self.episodes is not None
         failure = failure_note(race, self.episodes, rng) if race.beats_random is False else ""
         follower = race.best_plan.agent
@@ -466,13 +446,6 @@ class BayesNetAgent(Agent):
             agent.beats_random = race["beats_random"]
             agent._failure = race["note"]
         return agent
-
-
-def _rivals(fits: list[LearnedModel]) -> list[LearnedModel]:
-    """Pick, from `fits` in the order of their rounds, the last two and the last of each family."""
-    last_of_family = {each.family: place for place, each in enumerate(fits)}
-    recent = range(len(fits))[-2:]
-    return [fits[place] for place in sorted({*last_of_family.values(), *recent})]
 
 
 def _require_every_action_available(task: Task) -> None:

@@ -21,11 +21,12 @@ from ...envs.vector_env import ModelVectorEnv
 from ...models.errors import UnsuitableError
 from ...models.gaussian.learned import StateSpaceModel
 from ...models.learning.columns import codes_of
-from ...models.learning.episodes import MISSING, Episodes
+from ...models.learning.episodes import Episodes
 from ...models.learning.family import LearningProblem
 from ...models.learning.selection import LearnedModel
 from ...models.learning.state_space.family import action_coding
 from ...models.numerics.arrays import Floats, Ints
+from ...models.numerics.codes import MISSING
 from ...models.simulator import START
 from ..base import State, Task
 from ..evaluation.evaluate import DEFAULT_HORIZON

@@ -14,9 +14,9 @@ from numpy.random import Generator
 
 from ...models.discrete import DiscreteModel
 from ...models.learning.columns import codes_of
-from ...models.learning.episodes import MISSING, Episodes
+from ...models.learning.episodes import Episodes
 from ...models.numerics.arrays import Array
-from ...models.numerics.codes import MixedRadix
+from ...models.numerics.codes import MISSING, MixedRadix
 from ...models.simulator import START, Simulator
 from .acting import PlanFollower
 from .race import Race

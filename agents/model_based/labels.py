@@ -40,6 +40,27 @@ class LogNames(NamedTuple):
     in_sorted_order: Sequence[str]
 
 
+def follow_the_space(
+    readings: Mapping[str, Any],
+    space: gym.Space[Any],
+    columns: Sequence[Column],
+    names: Sequence[str],
+) -> bool:
+    """Whether readings are labelled by position or by the keys of a space, and not by column.
+
+    Args:
+        readings: a value, or a batch of values, for each label.
+        space: the agent's observation space.
+        columns: the parts of its observation.
+        names: the log's name for each.
+    """
+    is_named = not readings.keys().isdisjoint([*names, *(each.name for each in columns)])
+    if not is_named and all(label.isdecimal() for label in readings):
+        return True
+    has_keys = isinstance(space, gym.spaces.Dict) and all(str(key) in readings for key in space)
+    return has_keys and not any(column.labels for column in columns)
+
+
 def rows_by_label(
     readings: Mapping[str, Any], columns: Sequence[Column], names: Sequence[str]
 ) -> Floats:

@@ -10,12 +10,12 @@ from ...models.discrete import DiscreteModel, FiniteModel
 from ...models.filters.beliefs import ObservedFilter
 from ...models.filters.choice import FILTER_OPTIONS
 from ...models.gaussian.linear import LinearGaussian
-from ...models.learning.episodes import MISSING
 from ...models.learning.family import Model
 from ...models.learning.model_inputs import ModelInputs
 from ...models.learning.selection import LearnedModel
 from ...models.numerics.arrays import Array, Bools, Floats, Ints
 from ...models.numerics.checks import option_names, require_options
+from ...models.numerics.codes import MISSING
 from ...models.tabular.pomdp import POMDP
 from ..base import State, Task
 from ..belief_agent import BeliefAgent

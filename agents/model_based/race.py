@@ -13,7 +13,7 @@ case the mean discounted return must be the higher.
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -23,6 +23,7 @@ from scipy.special import stdtr
 
 from ...envs.episode_loop import EpisodeLoop, TimeStep
 from ...models.learning.episodes import Episodes
+from ...models.learning.selection import LearnedModel
 from ...models.simulator import START
 from ..base import Agent, Task
 from ..evaluation.evaluate import DEFAULT_HORIZON
@@ -101,6 +102,30 @@ class RaceEntry:
     def agent(self) -> Agent:
         """The agent that plays for it in the coded env."""
         return self._make()
+
+
+def rivals_among(fits: Sequence[LearnedModel]) -> list[LearnedModel]:
+    """Pick, from `fits` in the order of their rounds, the last two and the last of each family."""
+    last_of_family = {each.family: place for place, each in enumerate(fits)}
+    recent = range(len(fits))[-2:]
+    return [fits[place] for place in sorted({*last_of_family.values(), *recent})]
+
+
+def race_entries(
+    adopted: Agent,
+    fits: Sequence[LearnedModel],
+    plan: Callable[[LearnedModel], Agent],
+) -> list[RaceEntry]:
+    """List the plans for a race, in order of preference.
+
+    Args:
+        adopted: the agent that follows the plan of the last fit.
+        fits: the fits in the order of their rounds.
+        plan: makes the agent for a fit.
+    """
+    *earlier, latest = fits
+    rivals = [each for each in rivals_among(earlier) if each.has_gaps == latest.has_gaps]
+    return [RaceEntry(lambda: adopted), *(RaceEntry(partial(plan, each)) for each in rivals[::-1])]
 
 
 def race_steps(task: Task, past: Episodes | None, all_steps: int, new_steps: int) -> int:
@@ -192,12 +217,39 @@ class Race:
         )
         return None if is_promising else False
 
-    def play(self, steps: int, pause_after: int) -> None:
+    def run(
+        self,
+        steps: int,
+        remember: Callable[[Episodes | None], None],
+        replan: Callable[[], RaceEntry],
+    ) -> None:
+        """Hold the whole race, with a chance to mend the first plan halfway.
+
+        Args:
+            steps: how many steps to take.
+            remember: is given the episodes of each half, even if it is interrupted.
+            replan: fits a model to all that has been remembered, and returns its plan.
+        """
+        for is_first_half in (True, False):
+            try:
+                steps -= self.play(steps, math.ceil(steps / 2) if is_first_half else steps)
+            finally:
+                remember(self.collect())
+            if is_first_half and (
+                self.best_plan is not self.plans[0] or self.beats_random is False
+            ):
+                # The new episodes show just where the model is wrong, so a new fit may correct it.
+                self.plans.insert(0, replan())
+
+    def play(self, steps: int, pause_after: int) -> int:
         """Play whole episodes, apart from the last if the steps run out.
 
         Args:
             steps: the most steps to take.
             pause_after: begin no episode once so many have been taken.
+
+        Returns:
+            The number of steps taken.
         """
         taken = 0
         while taken < pause_after:
@@ -207,6 +259,7 @@ class Race:
             running = _unbeaten([first, self.random, *others])
             behind = min(running, key=lambda each: len(each.returns.sums) // _MIN_EPISODES)
             taken += self._play_episode(behind, steps - taken)
+        return taken
 
     def _play_episode(self, candidate: RaceEntry, most_steps: int) -> int:
         agent = candidate.agent

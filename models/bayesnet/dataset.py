@@ -7,15 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..numerics.arrays import Array, Floats, frozen
-from ..numerics.codes import number_rows
-from .states import (
-    MISSING,
-    States,
-    StateSpec,
-    named_states,
-    recoded,
-    require_matching_columns,
-)
+from ..numerics.codes import MISSING, number_rows
+from .states import States, StateSpec, named_states, recoded, require_matching_columns
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -18,9 +18,9 @@ from ..io.tables.body import python_values
 from ..io.tables.words import MISSING_WORDS, find_doubtful_label_by_use, natural_order
 from ..numerics.arrays import Array
 from ..numerics.checks import require_choice
+from ..numerics.codes import MISSING
 from .states import (
     MAX_STATES,
-    MISSING,
     States,
     is_gap,
     recoded,

@@ -22,6 +22,7 @@ from ..io.files import PathLike, read_text, write_text
 from ..io.other_formats import naming_other_formats
 from ..numerics.arrays import Array, Floats, Ints, frozen
 from ..numerics.checks import require_choice, require_count
+from ..numerics.codes import MISSING
 from ..numerics.probabilities import normalised_rows
 from .dataset import Data, as_dataset
 from .factors import Factors, forward_sample, lay_out, require_table_size
@@ -29,7 +30,7 @@ from .graph import Arc, topological_order
 from .inference import buckets
 from .inference.elimination import Eliminator, InferenceResult, mark_irrelevant
 from .inference.schedule import IRRELEVANT
-from .states import MISSING, StateSpec, is_gap, named_states, require_distinct, state_code
+from .states import StateSpec, is_gap, named_states, require_distinct, state_code
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,9 +10,8 @@ import numpy as np
 
 from ..numerics.arrays import Array
 from ..numerics.checks import require_choice, require_count
+from ..numerics.codes import MISSING
 
-# The code of a missing cell.
-MISSING = -1
 # The most states of one variable. It is a round number whose codes fit in an int16.
 MAX_STATES = 30_000
 # A name that spells a number.

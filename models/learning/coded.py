@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numerics.arrays import Floats, Ints
+from ..numerics.codes import MISSING
 from ..simulator import START
-from .episodes import MISSING, Episodes
+from .episodes import Episodes
 
 # These are round numbers, and were not tuned.
 _MAX_REWARD_CLASSES = 48

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import digamma, xlogy
 
 from ..numerics.arrays import Floats
-from .episodes import MISSING
+from ..numerics.codes import MISSING
 from .family import TrainingData
 
 _FINEST_RESOLUTION = 0.01

@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..numerics.arrays import Array, Bools, Floats, Ints
+from ..numerics.codes import MISSING
 from ..simulator import START
-
-MISSING = -1
-"""The code of a reading, or of a logged state, that is not known."""
 
 
 class Episodes(NamedTuple):

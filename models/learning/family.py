@@ -98,13 +98,19 @@ class ModelFamily(ABC):
     Attributes:
         name: identifies the family in saved agents, so it must never change.
         description: what choosing this family says about the world, as a clause for the user.
+        has_numbered_hidden_states: whether its models have a discrete hidden variable. The search
+            for one is costly, so only the first such family that suits the data is fitted.
         is_conclusive: whether this fit settles the choice, so that the families after this one
             need not be fitted.
+        earlier_evidence: if an earlier fit of this family settled the choice, its evidence, in
+            sentences for the user.
     """
 
     name: ClassVar[str]
     description: ClassVar[str]
+    has_numbered_hidden_states: ClassVar[bool] = False
     is_conclusive = False
+    earlier_evidence = ""
 
     @classmethod
     @abstractmethod
@@ -144,6 +150,14 @@ class ModelFamily(ABC):
     def warm_start(self) -> WarmStart | None:
         """Return what the next fit should start from. For the winner, this follows `export`."""
         return None
+
+    def record_win(self, lead: float, evidence: str) -> None:  # noqa: B027
+        """Be told that this fit was chosen, which it may remember in its warm start.
+
+        Args:
+            lead: its lead over the more complex families, in nats.
+            evidence: the scores of all families, in sentences for the user.
+        """
 
     def details(self) -> str:
         """Return any sentences for the user on what was chosen within the family, and why."""

@@ -8,10 +8,10 @@ from ..discrete import DiscreteModel
 from ..gaussian.learned import StateSpaceModel
 from ..gaussian_pomdp.model import GaussianPOMDP
 from ..numerics.arrays import Array, Floats, Ints
-from ..numerics.codes import MixedRadix
+from ..numerics.codes import MISSING, MixedRadix
 from ..simulator import SKIPPED, Simulator
 from .columns import Sensor, codes_of
-from .episodes import MISSING, finite
+from .episodes import finite
 from .gaussian_hmm.family import observations_for
 
 

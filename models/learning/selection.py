@@ -37,10 +37,6 @@ asks for one. The search could not find enough states to explain them. A round n
 _SIMPLICITY_MARGIN = 15.0
 """The nats by which a family must beat a simpler one. Scores are only approximate, and a simpler
 model is easier to plan in. A round number."""
-_SETTLED_LEAD = 150.0
-"""Once a continuous state leads by so many nats, the costlier families are no longer fitted."""
-_SETTLED_ROWS = 4000
-"""That takes so many rows, for the other searches to have had their chance. Both are round."""
 _LOSER_EFFORT = 0.5
 """The fraction of the effort that a family gets if another won the last time. A round number."""
 
@@ -117,41 +113,40 @@ def learn_model(
         The chosen model.
     """
     data = TrainingData(problem, episodes)
-    settled = last.warm_starts.get(StateSpaceFamily.name, {}).get("evidence") if last else None
     fits: list[ModelFamily] = []
     for family in FAMILIES:
-        is_hmm = family in (GaussianHMMFamily, HMMFamily)
-        if is_hmm and fits and sum(data.coded.sizes) > MAX_READINGS_FOR_HIDDEN_STATE:
-            continue
-        # A hidden state is not fitted to bins where it has been fitted to the real readings.
-        if is_hmm and any(isinstance(fit, GaussianHMMFamily) for fit in fits):
+        if not _is_worth_fitting(family, data, fits):
             continue
         warm_start = last.warm_starts.get(family.name) if last else None
         fraction = _LOSER_EFFORT if last and last.family is not family else 1.0
         fit = family.fit(data, warm_start, fraction * effort, rng)
         if fit is not None:
             fits.append(fit)
-            if fit.is_conclusive or (settled and family is StateSpaceFamily):
+            if fit.is_conclusive:
                 break
     chosen = fits[-1]
-    evidence = settled or "No other family of models suits these data and options."
+    evidence = chosen.earlier_evidence or "No other family of models suits these data and options."
     if len(fits) > 1 and not chosen.is_conclusive:
         chosen, scores, lead = _simplest_of_the_best(fits)
         listed = "; ".join(f"{name}, {score}" for name, score in scores.items())
         evidence = f"The log-probability of the data under each family, in nats, was: {listed}."
-        n_rows = len(episodes.actions)
-        if (
-            isinstance(chosen, StateSpaceFamily)
-            and lead > _SETTLED_LEAD
-            and n_rows >= _SETTLED_ROWS
-        ):
-            chosen.settle(f"That was settled on the first {n_rows:,} rows. {evidence}")
+        chosen.record_win(lead, evidence)
     reason = f"{chosen.description}. {evidence} {chosen.details()}".strip()
     model, sensors = chosen.export()
     read_before_acting = episodes.readings[episodes.steps - 1][:, [s.column for s in sensors]]
     has_gaps = bool(np.isnan(read_before_acting).any())
     warm_starts = {fit.name: start for fit in fits if (start := fit.warm_start()) is not None}
     return LearnedModel(type(chosen), model, sensors, has_gaps, warm_starts, reason)
+
+
+def _is_worth_fitting(
+    family: type[ModelFamily], data: TrainingData, fits: Sequence[ModelFamily]
+) -> bool:
+    """Whether to fit a `family` to the `data`, given the `fits` of the families before it."""
+    if not (family.has_numbered_hidden_states and fits):
+        return True
+    is_found = any(fit.has_numbered_hidden_states for fit in fits)
+    return not is_found and sum(data.coded.sizes) <= MAX_READINGS_FOR_HIDDEN_STATE
 
 
 def _simplest_of_the_best(fits: Sequence[ModelFamily]) -> tuple[ModelFamily, dict[str, str], float]:

@@ -7,6 +7,9 @@ from numpy.typing import ArrayLike
 
 from .arrays import Ints
 
+MISSING = -1
+"""The code of a value that is not known, such as a missing reading or an empty cell."""
+
 
 class MixedRadix:
     """Numbers the joint values of some variables in C order: the last variable varies fastest.

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ....models.learning.episodes import MISSING, Episodes
+from ....models.learning.episodes import Episodes
 from ....models.numerics.arrays import Bools
+from ....models.numerics.codes import MISSING
 from ....models.simulator import START
 from .columns import LogColumns
 from .endings import RowLinks, find_terminations

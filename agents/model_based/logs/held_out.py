@@ -13,13 +13,14 @@ from ....models.filters.underflow import to_logs
 from ....models.gaussian.learned import StateSpaceModel
 from ....models.gaussian_pomdp.model import GaussianPOMDP
 from ....models.learning.columns import codes_of
-from ....models.learning.episodes import MISSING, Episodes
+from ....models.learning.episodes import Episodes
 from ....models.learning.gaussian_hmm.family import observations_for
 from ....models.learning.selection import LearnedModel
 from ....models.learning.state_space.data import deviations
 from ....models.learning.state_space.family import series_of
 from ....models.memory.network import MemoryNetwork
 from ....models.numerics.arrays import Array, Floats, Ints
+from ....models.numerics.codes import MISSING
 from ....models.simulator import SKIPPED
 from ..policy import LearnedPolicy, has_tables
 

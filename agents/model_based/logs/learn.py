@@ -12,10 +12,11 @@ from ....envs.inspection import DEFAULT_DISCOUNT, make_env
 from ....models.io.files import PathLike
 from ....models.learning.columns import Column
 from ....models.learning.constraints import OBSERVED
-from ....models.learning.episodes import MISSING, Episodes
+from ....models.learning.episodes import Episodes
 from ....models.learning.family import Model
 from ....models.numerics.arrays import Array
 from ....models.numerics.checks import require_count
+from ....models.numerics.codes import MISSING
 from ....models.simulator import START
 from ....models.tabular.validation import checked_discount
 from ...base import Task

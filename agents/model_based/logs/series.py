@@ -13,9 +13,9 @@ import pandas as pd
 from ....models.filters.kalman.series import Series
 from ....models.gaussian.base import AdditiveGaussian
 from ....models.io.files import PathLike
-from ....models.learning.episodes import MISSING
 from ....models.numerics.arrays import Array, Bools, Ints
 from ....models.numerics.checks import require_choice
+from ....models.numerics.codes import MISSING
 from ....models.real_actions import checked_actions
 from ....models.simulator import START, Simulator
 from .columns import LogColumns

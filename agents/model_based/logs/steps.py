@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....models.learning.episodes import MISSING
 from ....models.numerics.arrays import Bools, Floats, Ints
+from ....models.numerics.codes import MISSING
 
 
 class LogSteps(NamedTuple):

@@ -15,10 +15,10 @@ from ....envs.coding.actions import action_codes
 from ....models.errors import UnsuitableError
 from ....models.io.files import PathLike
 from ....models.learning.columns import Column
-from ....models.learning.episodes import MISSING, Episodes
+from ....models.learning.episodes import Episodes
 from ....models.numerics.arrays import Floats, Ints
 from ....models.numerics.checks import require_choice
-from ....models.numerics.codes import MixedRadix
+from ....models.numerics.codes import MISSING, MixedRadix
 from ....models.simulator import START
 from ...base import Task
 from ..labels import LogNames, env_labels

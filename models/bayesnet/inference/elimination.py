@@ -15,10 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics.arrays import Array, Bools, Floats, Ints
+from ...numerics.codes import MISSING
 from ...numerics.threads import in_threads
 from ..factors import Factors
 from ..graph import members
-from ..states import MISSING
 from . import buckets
 from .schedule import IRRELEVANT, Schedule
 

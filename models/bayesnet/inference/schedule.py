@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics.arrays import Array, Ints
+from ...numerics.codes import MISSING
 from ...numerics.kernels import inline_kernel
-from ..states import MISSING
 
 IRRELEVANT = -2
 """The code of a variable that sums out to 1, because nothing at or below it is known or asked for.

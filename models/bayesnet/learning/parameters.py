@@ -19,13 +19,14 @@ from numpy.typing import ArrayLike
 
 from ...numerics.arrays import Array, Floats, Ints
 from ...numerics.checks import require_choice, require_count
+from ...numerics.codes import MISSING
 from ..dataset import Data, Dataset, as_dataset
 from ..factors import lay_out, require_table_size, table_entries
 from ..graph import Arc, parents_from_arcs, topological_order
 from ..inference import buckets
 from ..inference.elimination import Eliminator, mark_irrelevant
 from ..network import BayesNet, FitReport, Seed
-from ..states import MISSING, States, StateSpec, named_states
+from ..states import States, StateSpec, named_states
 from . import em
 from .trees import shared_rows
 

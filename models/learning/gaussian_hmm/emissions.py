@@ -17,10 +17,10 @@ from scipy.special import entr
 from ...gaussian_pomdp.sensors import DEFAULT_OUTLIER_RATE, GAUSSIAN_DEGREES
 from ...gaussian_pomdp.student import ReadingMoments, ScaledReadings, StudentDensities
 from ...numerics.arrays import Array, Floats, Ints
+from ...numerics.codes import MISSING
 from ...numerics.kernels import kernel
 from ..coded import CodedEpisodes
 from ..densities import resolution_of, spread_of
-from ..episodes import MISSING
 from ..family import TrainingData
 from ..hmm.categorical_emissions import CategoricalEmissionModel
 from ..hmm.components import EmissionModel, Emissions, MStep, Tying

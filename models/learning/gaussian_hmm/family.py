@@ -10,13 +10,13 @@ from numpy.random import Generator
 
 from ...gaussian_pomdp.model import GaussianPOMDP
 from ...numerics.arrays import Floats, Ints
+from ...numerics.codes import MISSING
 from ...simulator import START
 from ...tabular.mdp import MDP
 from ..binning import is_smooth
 from ..columns import Sensor, codes_of
 from ..constraints import OBSERVED
 from ..densities import log_density_within_bins
-from ..episodes import MISSING
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
 from ..hmm import proposals, tuning
 from ..hmm.em import HMMData, HMMFit
@@ -57,6 +57,7 @@ class GaussianHMMFamily(ModelFamily):
 
     name = "gaussian hmm"
     description = "The state is hidden behind real readings"
+    has_numbered_hidden_states = True
 
     def __init__(self, data: TrainingData, search: SplitMergeSearch, fit: HMMFit) -> None:
         self._data = data

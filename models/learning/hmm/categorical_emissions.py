@@ -7,9 +7,8 @@ contributes a factor of 1. A state that a log shows is one more factor: the indi
 import numpy as np
 
 from ...numerics.arrays import Floats
-from ...numerics.codes import number_rows
+from ...numerics.codes import MISSING, number_rows
 from ..coded import CodedEpisodes
-from ..episodes import MISSING
 from .components import EmissionModel, Emissions
 from .m_step import WeightLayout
 from .tables import CategoricalTables

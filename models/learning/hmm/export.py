@@ -12,11 +12,11 @@ import numpy as np
 
 from ...decision.network import ACTION, DecisionNetwork, previous
 from ...numerics.arrays import Floats, Ints
+from ...numerics.codes import MISSING
 from ...simulator import START
 from ..coded import CodedEpisodes
 from ..columns import Sensor, unused_name
 from ..constraints import REWARD, ModelConstraints
-from ..episodes import MISSING
 from .em import HMMFit
 from .priors import SuccessorPrior
 from .transitions import REWARD_TABLE, TRANSITION_TABLE

@@ -48,6 +48,7 @@ class HMMFamily(ModelFamily):
 
     name = "hmm"
     description = "The state is hidden"
+    has_numbered_hidden_states = True
 
     def __init__(
         self,

@@ -28,8 +28,8 @@ import numpy as np
 from numpy.random import Generator
 
 from ...numerics.arrays import Floats, Ints
+from ...numerics.codes import MISSING
 from ...simulator import START
-from ..episodes import MISSING
 from . import tuning
 from .em import HMMData, HMMFit
 from .forward_backward import HMMCounts

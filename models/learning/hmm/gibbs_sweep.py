@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics.arrays import Array, Ints
+from ...numerics.codes import MISSING
 from ...numerics.kernels import inner_kernel, kernel
-from ..episodes import MISSING
 from .tuning import BELIEF_RESOLUTION, INITIAL_CONCENTRATION, REVERSE_SUCCESSOR_WEIGHT
 
 RESET = -1

@@ -16,8 +16,8 @@ from ...memory.dynamics import OUTCOME_TREES
 from ...memory.network import MemoryNetwork
 from ...memory.trees import pack
 from ...memory.variables import CLOCK, MAX_VALUES, Layout, Variable, signal
+from ...numerics.codes import MISSING
 from ..dirichlet import log_marginal_of_pairs
-from ..episodes import MISSING
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
 from ..observed.family import ObservedFamily
 from .growing import FittedTree, Target

@@ -21,12 +21,11 @@ from ...bayesnet.learning.scores import MAX_LEARNED_TABLE
 from ...bayesnet.learning.structure import learn_structure
 from ...decision.network import ACTION, DecisionNetwork, previous
 from ...numerics.arrays import Bools, Floats, Ints
-from ...numerics.codes import number_rows
+from ...numerics.codes import MISSING, number_rows
 from ..coded import CodedEpisodes
 from ..columns import Sensor, unused_name
 from ..constraints import REWARD, ModelConstraints
 from ..dirichlet import log_marginal_of_pairs
-from ..episodes import MISSING
 from .gaps import complete_starts, incomplete_steps_score
 from .rewards import additive_rewards
 

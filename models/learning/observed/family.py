@@ -5,10 +5,9 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from ...numerics.codes import number_rows
+from ...numerics.codes import MISSING, number_rows
 from ..coded import CodedEpisodes
 from ..constraints import OBSERVED
-from ..episodes import MISSING
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
 from .factored import FactoredFit
 from .flat import FlatFit

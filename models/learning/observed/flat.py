@@ -11,11 +11,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...numerics.arrays import Floats
+from ...numerics.codes import MISSING
 from ...tabular.mdp import MDP
 from ..coded import CodedEpisodes
 from ..columns import Sensor, unused_name
 from ..dirichlet import log_marginal_of_pairs
-from ..episodes import MISSING
 from .gaps import complete_starts, incomplete_steps_score
 
 

@@ -7,9 +7,10 @@ could not be compared with that of a model which explains them all.
 import numpy as np
 
 from ...numerics.arrays import Ints
+from ...numerics.codes import MISSING
 from ..coded import CodedEpisodes
 from ..dirichlet import log_marginal_of_pairs
-from ..episodes import MISSING, Episodes
+from ..episodes import Episodes
 
 
 def complete_starts(episodes: Episodes) -> Ints:

@@ -9,14 +9,14 @@ from scipy import stats
 
 from ...gaussian.learned import ActionCoding, StateSpaceModel
 from ...numerics.arrays import Floats, Ints
-from ...numerics.codes import number_rows
+from ...numerics.codes import MISSING, number_rows
 from ...simulator import START
 from ..binning import is_smooth
 from ..columns import Sensor
 from ..constraints import OBSERVED
 from ..densities import log_density_within_bins, resolution_of
 from ..dirichlet import log_marginal_of_pairs
-from ..episodes import MISSING, Episodes, finite
+from ..episodes import Episodes, finite
 from ..family import ExportedModel, LearningProblem, ModelFamily, TrainingData, WarmStart
 from .data import TAIL_DEGREES, SeriesData
 from .identification import Identification
@@ -27,6 +27,10 @@ MAX_NUMBERED_ACTIONS = 64
 _CONCLUSIVE_ERROR = 0.15
 """If every channel is smooth, and its errors are under this share of its usual change in a step,
 then no model with a few discrete states can compete."""
+_SETTLED_LEAD = 150.0
+"""Once this family leads by so many nats, the costlier families are no longer fitted."""
+_SETTLED_ROWS = 4000
+"""That takes so many rows, for the other searches to have had their chance."""
 _REWARD_CONTEXTS = 24
 """Classes of reward are scored given one of so many quantiles of the predicted reward."""
 _ENDING_CONTEXTS = (1e-3, 0.01, 0.05, 0.2, 0.5, 0.9)
@@ -50,7 +54,8 @@ class StateSpaceFamily(ModelFamily):
         self._series = series
         self._found = found
         is_exact = all(_smooth_columns(data)) and found.unexplained.max() < _CONCLUSIVE_ERROR
-        self.is_conclusive = bool(data.problem.action_bounds or is_exact)
+        self.earlier_evidence = found.warm_start.get("evidence", "")
+        self.is_conclusive = bool(data.problem.action_bounds or is_exact or self.earlier_evidence)
 
     @classmethod
     def fit(
@@ -96,9 +101,11 @@ class StateSpaceFamily(ModelFamily):
     def warm_start(self) -> WarmStart | None:
         return self._found.warm_start
 
-    def settle(self, evidence: str) -> None:
-        """Keep, in the warm start, the `evidence` that no other family need be fitted again."""
-        self._found.warm_start["evidence"] = evidence
+    def record_win(self, lead: float, evidence: str) -> None:
+        n_rows = len(self._data.episodes.actions)
+        if lead > _SETTLED_LEAD and n_rows >= _SETTLED_ROWS:
+            settled = f"That was settled on the first {n_rows:,} rows. {evidence}"
+            self._found.warm_start["evidence"] = settled
 
     def details(self) -> str:
         scores = "; ".join(f"{name}, {score:.2f}" for name, score in self._found.scores.items())

@@ -8,9 +8,10 @@ from beliefgym.models import MDP, GaussianPOMDP
 from beliefgym.models.learning.columns import Column
 from beliefgym.models.learning.constraints import ModelConstraints
 from beliefgym.models.learning.densities import log_density_within_bins
-from beliefgym.models.learning.episodes import MISSING, Episodes
+from beliefgym.models.learning.episodes import Episodes
 from beliefgym.models.learning.family import LearningProblem, TrainingData
 from beliefgym.models.learning.gaussian_hmm.family import GaussianHMMFamily
+from beliefgym.models.numerics.codes import MISSING
 from beliefgym.models.simulator import START
 
 STICKY = [[0.9, 0.1], [0.1, 0.9]]
