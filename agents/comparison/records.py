@@ -30,6 +30,7 @@ class WorldRecord:
         bound: how the upper bound was found, or why there is none.
         event_size, discounted_event_size: how much one chance event can change an episode's return,
             and its discounted return. See `rare_events.py`.
+        constant: the value of the best policy that always takes the same action.
     """
 
     label: str
@@ -41,6 +42,7 @@ class WorldRecord:
     bound: str = ""
     event_size: float | None = None
     discounted_event_size: float | None = None
+    constant: float | None = None
 
 
 @dataclass(frozen=True)
