@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from gymnasium import Space, spaces
 
 from ..envs.inspection import discount_of, layers, single_spaces, time_limit_of
+from ..envs.names import SpaceNames, env_names
 from ..envs.spaces import (
     as_batch,
     labelled_readings,
@@ -30,6 +31,9 @@ from ..models.numerics.draws import Keys, children, stream
 from ..models.stored import StoredModel, pack_model
 from ..models.tabular.validation import checked_discount
 
+if TYPE_CHECKING:
+    from .live import LiveEpisode
+
 State: TypeAlias = tuple[Any, ...]
 """All that an agent carries between steps: a tuple of arrays whose first axis runs over the envs.
 An item after the first may also be an object that is indexed likewise, such as a `Belief`."""
@@ -46,6 +50,7 @@ class Task:
         horizon: the env's time limit, if it has one.
         seed: the source of all the agent's random draws.
         env: where a learner collects its data. It is not saved.
+        names: what the env calls its readings and actions. They serve only `start_episode`.
     """
 
     name: str
@@ -55,6 +60,7 @@ class Task:
     horizon: int | None
     seed: int
     env: Any = field(default=None, compare=False, repr=False)
+    names: SpaceNames = field(default=SpaceNames(), compare=False, repr=False)
 
     @classmethod
     def of(cls, name: str, env: Any, seed: int = 0, discount: float | None = None) -> "Task":
@@ -69,7 +75,7 @@ class Task:
         both_spaces = single_spaces(env)
         factor = discount_of(env) if discount is None else checked_discount(discount)
         seed = require_count("The seed", seed, least=0)
-        return cls(name, *both_spaces, factor, time_limit_of(env), seed, env)
+        return cls(name, *both_spaces, factor, time_limit_of(env), seed, env, env_names(env))
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy takes its own env along, unless that env cannot be copied."""
@@ -94,7 +100,8 @@ class Task:
     def from_content(cls, content: Mapping[str, Any], env: Any = None) -> "Task":
         """Return the task whose `to_content` gave `content`, with an env if one is given."""
         unpacked = {name: unpack_space(content[name]) for name in _SPACE_NAMES}
-        return cls(**{**content, **unpacked, "env": env})
+        names = SpaceNames(*content.get("names", ()))  # 0.1.0 kept none.
+        return cls(**{**content, **unpacked, "env": env, "names": names})
 
     def discrete_actions(self) -> spaces.Discrete[Any]:
         """Return the action space, or raise `UnsuitableError` if it is not `Discrete`."""
@@ -184,6 +191,44 @@ class Agent(ABC):
     def learned_model(self) -> StoredModel | None:
         """The model that it has learned, if any. `save` stores it where `model=` can find it."""
         return None
+
+    @property
+    def names(self) -> SpaceNames:
+        """The names by which `start_episode` knows the readings and the actions."""
+        return self.task.names
+
+    def with_actions(self, state: State, actions: Array) -> State:
+        """Return the state to carry on from when the env took other actions than the agent's.
+
+        Args:
+            state: the state that came with the agent's own actions.
+            actions: the batch of the env's actions that were really taken.
+        """
+        raise UnsuitableError(
+            f"{self.task.name} cannot be told of an action that it did not choose. Give it the "
+            "method `with_actions`, which returns `state` if that does not hold the last action."
+        )
+
+    def with_gaps(self, observations: Any) -> Any:
+        """Return what to show `act` for a batch of one observation that has NaN for a gap.
+
+        It is None, as by default, if the agent cannot act unless it has every reading.
+        """
+        return None
+
+    def start_episode(self, deterministic: bool = True) -> "LiveEpisode":
+        """Begin an episode that is played one row of readings at a time, with its method `act`.
+
+        Args:
+            deterministic: whether a stochastic policy should take its most likely action.
+
+        Returns:
+            The episode, which keeps the agent's belief or memory.
+        """
+        from .live import LiveEpisode
+
+        state = self.initial_state(self._fresh_keys(1, deterministic))
+        return LiveEpisode(self, state, deterministic)
 
     def insight(self, state: State) -> Insight:
         """Return what the agent thought of the first episode when it returned this state."""

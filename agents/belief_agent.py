@@ -1,18 +1,29 @@
 """A belief agent is a model, a filter and a planner, freely combined."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..envs.inspection import visible_model
-from ..envs.spaces import encode
+from ..envs.names import SpaceNames, model_names
+from ..envs.spaces import encode_with_gaps
 from ..envs.world import Insight
 from ..models.discrete import DiscreteModel, FiniteModel, action_mask_of
+from ..models.errors import UnsuitableError
+from ..models.filters.beliefs import ObservedFilter
 from ..models.filters.choice import FILTER_OPTIONS, make_filter
+from ..models.filters.exact import ExactFilter
+from ..models.filters.gaps import update_with_gaps
 from ..models.filters.interface import Belief, Evidence
+from ..models.gaussian.base import AdditiveGaussian
+from ..models.gaussian_pomdp.model import GaussianPOMDP
+from ..models.memory.network import MemoryNetwork
 from ..models.numerics.arrays import Array, Bools, Floats, Ints
 from ..models.numerics.checks import option_names
+from ..models.numerics.codes import MISSING
 from ..models.numerics.draws import Keys, derive
 from ..models.numerics.kernels import kernel
 from ..models.numerics.threads import COUNTING
@@ -108,6 +119,32 @@ class BeliefAgent(Agent):
         """What the planner has to say of its policy, such as that it fell back on QMDP."""
         return self.planner.note or ""
 
+    @property
+    def names(self) -> SpaceNames:
+        """Those of the env or, if it has none, those of the agent's model."""
+        return self.task.names if any(self.task.names) else model_names(self.model)
+
+    @cached_property
+    def _exact_filter(self) -> ExactFilter | None:
+        """The filter for a step with a gap, which hides even a state that is otherwise observed."""
+        if isinstance(self.filter, ObservedFilter):
+            with suppress(UnsuitableError):
+                return ExactFilter(self.model)
+        return self.filter if isinstance(self.filter, ExactFilter) else None
+
+    @property
+    def has_filter_for_gaps(self) -> bool:
+        """Whether it takes gaps. Only a model that shows its state and has no tables does not."""
+        return not isinstance(self.filter, ObservedFilter) or self._exact_filter is not None
+
+    def with_gaps(self, observations: Any) -> Any:
+        if isinstance(self.model, DiscreteModel | AdditiveGaussian | GaussianPOMDP):
+            return observations if self.has_filter_for_gaps else None
+        if isinstance(self.model, MemoryNetwork):
+            return np.nan_to_num(observations, nan=MISSING).astype(np.int64)
+        # A user's likelihood need not understand NaN, so the filter skips the whole observation.
+        return np.array([None])
+
     def initial_state(self, keys: Keys) -> BeliefAgentState:
         count = len(keys)
         actions: Array = np.full(count, START, np.int64)
@@ -125,12 +162,36 @@ class BeliefAgent(Agent):
     def act(
         self, observations: Any, state: State, starts: Bools, deterministic: bool
     ) -> tuple[Array, State]:
+        readings = None
         if self._is_discrete:
-            observations = encode(self.task.observation_space, observations)
-        return self.act_on_codes(observations, state, starts)
+            observations, readings = encode_with_gaps(self.task.observation_space, observations)
+        return self.act_on_codes(observations, state, starts, readings)
+
+    def update_beliefs(
+        self, beliefs: Belief, evidence: Evidence, readings: Ints | None = None
+    ) -> tuple[Belief, Bools | bool]:
+        """Do what the filter's `update_batch` does, and use what was read beside a gap.
+
+        Args:
+            beliefs, evidence: as for `Filter.update_batch`.
+            readings: as for `act_on_codes`.
+
+        Returns:
+            The new beliefs, and which of them had ruled out the evidence.
+        """
+        if readings is not None and self._is_discrete and SKIPPED in evidence.observations:
+            if self._exact_filter:
+                sizes = self.model.observation_sizes or ()
+                return update_with_gaps(self._exact_filter, beliefs, evidence, readings, sizes)
+            if not self.has_filter_for_gaps:
+                raise ValueError(
+                    "A reading is missing, and this model has too many states to keep a belief "
+                    "over them. Use `start_episode`, which repeats the latest value."
+                )
+        return self.filter.update_batch(beliefs, evidence)
 
     def act_on_codes(
-        self, observations: Array, state: State, starts: Bools
+        self, observations: Array, state: State, starts: Bools, readings: Ints | None = None
     ) -> tuple[Array, BeliefAgentState]:
         """Do what `act` does, given the model's own observations in place of the env's.
 
@@ -138,6 +199,8 @@ class BeliefAgent(Agent):
             observations: (B, ...). If they are numbered, they are int64, and in range or `SKIPPED`.
             state: the state that the last step returned.
             starts: (B,), true where an episode begins.
+            readings: (B, K), the value of each sensor or `MISSING`. It tells what was read of an
+                observation that is `SKIPPED`.
 
         Returns:
             The (B,) or (B, U) actions, and the next state.
@@ -153,7 +216,7 @@ class BeliefAgent(Agent):
         if self._bounds:
             last_actions = np.where(starts[:, None], 0.0, last.actions)
         evidence = Evidence(starts, last_actions, observations, filter_keys)
-        beliefs, recovered = self.filter.update_batch(last.beliefs, evidence)
+        beliefs, recovered = self.update_beliefs(last.beliefs, evidence, readings)
         if n_recovered := int(np.count_nonzero(recovered)):
             with COUNTING:
                 self.recoveries += n_recovered
@@ -193,12 +256,6 @@ class BeliefAgent(Agent):
         return np.asarray(actions.clip(*bounds), self.task.action_space.dtype)
 
     def with_actions(self, state: State, actions: Array) -> BeliefAgentState:
-        """Return the state to carry on from when the env took other actions than the agent's.
-
-        Args:
-            state: the state that came with the agent's own actions.
-            actions: (B,) or (B, U), the actions that were really taken.
-        """
         last = self._named(state)
         if self._bounds:
             is_single = len(last.keys) == 1 and np.ndim(actions) < 2

@@ -123,6 +123,13 @@ class UnmixingAgent(Agent):
     ) -> tuple[Array, State]:
         return self.inner.act(self.unmix(observations), state, starts, deterministic)
 
+    def with_actions(self, state: State, actions: Array) -> State:
+        return self.inner.with_actions(state, actions)
+
+    def with_gaps(self, observations: Any) -> Any:
+        """Every source depends on every channel, so one gap hides all the sources."""
+        return None if self.inner.with_gaps(self.unmix(observations)) is None else observations
+
     def insight(self, state: State) -> Insight:
         return self.inner.insight(state)
 

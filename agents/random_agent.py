@@ -53,6 +53,12 @@ class RandomAgent(Agent):
             samples.append(space.sample())
         return stack(space, samples), (keys,)
 
+    def with_actions(self, state: State, actions: Array) -> State:
+        return state
+
+    def with_gaps(self, observations: Any) -> Any:
+        return observations if self._available is None else None
+
     def to_content(self) -> dict[str, Any]:
         return {} if self._available is None else {"available": self._available}
 

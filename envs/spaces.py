@@ -20,8 +20,8 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ..models.discrete import DiscreteModel, checked_indices
 from ..models.numerics.arrays import Array, Ints
-from ..models.numerics.codes import MixedRadix
-from ..models.simulator import Simulator, bounds_of
+from ..models.numerics.codes import MISSING, MixedRadix
+from ..models.simulator import SKIPPED, Simulator, bounds_of
 from .world import World
 
 # Up to this many joint observations are decoded from a table, which is faster than dividing. It is
@@ -202,6 +202,21 @@ def encode(space: Space[Any], observations: Array) -> Ints:
         return np.asarray(np.ravel_multi_index(tuple(observations.T), tuple(space.nvec)), np.int64)
     except (TypeError, ValueError):
         raise ValueError(f"Illegal observation {observations}: it must lie in {space}.") from None
+
+
+def encode_with_gaps(space: Space[Any], observations: Array) -> tuple[Ints, Ints | None]:
+    """Do what `encode` does, for `observations` in a `space` that may have NaN for a gap.
+
+    Returns:
+        The (N,) codes, with `SKIPPED` where there is a gap. If there is any, also the (N, sensors)
+        readings with `MISSING` for a gap, and otherwise None.
+    """
+    if observations.dtype.kind != "f" or not (gaps := np.isnan(observations)).any():
+        return encode(space, observations), None
+    filled = np.where(gaps, 0, observations)
+    codes = encode(space, filled if (filled % 1).any() else filled.astype(np.int64))
+    readings = np.where(gaps, MISSING, filled).astype(np.int64).reshape(len(codes), -1)
+    return np.where((readings == MISSING).any(axis=1), SKIPPED, codes), readings
 
 
 def encode_one(space: Space[Any], sizes: Sequence[int], observation: Any) -> int:

@@ -225,6 +225,13 @@ class BaselineAgent(Agent):
             actions = best_actions(self.task.action_space, scores)
         return actions.copy(), BaselineState(keys, memory, actions, lstm_state, outputs)
 
+    def with_actions(self, state: State, actions: Array) -> State:
+        return BaselineState(*state)._replace(actions=actions)
+
+    def with_gaps(self, observations: Any) -> Any:
+        takes_gaps = isinstance(self.inputs, BeliefInputs) and self.inputs.tracker.takes_gaps
+        return observations if takes_gaps else None
+
     def insight(self, state: State) -> Insight:
         if not isinstance(self.task.action_space, spaces.Discrete):
             return Insight()

@@ -109,27 +109,30 @@ class BeliefInputs(NetworkInputs):
     Args:
         observation_space: the env's.
         model: the model to filter with.
+
+    Attributes:
+        tracker: runs the model's filter.
     """
 
     dtype: type[np.generic] = np.float32
     recoveries = 0
 
     def __init__(self, observation_space: Space[Any], model: Simulator) -> None:
-        self._tracker = BeliefTracker(model, observation_space)
-        self.width = self._tracker.width
+        self.tracker = BeliefTracker(model, observation_space)
+        self.width = self.tracker.width
 
     def initial_memory(self, count: int) -> TrackedBeliefs:
-        return self._tracker.initial(count)
+        return self.tracker.initial(count)
 
     def advance(self, memory: Any, actions: Array, observations: Any, starts: Bools) -> Any:
-        memory, n_recovered = self._tracker.advance(memory, actions, observations, starts)
+        memory, n_recovered = self.tracker.advance(memory, actions, observations, starts)
         if n_recovered:
             with COUNTING:
                 self.recoveries += n_recovered
         return memory
 
     def rows(self, memory: Any) -> Array:
-        return self._tracker.features(memory)
+        return self.tracker.features(memory)
 
 
 class _Flattener:

@@ -1,5 +1,7 @@
 """A learned policy as an agent in the `CodedEnv`: it is shown rows, and returns action numbers."""
 
+from typing import Any
+
 import numpy as np
 
 from ...envs.coding.observations import UNSEEN
@@ -57,6 +59,12 @@ class PlanFollower(Agent):
                 actions = np.where(is_unseen, drawn.astype(np.int64), actions)
                 state = self.policy.agent.with_actions(state, actions)
         return actions, state
+
+    def with_actions(self, state: State, actions: Array) -> State:
+        return self.policy.agent.with_actions(state, actions)
+
+    def with_gaps(self, observations: Any) -> Any:
+        return observations if self.policy.agent.has_filter_for_gaps else None
 
     def insight(self, state: State) -> Insight:
         """The belief is over the agent's own states, which are not those of the env's picture."""

@@ -16,6 +16,7 @@ from ...envs.coding.coded_env import CodedEnv, coded_spaces
 from ...envs.coding.model_coding import coding_for
 from ...envs.coding.observations import ObservationReader
 from ...envs.inspection import model_of, single_spaces
+from ...envs.names import SpaceNames
 from ...envs.world import Insight
 from ...models.errors import NoBetterThanRandomWarning, UnsuitableError
 from ...models.filters.choice import FILTER_OPTIONS
@@ -32,6 +33,7 @@ from ..base import Agent, State, Task
 from ..planners.planner import Planner
 from ..random_agent import RandomAgent
 from ..registry import PLANNERS, planner_class
+from ..rows import rows_by_label
 from . import tuning
 from .acting import PlanFollower
 from .data_collection import DataCollector, behaviour_policy, single_env
@@ -43,7 +45,6 @@ from .labels import (
     Renumbering,
     follow_the_space,
     renumbering,
-    rows_by_label,
 )
 from .observations import (
     Ranges,
@@ -209,6 +210,18 @@ class BayesNetAgent(Agent):
     def recoveries(self) -> int:  # type: ignore[override]
         """How often `predict` met evidence that its belief had ruled out, under any model."""
         return self._earlier_recoveries + (self._policy.agent.recoveries if self._policy else 0)
+
+    @property
+    def names(self) -> SpaceNames:
+        """The names and words of its log. Where it has none of its own, they are the env's."""
+        names = self.task.names
+        words = [None if self._reader.vocabularies else each.labels for each in self.columns]
+        is_renamed = list(self.log_names.observations) != [each.name for each in self.columns]
+        if is_renamed or any(words) or not any(names):
+            names = names._replace(sensors=self.log_names.observations, values=words)
+        actions = self._problem.action_names
+        is_numbered = list(actions) == joint_names(self._actions.components)
+        return names if is_numbered else names._replace(actions=actions, actions_are_logged=True)
 
     def read_labelled(self, readings: Mapping[str, Any]) -> Any:
         """Take the readings by the names of the columns. A word may stand for its number."""
@@ -405,6 +418,12 @@ class BayesNetAgent(Agent):
         rows = self._ranges.checked(self._reader.rows(observations, len(starts)))
         actions, state = self._actor.act(rows, state, starts, deterministic)
         return self._actions.to_env(actions), state
+
+    def with_actions(self, state: State, actions: Array) -> State:
+        return self._actor.with_actions(state, self._actions.from_env(actions, len(state[0])))
+
+    def with_gaps(self, observations: Any) -> Any:
+        return None if self._reader.vocabularies else self._actor.with_gaps(observations)
 
     def insight(self, state: State) -> Insight:
         return self._actor.insight(state)

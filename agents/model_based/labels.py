@@ -1,28 +1,22 @@
-"""The words of a log: observations given by label, and envs that number those words otherwise."""
+"""The words of a log, and envs that number those words otherwise."""
 
+import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TransformAction, TransformObservation
 
-from ...envs.inspection import layers, single_spaces, visible_model
+from ...envs.inspection import single_spaces
+from ...envs.names import are_numbers, env_names
 from ...envs.world import Insight
-from ...models.decision.network import DecisionNetwork
 from ...models.errors import UnsuitableError
-from ...models.io.tables.words import MISSING_WORDS
 from ...models.learning.columns import Column
-from ...models.numerics.arrays import Array, Bools, Floats, Ints
-from ...models.numerics.checks import require_choice
+from ...models.numerics.arrays import Array, Bools, Ints
 from ...models.numerics.draws import Keys
-from ...models.simulator import Simulator
 from ..base import Agent, State
 from .logs.options import Option
-
-TRUTH_WORDS = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
-"""The number that each word for true or false stands for, in lower case."""
 
 
 class LogNames(NamedTuple):
@@ -61,50 +55,6 @@ def follow_the_space(
     return has_keys and not any(column.labels for column in columns)
 
 
-def rows_by_label(
-    readings: Mapping[str, Any], columns: Sequence[Column], names: Sequence[str]
-) -> Floats:
-    """Pick out an agent's readings by label, and turn their words into numbers.
-
-    Args:
-        readings: a value, or a batch of values, for each label. Other labels are ignored.
-        columns: the K parts of the agent's observation.
-        names: the log's name for each. The column's own name is accepted too.
-
-    Returns:
-        (K,) for one observation or (batch, K), with NaN for a gap.
-    """
-    parts = []
-    for name, column in zip(names, columns, strict=True):
-        alike = [label for label in readings if label.casefold() == name.casefold()]
-        label = next((each for each in (name, column.name, *alike) if each in readings), None)
-        if label is None:
-            raise ValueError(
-                f"The observation has no {name!r}: the agent reads {list(names)}, and was given "
-                f"{list(readings)}. Give NaN for a reading that is missing."
-            )
-        values = np.asarray(readings[label], object)
-        numbers = [_number(value, name, column) for value in values.flat]
-        parts.append(np.reshape(numbers, values.shape))
-    return np.stack(parts, axis=-1)
-
-
-def _number(value: object, name: str, column: Column) -> float:
-    word = str(value).strip()
-    if column.labels:
-        for spelling in (word, word.removesuffix(".0"), f"{word}.0"):
-            if spelling in column.labels:
-                return column.start + column.labels.index(spelling)
-    if value is None or word in MISSING_WORDS:
-        return np.nan
-    if column.labels:
-        require_choice(f"value of {name!r}:", word, column.labels)
-    try:
-        return float(TRUTH_WORDS.get(word.lower(), value))  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise ValueError(f"The reading {name!r} must be a number; got {value!r}.") from None
-
-
 def env_labels(env: Any, n_columns: int) -> list[Sequence[str] | None]:
     """The env's names for the values of each observation column, and last for its actions.
 
@@ -115,24 +65,9 @@ def env_labels(env: Any, n_columns: int) -> list[Sequence[str] | None]:
     Returns:
         An entry for each column and one more. It is None where the env has only numbers.
     """
-    labels: list[Sequence[str] | None] = [None] * (n_columns + 1)
-    *_, inner = layers(env)
-    model = vars(inner).get("model")
-    if not isinstance(model, Simulator):
-        return labels
-    if single_spaces(env)[1] == gym.spaces.Discrete(len(model.action_names)):
-        labels[-1] = model.action_names
-    with suppress(UnsuitableError):  # A wrapper may have changed the observations.
-        visible_model(env, "bayes-net", model)
-        if isinstance(model, DecisionNetwork):
-            labels[:-1] = (model.sensors or model.states).values()
-        elif n_columns == 1:
-            labels[0] = model.observation_names
-    return [None if not each or _are_numbers(each, 0) else each for each in labels]
-
-
-def _are_numbers(labels: Sequence[str], start: int) -> bool:
-    return all(label == str(number) for number, label in enumerate(labels, start))
+    names = env_names(env, most=math.inf)
+    values = names.values if len(names.values) == n_columns else [None] * n_columns
+    return [*values, names.actions or None]
 
 
 class Renumbering(NamedTuple):
@@ -184,7 +119,7 @@ def renumbering(
         UnsuitableError: if the env does not have words whose numbers the agent made up.
     """
     own = [*columns, actions]
-    if not any(each.labels and not _are_numbers(each.labels, each.start) for each in own):
+    if not any(each.labels and not are_numbers(each.labels, each.start) for each in own):
         return None
     found: dict[int | None, Ints] = {}
     triples = zip(
@@ -195,7 +130,7 @@ def renumbering(
         if theirs and sorted(theirs) == sorted(ours):
             if list(theirs) != ours:
                 found[place] = np.array([ours.index(word) for word in theirs])
-        elif name in names.in_sorted_order and not _are_numbers(ours, column.start):
+        elif name in names.in_sorted_order and not are_numbers(ours, column.start):
             option = Option("labels", {name: ours})
             raise UnsuitableError(
                 f"The log has words in column {name!r}, and the env does not say which of its "
@@ -236,6 +171,11 @@ class RenumberedAgent(Agent):
         observations = self._numbers.observations_for_agent(observations)
         actions, state = self._agent.act(observations, state, starts, deterministic)
         return self._numbers.actions_for_env(actions), state
+
+    def with_actions(self, state: State, actions: Array) -> State:
+        if self._numbers.actions is not None:
+            actions = np.argsort(self._numbers.actions)[actions]
+        return self._agent.with_actions(state, actions)
 
     def insight(self, state: State) -> Insight:
         insight = self._agent.insight(state)

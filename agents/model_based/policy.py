@@ -7,7 +7,6 @@ from typing import Any, Self, TypeAlias
 from gymnasium import spaces
 
 from ...models.discrete import DiscreteModel, FiniteModel
-from ...models.filters.beliefs import ObservedFilter
 from ...models.filters.choice import FILTER_OPTIONS
 from ...models.gaussian.linear import LinearGaussian
 from ...models.learning.family import Model
@@ -15,7 +14,6 @@ from ...models.learning.model_inputs import ModelInputs
 from ...models.learning.selection import LearnedModel
 from ...models.numerics.arrays import Array, Bools, Floats, Ints
 from ...models.numerics.checks import option_names, require_options
-from ...models.numerics.codes import MISSING
 from ...models.tabular.pomdp import POMDP
 from ..base import State, Task
 from ..belief_agent import BeliefAgent
@@ -99,9 +97,7 @@ class LearnedPolicy:
             state, starts: as for `Agent.act`.
             rows: (batch, columns): the same observations as numbers, for a model that reads those.
         """
-        if isinstance(self.agent.filter, ObservedFilter) and MISSING in codes:
-            raise ValueError("A reading is missing, and none ever was while this agent learned.")
-        return self.agent.act_on_codes(self.inputs.observations(rows, codes), state, starts)
+        return self.agent.act_on_codes(self.inputs.observations(rows, codes), state, starts, codes)
 
     def to_content(self) -> dict[str, Any]:
         """Return the whole policy as JSON values and arrays."""

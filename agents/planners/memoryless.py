@@ -53,5 +53,8 @@ class MemorylessAgent(Agent):
     ) -> tuple[Array, State]:
         return self.table[encode(self.task.observation_space, observations)], state
 
+    def with_actions(self, state: State, actions: Array) -> State:
+        return state
+
     def to_content(self) -> dict[str, Any]:
         return {"table": self.table}

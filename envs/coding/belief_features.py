@@ -10,11 +10,13 @@ from ...models.discrete import DiscreteModel, checked_indices
 from ...models.filters.choice import make_filter
 from ...models.filters.exact import ExactFilter
 from ...models.filters.interface import Belief, Evidence, Filter, weighted_histogram
+from ...models.gaussian.base import AdditiveGaussian
+from ...models.gaussian_pomdp.model import GaussianPOMDP
 from ...models.numerics.arrays import Array, Bools, Floats
 from ...models.numerics.codes import MixedRadix
 from ...models.numerics.draws import Keys, derive_each
 from ...models.simulator import SKIPPED, START, Simulator
-from ..spaces import encode
+from ..spaces import encode_with_gaps
 from .model_coding import ModelCoding, coding_of
 
 _MAX_JOINT_FEATURES = 2000
@@ -43,6 +45,7 @@ class BeliefTracker:
 
     Attributes:
         width: F, the number of features of a belief.
+        takes_gaps: whether an observation may have NaN for a reading that is missing.
     """
 
     def __init__(self, model: Simulator, observation_space: Space[Any]) -> None:
@@ -60,6 +63,7 @@ class BeliefTracker:
         # Only the exact filter takes a gap in a state that is otherwise observed.
         is_exact = isinstance(model, DiscreteModel) and self._variables is None
         self._filter: Filter = ExactFilter(model) if is_exact else make_filter(model)
+        self.takes_gaps = is_exact or isinstance(model, AdditiveGaussian | GaussianPOMDP)
         self.width = self.features(self.initial(1)).shape[1]
 
     def initial(self, count: int) -> TrackedBeliefs:
@@ -89,7 +93,7 @@ class BeliefTracker:
             if self._variables is not None and self._shows_state and SKIPPED in observations:
                 raise ValueError("A reading is missing, and none was while this model was learned.")
         elif isinstance(model, DiscreteModel):
-            observations = encode(self._space, observations)
+            observations = encode_with_gaps(self._space, observations)[0]
         taken: Array
         if model.action_bounds is None:
             numbers = checked_indices("action", actions, len(model.action_names))

@@ -63,7 +63,7 @@ def flatten(tables: NetworkTables, discount: float) -> MDP | POMDP:
         "discount": discount,
         "start": start.toarray()[0],
         "terminal": np.broadcast_to(terminal, n_states),
-        "state_names": _joint_names(states),
+        "state_names": joint_names(states),
         "action_names": tables.actions,
     }
     if not sensors:
@@ -81,7 +81,7 @@ def flatten(tables: NetworkTables, discount: float) -> MDP | POMDP:
     return POMDP(
         observations=observations * (n_actions // distinct),
         first_observation=observation_table(tables.first_slice, action=0, copies=1),
-        observation_names=_joint_names(sensors),
+        observation_names=joint_names(sensors),
         **arguments,
     )
 
@@ -165,7 +165,7 @@ def _joint_table(
     return csr_array((probabilities, (rows, codes)), (n_rows, joint_size(variables)))
 
 
-def _joint_names(variables: States) -> list[str] | None:
+def joint_names(variables: States) -> list[str] | None:
     """Join the values' names by commas. Return None if there are too many, or two are alike."""
     if joint_size(variables) > _MAX_JOINT_NAMES:
         return None

@@ -34,7 +34,7 @@ from ..tabular.mdp import MDP
 from ..tabular.pomdp import POMDP
 from ..tabular.validation import checked_discount, dense
 from . import slices
-from .flatten import flatten
+from .flatten import flatten, joint_names
 from .packed_tables import MAX_PACKED_BITS, bits_needed, pack_tables
 from .slices import (
     ACTION,
@@ -152,6 +152,11 @@ class DecisionNetwork(DiscreteModel):
     @cached_property
     def n_states(self) -> int:
         return joint_size(self.states)
+
+    @cached_property
+    def state_names(self) -> Sequence[str] | None:
+        """Each state's values, joined by commas. It is None if there are too many to list."""
+        return joint_names(self.states)
 
     @cached_property
     def observation_sizes(self) -> tuple[int, ...]:

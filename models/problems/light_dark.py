@@ -119,12 +119,12 @@ class LightDarkFilter(Filter):
     ) -> tuple[PositionBelief, bool]:
         count = len(evidence.starts)
         readings = np.asarray(evidence.observations, np.float64).reshape(count, 1)
-        if not np.isfinite(readings).all():
-            raise ValueError("A reading must be a finite number; got NaN or infinity.")
+        if np.isinf(readings).any():
+            raise ValueError("A reading must be a finite number, or NaN if it is missing.")
         reached = _moved(POSITIONS, evidence.actions[:, None]) - POSITIONS[0]
         logs = np.full(reached.shape, -np.inf)
         np.logaddexp.at(logs, (np.arange(count)[:, None], reached), beliefs.log_probabilities)
-        logs += _log_density(POSITIONS, readings)
+        logs += np.where(np.isnan(readings), 0.0, _log_density(POSITIONS, readings))
         logs -= np.logaddexp.reduce(logs, axis=1, keepdims=True)
         logs[evidence.starts] = self.initial_beliefs(1).log_probabilities
         return PositionBelief(logs), False

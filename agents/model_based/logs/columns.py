@@ -13,7 +13,7 @@ from ....models.io.tables.cells import Cells
 from ....models.io.tables.frame import encode_labels, require_columns
 from ....models.io.tables.words import MISSING_WORDS, is_number
 from ....models.numerics.arrays import Bools, Floats
-from ..labels import TRUTH_WORDS
+from ...rows import TRUTH_WORDS
 from .options import Option, OptionNeededError
 
 # The names under which pandas' row numbers end up as a column.
