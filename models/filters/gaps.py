@@ -54,7 +54,7 @@ def update_with_gaps(
 
 def _agreeing(readings: Ints, sizes: Sequence[int]) -> Floats:
     """Return 1 for each joint value of sensors of these `sizes` that agrees with the `readings`."""
-    possible = [np.ones(size) for size in sizes]
+    possible: list[Floats] = [np.ones(size) for size in sizes]
     for values, reading in zip(possible, readings, strict=False):
         if reading != MISSING:
             values *= np.arange(len(values)) == reading
