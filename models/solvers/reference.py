@@ -16,11 +16,13 @@ from typing import Any
 
 import numpy as np
 import platformdirs
+from filelock import FileLock
 
 from ..discrete import DiscreteModel
 from ..errors import UnsuitableError
 from ..gaussian.linear import LinearGaussian
 from ..io.archives import read_archive, write_archive
+from ..numerics.arrays import Array
 from ..numerics.checks import require_count
 from ..numerics.kernel_cache import source_digest
 from ..numerics.threads import in_threads
@@ -33,6 +35,7 @@ from .mdp.evaluation import evaluate_policy
 from .mdp.planning import reward_unit, solve_for_planning
 from .mdp.process import Process
 from .memoryless import best_memoryless
+from .pomdp.policy import POMDPPolicy
 from .pomdp.solve import default_precision, solve_pomdp
 
 _NEGLIGIBLE_DISCOUNTING = 1e-16
@@ -68,6 +71,7 @@ class Reference:
             "no time limit" (that optimum, with the tail allowed for), "state visible",
             "optimistic" (the model's own bound), "none". A linear Gaussian model has "exact", or
             "actions unbounded" if the optimal controller would pass the bounds on its actions.
+        constant: of the best policy that repeats one action, among those available in every state.
     """
 
     random: float | None
@@ -75,6 +79,7 @@ class Reference:
     lower: float | None
     upper: float | None
     bound: str
+    constant: float | None = None
 
 
 def reference_values(
@@ -92,22 +97,59 @@ def reference_values(
     Returns:
         The expected discounted returns from the start. The optimum is given by two bounds.
     """
+    return Reference(**_cached("reference", model, discount, horizon))
+
+
+def reference_policy(
+    model: DiscreteModel, discount: float, horizon: int | None
+) -> POMDPPolicy | None:
+    """Return the best policy that the solver found for `reference_values`, from the same cache.
+
+    Args:
+        model: any model with numbered states.
+        discount: the discount of the return.
+        horizon: the number of steps that count, or None for no limit.
+
+    Returns:
+        The policy, or None for an MDP and for a model that is too large to search. With a horizon,
+        each step has its own vectors, for the return of the steps that are left. If those would
+        take too much room, or the rewards after the horizon are negligible, the vectors are those
+        of the problem with no horizon.
+    """
+    content = _cached("policy", model, discount, horizon)
+    return POMDPPolicy.from_content(content) if content else None
+
+
+def _cached(
+    kind: str, model: DiscreteModel | LinearGaussian, discount: float, horizon: int | None
+) -> dict[str, Any]:
+    """Read the "reference" or the "policy" from the cache, or compute and store both."""
     discount = checked_discount(discount)
     horizon = None if horizon is None else require_count("The horizon", horizon)
     if horizon is not None and discount**horizon < _NEGLIGIBLE_DISCOUNTING:
         horizon = None
     key = repr((model.fingerprint, discount, horizon, source_digest()))
-    path = cache_folder() / f"reference-{hashlib.sha256(key.encode()).hexdigest()}.npz"
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        return Reference(**read_archive(path, "reference"))
-    if isinstance(model, LinearGaussian):
-        reference = _by_lqg(model, discount, horizon)
-    else:
-        reference = _computed(model, discount, horizon)
-    # A cache that cannot be written costs time, and nothing else.
-    with contextlib.suppress(OSError):
-        write_archive(path, "reference", asdict(reference))
-    return reference
+    name = hashlib.sha256(key.encode()).hexdigest()
+    paths = {each: cache_folder() / f"{each}-{name}.npz" for each in ("policy", "reference")}
+    with contextlib.ExitStack() as held:
+        # The lock keeps several workers from solving the same model at once. A cache that cannot
+        # be locked, read or written costs time, and nothing else.
+        with contextlib.suppress(OSError):
+            held.enter_context(FileLock(cache_folder() / f"{name}.lock"))
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            return read_archive(paths[kind], kind)
+        if isinstance(model, LinearGaussian):
+            reference, policy = _by_lqg(model, discount, horizon), None
+        else:
+            reference, policy = _computed(model, discount, horizon)
+        contents = {
+            "policy": {} if policy is None else policy.to_content(),
+            "reference": asdict(reference),
+        }
+        with contextlib.suppress(OSError):
+            for each, path in paths.items():
+                write_archive(path, each, contents[each])
+        return contents[kind]
 
 
 def cache_folder() -> Path:
@@ -126,7 +168,9 @@ def _by_lqg(model: LinearGaussian, discount: float, horizon: int | None) -> Refe
     return Reference(values.random, None, values.clipped, values.optimum, bound)
 
 
-def _computed(model: DiscreteModel, discount: float, horizon: int | None) -> Reference:
+def _computed(
+    model: DiscreteModel, discount: float, horizon: int | None
+) -> tuple[Reference, POMDPPolicy | None]:
     # A model with a bound of its own is not tabulated merely to find that it is too large.
     own_bound = getattr(model, "optimistic_value", None)
     tables = None
@@ -135,61 +179,77 @@ def _computed(model: DiscreteModel, discount: float, horizon: int | None) -> Ref
             tables = model.tabulate()
     if tables is None:
         upper = None if own_bound is None else own_bound(discount)
-        return Reference(None, None, None, upper, "none" if upper is None else "optimistic")
+        return Reference(None, None, None, upper, "none" if upper is None else "optimistic"), None
     entries = max(
         tables.transition_table.nnz,
         _LEAST_ENTRIES_PER_STATE * tables.n_states,
         _LEAST_ENTRIES_PER_SWEEP,
     )
     if horizon is not None and horizon * entries > _MAX_SWEPT_ENTRIES:
-        return _without_time_limit(tables, discount, horizon)
-    jobs: list[Callable[..., Any]] = [_optimum, _random_and_memoryless]
+        return _without_time_limit(tables, discount, horizon), None
+    jobs: list[Callable[..., Any]] = [_optimum, _simple_policies]
     results = in_threads(lambda job: job(tables, discount, horizon), jobs)
-    (lower, upper, bound), (random, memoryless) = results
-    lower = max(lower, random, memoryless)
+    (lower, upper, bound, policy), (random, memoryless, constant) = results
+    lower = max(lower, random, memoryless, -np.inf if constant is None else constant)
     bound = "exact" if upper - lower <= 1e-6 * reward_unit(tables) else bound
-    return Reference(random, memoryless, lower, max(upper, lower), bound)
+    return Reference(random, memoryless, lower, max(upper, lower), bound, constant), policy
 
 
-def _random_and_memoryless(
+def _simple_policies(
     model: TabularModel, discount: float, horizon: int | None
-) -> tuple[float, float]:
-    """The values of the uniformly random policy and of the best memoryless one found."""
+) -> tuple[float, float, float | None]:
+    """The values of the random policy, the best memoryless one found, and the best constant one."""
+    possible = model.start > 0
+
+    def value(policy: Array) -> float:
+        values = evaluate_policy(model, policy, horizon=horizon, discount=discount)
+        return float(model.start[possible] @ values[possible])
+
     available = model.available_actions
-    uniform = available / available.sum(axis=1, keepdims=True)
-    values = evaluate_policy(model, uniform, horizon=horizon, discount=discount)
-    return float(model.start @ values), best_memoryless(model, discount, horizon).value
+    random = value(available / available.sum(axis=1, keepdims=True))
+    actions = np.flatnonzero(available.all(axis=0))
+    constants = (value(np.full(model.n_states, action)) for action in actions)
+    # At discount 1, an action that never ends the episode may have no value.
+    constant = max(filter(np.isfinite, constants), default=None)
+    return random, best_memoryless(model, discount, horizon).value, constant
 
 
-def _optimum(model: TabularModel, discount: float, horizon: int | None) -> tuple[float, float, str]:
-    """A lower and an upper bound on the optimum, and where the upper one comes from."""
+def _optimum(
+    model: TabularModel, discount: float, horizon: int | None
+) -> tuple[float, float, str, POMDPPolicy | None]:
+    """Two bounds on the optimum, where the upper one comes from, and the solver's best policy."""
     lower, upper = _state_visible(model, discount, horizon)
     if not isinstance(model, POMDP):
-        return lower, upper, "exact"
+        return lower, upper, "exact", None
     lower = -np.inf
     bound = "state visible"
+    best = None
     if model.transition_table.nnz <= _MAX_SEARCHED_ENTRIES:
-        for below, above in _solver_bounds(model, discount, horizon):
-            lower = max(lower, below)
+        for below, above, policy in _solver_bounds(model, discount, horizon):
+            if below > lower:
+                lower, best = below, policy
             if above < upper:
                 upper = above
                 bound = "point-based"
-    return lower, upper, bound
+    return lower, upper, bound, best
 
 
 def _solver_bounds(
     model: POMDP, discount: float, horizon: int | None
-) -> Iterator[tuple[float, float]]:
-    """Pairs of a lower and an upper bound from `solve_pomdp`.
+) -> Iterator[tuple[float, float, POMDPPolicy]]:
+    """Lower and upper bounds from `solve_pomdp`, each pair with its policy.
 
-    A search with no horizon shares its effort among all steps, so it is far tighter where little
-    reward comes after the horizon. A finite-horizon search is added where much does.
+    A search with no horizon shares its effort among all steps, so its bounds are usually the
+    tighter ones, even once they are cut off at the horizon. A finite-horizon search is added where
+    cutting them off leaves a wide gap.
     """
     search = partial(solve_pomdp, model, iterations=_SOLVER_ITERATIONS, discount=discount)
     if horizon is None or discount < 1:
         found = search().uninterrupted()
-        lower, upper = (found.lower, found.upper) if horizon is None else found.over(horizon)
-        yield lower, upper
+        lower, upper, policy = (
+            (found.lower, found.upper, None) if horizon is None else found.truncated(horizon)
+        )
+        yield lower, upper, found.policy if policy is None else policy
         # With a horizon, the solver gets no further than it does here on a quarter of the budget.
         early = [each for each in found.history if 4 * each.iterations >= _SOLVER_ITERATIONS]
         attainable_gap = early[0].upper - early[0].lower if early else 0.0
@@ -199,7 +259,7 @@ def _solver_bounds(
         # The solver's own limits on size leave the looser bounds standing.
         with contextlib.suppress(ValueError):
             found = search(horizon=horizon).uninterrupted()
-            yield found.lower, found.upper
+            yield found.lower, found.upper, found.policy
 
 
 def _state_visible(

@@ -35,6 +35,8 @@ Reading order:
   belief_mdp.py               the upper bound's MDP, and value iteration on it
   upper_bound.py              a round of the upper bound, using interpolation.py (whose LP is in
                               simplex.py), expansion.py and workspace.py
+  belief_bound.py             the upper bound as plain matrices, for use after the search
+  time_limit.py               bounds for the first steps, from a solution with no horizon
   heuristics.py               the budget, and the constants that steer the search
   policy.py, policy_graph.py  the policy as alpha vectors, and as a graph
 

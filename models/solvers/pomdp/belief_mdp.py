@@ -72,6 +72,8 @@ class BeliefMDP(NamedTuple):
         branches: a `BRANCH_RECORD` for each branch.
         edges: an `EDGE_RECORD` for each edge, at `branch * A + action`.
         terms: the edges' terms, as `TERM_RECORD`.
+        origins: for each node after the corners, a copy of the edge whose belief it stores. The
+            node starts at that edge's value, which rests on the edge's old terms.
         expanded: the nodes that have branches, by stage and then oldest first.
         used: (4,) how many nodes, belief entries, branches and expanded nodes there are.
         actions: the number of actions, A.
@@ -83,6 +85,7 @@ class BeliefMDP(NamedTuple):
     branches: Array
     edges: Array
     terms: Array
+    origins: Array
     expanded: Ints
     used: Ints
     actions: int
@@ -114,6 +117,7 @@ class BeliefMDP(NamedTuple):
             np.empty(branches, BRANCH_RECORD),
             np.empty(branches * actions, EDGE_RECORD),
             np.empty(n_bytes * 2 // 5 // TERM_RECORD.itemsize, TERM_RECORD),
+            np.empty(extra_nodes, EDGE_RECORD),
             np.empty(2 * extra_nodes, np.int64),
             np.array([corners, 0, 0, 0]),
             actions,

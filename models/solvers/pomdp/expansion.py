@@ -166,6 +166,9 @@ def _add_node(tables: SolverTables, mdp: BeliefMDP, workspace: UpperWorkspace, e
         node["floor"] += next_belief[i] * floor[i]
     mdp.used[N_NODES] += 1
     mdp.used[N_BELIEF_ENTRIES] += layout["width"]
+    # The origin keeps the edge's old terms, so the edge needs new room.
+    mdp.origins[node_id - mdp.actions * len(workspace.floor)] = edge
+    edge["capacity"] = 0
     reserve_terms(workspace, edge, 1)
     edge["constant"] = edge["error"] = 0.0
     mdp.terms[edge["first"]]["node"] = node_id

@@ -18,6 +18,11 @@ from ..mdp.episodic import not_episodic
 from ..mdp.evaluation import chain_values
 from ..mdp.process import Process, reward_scale
 from ..mdp.solve import solve_process
+from .heuristics import MAX_TOLERANCE_HORIZON
+
+# The floor is lowered by this share of the size of the values for each step. The proof of a
+# certificate needs the floor to hold even if every reward is less by the round-off of a step.
+_FLOOR_MARGIN = 1e-10
 
 # A step's chance of dropping to the floor in `_episodic_values`: some 50 times the round-off of 1.
 _DROP_PROBABILITY = 1e-14
@@ -50,8 +55,10 @@ def initial_bounds(
     # At discount 1, this supposes that a sensible episode lasts under a million steps.
     floor = np.where(process.endings, 0.0, min(process.rewards.min(), 0) * steps)
     blind_policies = [process.following(np.full(count, action)) for action in range(actions)]
+    size = max(reward_scale(process.rewards), np.abs(process.rewards.max(axis=1)).max())
+    margin = _FLOOR_MARGIN * size * min(steps, MAX_TOLERANCE_HORIZON)
     if horizon is not None:
-        return _finite_horizon_bounds(process, blind_policies, horizon)
+        return _finite_horizon_bounds(process, blind_policies, horizon, margin)
     if process.discount < 1:
         mdp_solution = solve_process(process, tolerance)
         # Each sweep from below gives a floor that no step can break, converged or not.
@@ -68,7 +75,7 @@ def initial_bounds(
         blind_policies.append(process.following(np.full((count, actions), 1 / actions)))
         blind = [_episodic_values(blind_policy, floor) for blind_policy in blind_policies]
     qmdp = mdp_solution.action_values.T + mdp_solution.error
-    return floor[None], qmdp[:, None], np.array(blind)[:, None]
+    return floor[None] - margin * steps, qmdp[:, None], np.array(blind)[:, None]
 
 
 def _episodic_values(blind_policy: Process, floor: Floats) -> Floats:
@@ -81,9 +88,12 @@ def _episodic_values(blind_policy: Process, floor: Floats) -> Floats:
 
 
 def _finite_horizon_bounds(
-    process: Process, blind_policies: list[Process], horizon: int
+    process: Process, blind_policies: list[Process], horizon: int, margin: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Compute the same three bounds for each step, by backward induction."""
+    """Compute the same three bounds for each step, by backward induction.
+
+    The floor is lowered by `margin` at each step.
+    """
     count, actions = process.rewards.shape
     mdp_solution = solve_process(process, np.inf, horizon=horizon)
     assert mdp_solution.values_to_go is not None
@@ -91,7 +101,7 @@ def _finite_horizon_bounds(
     blind = np.zeros((actions, horizon + 1, count))
     qmdp = np.empty((actions, horizon, count))
     for step in reversed(range(horizon)):
-        floor[step] = process.action_values(floor[step + 1]).min(axis=1)
+        floor[step] = process.action_values(floor[step + 1]).min(axis=1) - margin
         qmdp[:, step] = process.action_values(mdp_solution.values_to_go[horizon - step - 1]).T
         for values, blind_policy in zip(blind, blind_policies, strict=True):
             values[step] = blind_policy.action_values(values[step + 1])[:, 0]

@@ -33,6 +33,7 @@ class Problem:
         effective_horizon: the factor by which an error in each step can add up in a value.
         stages: (K,) the step to which each block belongs; all 0 without a horizon.
         floor: (stages, S) values below which no policy falls.
+        state_values: (stages, S) upper bounds on the values of the underlying MDP.
         qmdp: (A, P) the QMDP bound: each action's value if the state were visible afterwards.
         blind: (A, P) the value of repeating each action. An episodic problem has one more row, for
             the uniformly random policy.
@@ -45,6 +46,7 @@ class Problem:
     effective_horizon: float
     stages: Ints
     floor: Floats
+    state_values: Floats
     qmdp: Floats
     blind: Floats
 
@@ -130,7 +132,8 @@ def prepare_problem(model: POMDP, discount: float | None, horizon: int | None) -
     floor, qmdp, blind = initial_bounds(process, horizon, steps)
     augmented = AugmentedModel.of(model, process.endings)
     tables, stages = build_tables(augmented, find_blocks(augmented), process, horizon)
-    start_value = qmdp.max(axis=0)[0] @ model.start
+    state_values = qmdp.max(axis=0)
+    start_value = state_values[0] @ model.start
     return Problem(
         tables,
         process.discount,
@@ -139,6 +142,7 @@ def prepare_problem(model: POMDP, discount: float | None, horizon: int | None) -
         steps,
         stages,
         floor,
+        state_values,
         np.array([_by_position(tables, stages, values, start_value) for values in qmdp]),
         np.array(
             [_by_position(tables, stages, values, values[0] @ model.start) for values in blind]

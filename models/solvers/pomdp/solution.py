@@ -1,5 +1,6 @@
 """The result of `solve_pomdp`: the bounds, and the controller in the forms that users need."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -9,16 +10,14 @@ from scipy.sparse import csr_array
 
 from ...numerics.checks import require_count
 from ...numerics.sparse import ranges
-from ..mdp.process import EPSILON, reward_scale
+from ..mdp.process import reward_scale
+from .belief_bound import BeliefBound
 from .controller import Controller
 from .dominated_actions import ReducedModel
 from .policy import POMDPPolicy
 from .policy_graph import PolicyGraph, policy_graph
 from .problem import Problem
-
-# `over` does not sweep through a horizon whose tail is under this share of the gap.
-_NEGLIGIBLE_GAP_SHARE = 1e-3
-
+from .time_limit import TimeLimit, Truncated
 
 # A policy's vectors are stored relative to a floor at most this many rewards a step below the
 # optimum, which leaves about nine digits for the differences between them.
@@ -59,6 +58,7 @@ class POMDPSolution:
     history: list[Bounds] = field(repr=False)
     _problem: Problem = field(repr=False)
     _controller: Controller = field(repr=False)
+    _belief_bound: Callable[[], BeliefBound] = field(repr=False)
     _reduced: ReducedModel = field(repr=False)
 
     @property
@@ -84,39 +84,28 @@ class POMDPSolution:
     def over(self, horizon: int) -> tuple[float, float]:
         """Bound the optimum of the first steps, from a solution with no horizon.
 
-        The lower bound is what the policy earns in them. The upper one holds because the best
-        policy for those steps could go on with one of our alpha vectors, and must then stay below
-        `upper`.
+        Args:
+            horizon: the number of steps.
+
+        Returns:
+            The lower and the upper bound, by the methods of `time_limit.py`.
+        """
+        found = self.truncated(horizon)
+        return found.lower, found.upper
+
+    def truncated(self, horizon: int) -> Truncated:
+        """Adapt a solution with no horizon to a time limit.
 
         Args:
             horizon: the number of steps.
 
         Returns:
-            The lower and the upper bound.
+            The bounds of `over`, and the alpha vectors of each step if the model is small enough.
         """
-        problem = self._problem
-        controller = self._controller
-        if problem.horizon is not None:
+        if self._problem.horizon is not None:
             raise ValueError("This solution has a horizon already.")
-        steps = require_count("The horizon", horizon)
-        # In each block, some blind policy or node earns this much from whichever state holds.
-        assured = np.minimum.reduceat(problem.blind, problem.tables.block_starts[:-1], axis=1).max(
-            axis=0
-        )
-        if not problem.episodic:
-            worst = np.minimum.reduceat(controller.vectors, controller.offsets)
-            np.maximum.at(assured, controller.blocks, worst)
-        tail = assured[1:].min(initial=0.0 if problem.can_end else np.inf)
-        tail_discount = problem.discount**steps
-        # Sweeping through a long horizon would tell nothing that the gap does not drown.
-        tail_bound = tail_discount * max(problem.qmdp.max(), -problem.floor.min())
-        negligible = tail_bound <= max(_NEGLIGIBLE_GAP_SHARE * self.gap, EPSILON * abs(self.lower))
-        lower = (
-            float(self.lower - tail_bound)
-            if negligible
-            else controller.truncated_value(problem, steps)
-        )
-        return lower, max(float(self.upper - tail_discount * tail), lower)
+        limit = TimeLimit(self._reduced, self._problem, require_count("The horizon", horizon))
+        return limit.apply(self.lower, self.upper, self._controller, self._belief_bound)
 
     @cached_property
     def policy(self) -> POMDPPolicy:

@@ -25,6 +25,7 @@ from ...numerics.threads import in_threads
 from ...tabular.pomdp import POMDP
 from ...tabular.validation import checked_discount
 from ..mdp.process import EPSILON, reward_scale
+from .belief_bound import BeliefBound
 from .controller import Controller
 from .dominated_actions import reduce_actions
 from .heuristics import (
@@ -102,7 +103,9 @@ def solve_pomdp(
     search = _BoundSearch(problem, policy_share, n_bytes, started)
     reason, history = search.run(precision, time_limit, work_limit, progress or (lambda _: None))
     last = history[-1]
-    return POMDPSolution(last.lower, last.upper, reason, history, problem, search.best, reduced)
+    return POMDPSolution(
+        last.lower, last.upper, reason, history, problem, search.best, search.exporter, reduced
+    )
 
 
 def default_precision(model: POMDP) -> float:
@@ -146,6 +149,10 @@ class _BoundSearch:
     @property
     def best(self) -> Controller:
         return self._lower.best
+
+    @property
+    def exporter(self) -> Callable[[], BeliefBound]:
+        return self._upper.exporter()
 
     @property
     def _work(self) -> float:

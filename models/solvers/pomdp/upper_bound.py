@@ -11,12 +11,15 @@ bound's Bellman errors. Each round therefore:
 """
 
 import heapq
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from ...numerics.arrays import Floats, Ints
 from ...numerics.threads import in_threads
 from .backups import SuggestedBeliefs
+from .belief_bound import BeliefBound, export_belief_mdp
 from .belief_mdp import N_EXPANDED, N_NODES, BeliefMDP, count_visits, follow_ups, value_iteration
 from .expansion import expand
 from .heuristics import (
@@ -90,6 +93,10 @@ class UpperBound:
     def value(self) -> float:
         """The upper bound on the optimal value at the start."""
         return float(self._mdp.values[0])
+
+    def exporter(self) -> Callable[[], BeliefBound]:
+        """Return a function that exports the bound, and does not keep the workspaces alive."""
+        return partial(export_belief_mdp, self._mdp, self._tables)
 
     def suggest_beliefs(self) -> SuggestedBeliefs:
         """Return the beliefs at which a backup should narrow the gap most."""

@@ -62,6 +62,23 @@ def test_a_short_horizon_is_solved_step_by_step(discount, optimum):
     assert (found.lower, found.upper) == pytest.approx((optimum, optimum), abs=1e-3)
 
 
+def test_the_best_constant_action_is_valued_over_the_same_steps():
+    assert reference_values(world("Tiger"), 0.95, 10).constant == pytest.approx(-20 + 20 * 0.95**10)
+    # The second action pays more, but is not available everywhere.
+    model = MDP([np.eye(2)] * 2, [[1, 5], [1, -np.inf]], 0.5, start=0)
+    assert reference_values(model, 0.5, None).constant == pytest.approx(2)
+
+
+def test_the_policy_comes_from_the_same_solve_and_has_vectors_for_each_step(monkeypatch):
+    tiger = world("Tiger")
+    values = reference_values(tiger, 0.99, 20)
+    assert reference.reference_policy(lake(), 0.99, 20) is None
+    monkeypatch.setattr(reference, "_computed", None)
+    policy = reference.reference_policy(tiger, 0.99, 20)
+    assert policy.action_values(tiger.start, 0).max() == pytest.approx(values.lower)
+    assert policy.action_values(tiger.start, 19).max() == pytest.approx(-1)
+
+
 def test_the_values_scale_with_the_rewards():
     tiger = world("Tiger")
     small = reference_values(
@@ -80,7 +97,7 @@ def test_one_thread_and_two_give_the_same_values(monkeypatch):
     found = []
     for threads in (1, 2):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-        found.append(reference._computed(world("SlipperyGridFog"), 0.99, 100))
+        found.append(reference._computed(world("SlipperyGridFog"), 0.99, 100)[0])
     assert found[0] == found[1]
 
 
@@ -107,7 +124,7 @@ def test_looser_bounds_say_what_they_are(monkeypatch):
 
 def test_values_are_cached_by_content_and_a_damaged_cache_is_rebuilt(monkeypatch):
     first = reference_values(lake(), 0.99, 100)
-    (cached,) = Path(os.environ["BELIEFGYM_CACHE"]).iterdir()
+    (cached,) = Path(os.environ["BELIEFGYM_CACHE"]).glob("reference-*")
     cached.write_bytes(cached.read_bytes()[:100])
     assert reference_values(lake(), 0.99, 100) == first
     assert reference_values(lake(), 0.99, 50) != first

@@ -119,6 +119,25 @@ def test_without_a_horizon_the_bounds_hold_at_every_stop(seed):
     assert lower - ROUND_OFF <= exhaustive(model, 3) <= upper + ROUND_OFF
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_solution_cut_off_at_a_time_limit_brackets_that_optimum_and_earns_its_bound(seed):
+    model, horizon = random_pomdp(300 + seed, 0.95), 1 + seed % 5
+    found = solve_pomdp(model, iterations=BUDGETS[seed // 5 % 5]).truncated(horizon)
+    assert found.lower - ROUND_OFF <= exhaustive(model, horizon) <= found.upper + ROUND_OFF
+    assert earned_by_policy(model, found.policy, horizon) >= found.lower - ROUND_OFF
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_a_long_time_limit_keeps_the_bracket_narrow(seed):
+    rng = np.random.default_rng(seed)
+    tables = rng.dirichlet([0.3] * 4, (3, 4)), rng.dirichlet([0.5] * 3, (3, 4))
+    model = POMDP(*tables, rng.normal(size=(4, 3)), discount=0.99)
+    lower, upper = solve_pomdp(model, iterations=200).over(100)
+    assert upper - lower < 0.01
+    stepwise = solve_pomdp(model, iterations=50, horizon=100)
+    assert max(lower, stepwise.lower) <= min(upper, stepwise.upper)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_graph_earns_the_lower_bound_and_no_upper_bound_is_below_it(seed):
     model = random_pomdp(200 + seed, 0.95)
