@@ -11,9 +11,11 @@ from ...models.filters.choice import FILTER_OPTIONS
 from ...models.gaussian.linear import LinearGaussian
 from ...models.learning.family import Model
 from ...models.learning.model_inputs import ModelInputs
+from ...models.learning.penalties import penalised
 from ...models.learning.selection import LearnedModel
 from ...models.numerics.arrays import Array, Bools, Floats, Ints
 from ...models.numerics.checks import option_names, require_options
+from ...models.stored import pack_model, unpack_model
 from ...models.tabular.pomdp import POMDP
 from ..base import State, Task
 from ..belief_agent import BeliefAgent
@@ -33,7 +35,8 @@ class LearnedPolicy:
 
     Args:
         learned: the model, and how it reads the observations.
-        agent: the filter and the planner.
+        agent: the filter and the planner. Its model is a copy whose rewards are less the
+            penalties of `learned`.
 
     Attributes:
         takes_gaps: whether it can act when a reading is missing.
@@ -72,11 +75,9 @@ class LearnedPolicy:
             budget = {} if "seconds" in options else {"iterations": tuning.FINAL_SOLVER_ITERATIONS}
             # An upper bound on a learned model's optimum is not worth its compile time.
             options = {"policy_share": 1, **budget, **options}
-        default_filter = behaviour.default_filter(learned, is_tabular)
-        if default_filter and options.keys().isdisjoint(FILTER_OPTIONS):
-            options = {"filter": default_filter, **options}
-        agent = BeliefAgent(_planning_task(task), planner, model=learned.model, **options)
-        return cls(learned, agent)
+        model = penalised(learned.model, learned.penalties)
+        options = {**filter_options(learned, options), **options}
+        return cls(learned, BeliefAgent(_planning_task(task), planner, model=model, **options))
 
     @classmethod
     def for_collection(cls, task: Task, learned: LearnedModel) -> Self | None:
@@ -101,14 +102,25 @@ class LearnedPolicy:
 
     def to_content(self) -> dict[str, Any]:
         """Return the whole policy as JSON values and arrays."""
-        return {"agent": self.agent.to_content(), "learned": self.learned.to_content()}
+        agent = self.agent.to_content() | {"model": pack_model(self.learned.model)}
+        return {"agent": agent, "learned": self.learned.to_content()}
 
     @classmethod
     def from_content(cls, task: Task, content: Mapping[str, Any]) -> Self:
         """Rebuild the policy for a `task` from the `content` that `to_content` gave."""
-        agent = BeliefAgent.from_content(_planning_task(task), content["agent"])
-        assert isinstance(agent.model, Model)
-        return cls(LearnedModel.from_content(agent.model, content["learned"]), agent)
+        model = unpack_model(content["agent"]["model"])
+        assert isinstance(model, Model)
+        learned = LearnedModel.from_content(model, content["learned"])
+        planned_in = {"model": pack_model(penalised(model, learned.penalties))}
+        agent = BeliefAgent.from_content(_planning_task(task), content["agent"] | planned_in)
+        return cls(learned, agent)
+
+
+def filter_options(learned: LearnedModel, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of the user's `options` that are for the filter, or a `learned` model's own."""
+    given = {name: options[name] for name in FILTER_OPTIONS if name in options}
+    default = behaviour_of(learned).default_filter(learned, has_tables(learned.model))
+    return {"filter": default} if default and not given else given
 
 
 def has_tables(model: Model) -> bool:

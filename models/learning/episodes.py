@@ -82,19 +82,6 @@ class Episodes(NamedTuple):
         rows = self.steps
         return np.extract(is_whole[rows - 1] & (is_whole[rows] | self.ended[rows]), rows)
 
-    def untried_costs(self, n_actions: int) -> Floats:
-        """Return a cost for each action that was never taken, so that no plan relies on one.
-
-        Args:
-            n_actions: the number of actions, A.
-
-        Returns:
-            (A,): 0 for an action that was taken. Otherwise the range of the rewards seen, or 1 if
-            they were all equal.
-        """
-        tried = np.isin(np.arange(n_actions), self.actions)
-        return np.where(tried, 0.0, np.ptp(self.rewards) or 1.0)
-
 
 def finite(readings: Floats) -> Floats:
     """Return some `readings` with a gap in place of each infinity, which no density can explain."""

@@ -13,6 +13,7 @@ from ..decision.network import DecisionNetwork, previous
 from ..gaussian.learned import StateSpaceModel
 from ..gaussian_pomdp.model import GaussianPOMDP
 from ..memory.network import MemoryNetwork
+from ..numerics.arrays import Floats
 from ..real_actions import Bounds
 from ..tabular.mdp import MDP
 from .coded import CodedEpisodes
@@ -24,6 +25,9 @@ Model: TypeAlias = MDP | DecisionNetwork | MemoryNetwork | GaussianPOMDP | State
 """The types of model that the families export."""
 WarmStart: TypeAlias = Mapping[str, Any]
 """What a family needs to resume its search. It is saved, so it holds JSON values and arrays."""
+
+_REFIT_EFFORT = 0.02
+"""The effort of a fit that is not meant to search. A round number."""
 
 
 class LearningProblem(NamedTuple):
@@ -86,10 +90,13 @@ class ExportedModel(NamedTuple):
     Attributes:
         model: the model.
         sensors: the columns that it reads, and how it codes them.
+        penalties: (A,) or (S, A): what a planner should take off the rewards for want of data, if
+            anything. See `penalties.py`.
     """
 
     model: Model
     sensors: list[Sensor]
+    penalties: Floats | None = None
 
 
 class ModelFamily(ABC):
@@ -130,6 +137,19 @@ class ModelFamily(ABC):
         Returns:
             The fit, or None if the data or the constraints rule the family out.
         """
+
+    @classmethod
+    def refit(cls, data: TrainingData, warm_start: WarmStart | None, rng: Generator) -> Self | None:
+        """Estimate the parameters of an earlier fit again, with as little search as possible.
+
+        Args:
+            data, warm_start, rng: as for `fit`. The entries of a warm start that have a value for
+                each row have names that end in "path", so that it can be cut down to some rows.
+
+        Returns:
+            As for `fit`.
+        """
+        return cls.fit(data, warm_start, _REFIT_EFFORT, rng)
 
     @abstractmethod
     def score(self, threshold: float = -np.inf) -> float:

@@ -5,12 +5,13 @@ parameters are integrated out, so a larger model wins only if it predicts better
 parameters cost. We take the simplest family whose score is close to the best.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
+from ..numerics.arrays import Floats
 from .columns import Sensor
 from .episodes import Episodes
 from .family import LearningProblem, ModelFamily, TrainingData, WarmStart
@@ -37,6 +38,11 @@ asks for one. The search could not find enough states to explain them. A round n
 _SIMPLICITY_MARGIN = 15.0
 """The nats by which a family must beat a simpler one. Scores are only approximate, and a simpler
 model is easier to plan in. A round number."""
+_OUTCLASSED_DEFICIT = 150.0
+"""A family that is simpler than the winner, and so many nats behind, is outclassed: more data
+favour the more complex one further. A round number."""
+_OUTCLASSED_DEFICIT_PER_ROW = 0.03
+"""It must also be behind by so many nats for each row. A round number."""
 _LOSER_EFFORT = 0.5
 """The fraction of the effort that a family gets if another won the last time. A round number."""
 
@@ -51,6 +57,9 @@ class LearnedModel(NamedTuple):
         has_gaps: whether one of those readings was ever missing when an action had to be chosen.
         warm_starts: by the name of each family that has one, where its next fit starts.
         reason: which family was chosen and why, in sentences for the user.
+        penalties: (A,) or (S, A): what the planner takes off the model's rewards for want of data,
+            if anything. See `penalties.py`.
+        outclassed: the names of the simpler families that lost by far. It is not saved.
     """
 
     family: type[ModelFamily]
@@ -59,6 +68,8 @@ class LearnedModel(NamedTuple):
     has_gaps: bool
     warm_starts: Mapping[str, WarmStart]
     reason: str
+    penalties: Floats | None = None
+    outclassed: Collection[str] = ()
 
     def to_content(self) -> dict[str, Any]:
         """Return everything but the model, which is saved with its planner, for an archive."""
@@ -68,6 +79,7 @@ class LearnedModel(NamedTuple):
             "has_gaps": self.has_gaps,
             "warm_starts": self.warm_starts,
             "reason": self.reason,
+            "penalties": self.penalties,
         }
 
     @classmethod
@@ -79,7 +91,9 @@ class LearnedModel(NamedTuple):
         sensors = [Sensor(*each) for each in content["sensors"]]
         family = families[content["family"]]
         reason = content.get("reason", f"{family.description}.")  # 0.1.0 kept none.
-        return cls(family, model, sensors, content["has_gaps"], content["warm_starts"], reason)
+        penalties = content.get("penalties")  # In 0.1.0 they were part of the model's rewards.
+        has_gaps = content["has_gaps"]
+        return cls(family, model, sensors, has_gaps, content["warm_starts"], reason, penalties)
 
 
 def _migrated(sensors: Any, is_observed: bool, has_gaps: bool, hmm: Any) -> dict[str, Any]:
@@ -99,6 +113,7 @@ def learn_model(
     last: LearnedModel | None,
     effort: float,
     rng: Generator,
+    skipped: Collection[str] = (),
 ) -> LearnedModel:
     """Fit the families, choose one, and export its model.
 
@@ -108,6 +123,7 @@ def learn_model(
         last: what was learned from the first of these episodes, if anything.
         effort: the work that each family's search may do; see `ModelFamily.fit`.
         rng: the source of every random choice.
+        skipped: the names of families to leave out, because they were outclassed on fewer rows.
 
     Returns:
         The chosen model.
@@ -115,7 +131,7 @@ def learn_model(
     data = TrainingData(problem, episodes)
     fits: list[ModelFamily] = []
     for family in FAMILIES:
-        if not _is_worth_fitting(family, data, fits):
+        if family.name in skipped or not _is_worth_fitting(family, data, fits):
             continue
         warm_start = last.warm_starts.get(family.name) if last else None
         fraction = _LOSER_EFFORT if last and last.family is not family else 1.0
@@ -126,17 +142,59 @@ def learn_model(
                 break
     chosen = fits[-1]
     evidence = chosen.earlier_evidence or "No other family of models suits these data and options."
+    outclassed = set(skipped)
     if len(fits) > 1 and not chosen.is_conclusive:
-        chosen, scores, lead = _simplest_of_the_best(fits)
+        chosen, scores, lead, deficits = _simplest_of_the_best(fits)
         listed = "; ".join(f"{name}, {score}" for name, score in scores.items())
         evidence = f"The log-probability of the data under each family, in nats, was: {listed}."
         chosen.record_win(lead, evidence)
-    reason = f"{chosen.description}. {evidence} {chosen.details()}".strip()
-    model, sensors = chosen.export()
+        hopeless = max(_OUTCLASSED_DEFICIT, _OUTCLASSED_DEFICIT_PER_ROW * len(episodes.actions))
+        simpler = fits[: fits.index(chosen)]
+        outclassed |= {fit.name for fit in simpler if deficits.get(fit.name, 0) > hopeless}
+    elif skipped and not chosen.is_conclusive:
+        evidence = "Every other family that suits these data was far behind on part of them."
+    learned = _exported(chosen, episodes, f"{chosen.description}. {evidence} {chosen.details()}")
+    warm_starts = {fit.name: start for fit in fits if (start := fit.warm_start()) is not None}
+    return learned._replace(warm_starts=warm_starts, outclassed=outclassed)
+
+
+def refit_model(
+    problem: LearningProblem,
+    episodes: Episodes,
+    last: LearnedModel,
+    rng: Generator,
+    first_row: int = 0,
+) -> LearnedModel | None:
+    """Estimate a model's parameters from other episodes, and keep its family.
+
+    Args:
+        problem, episodes, rng: as for `learn_model`.
+        last: the model to start from.
+        first_row: the row of the data of `last` at which `episodes` begin. They may end before
+            those data do, or after.
+
+    Returns:
+        The new model, or None if the family does not suit these episodes.
+    """
+    name = last.family.name
+    rows = slice(first_row, first_row + len(episodes.actions))
+    start = {
+        key: value[rows] if key.endswith("path") else value
+        for key, value in last.warm_starts.get(name, {}).items()
+    }
+    fit = last.family.refit(TrainingData(problem, episodes), start or None, rng)
+    if fit is None:
+        return None
+    learned = _exported(fit, episodes, last.reason)
+    return learned._replace(warm_starts={**last.warm_starts, name: fit.warm_start() or {}})
+
+
+def _exported(fit: ModelFamily, episodes: Episodes, reason: str) -> LearnedModel:
+    """Export a `fit` to some `episodes`, with this `reason`, and no warm starts yet."""
+    model, sensors, penalties = fit.export()
     read_before_acting = episodes.readings[episodes.steps - 1][:, [s.column for s in sensors]]
     has_gaps = bool(np.isnan(read_before_acting).any())
-    warm_starts = {fit.name: start for fit in fits if (start := fit.warm_start()) is not None}
-    return LearnedModel(type(chosen), model, sensors, has_gaps, warm_starts, reason)
+    return LearnedModel(type(fit), model, sensors, has_gaps, {}, reason.strip(), penalties)
 
 
 def _is_worth_fitting(
@@ -149,11 +207,14 @@ def _is_worth_fitting(
     return not is_found and sum(data.coded.sizes) <= MAX_READINGS_FOR_HIDDEN_STATE
 
 
-def _simplest_of_the_best(fits: Sequence[ModelFamily]) -> tuple[ModelFamily, dict[str, str], float]:
+def _simplest_of_the_best(
+    fits: Sequence[ModelFamily],
+) -> tuple[ModelFamily, dict[str, str], float, dict[str, float]]:
     """Return the first fit whose score is within the margin of every later one's.
 
     The second result gives each family's score in words, since a loser's may be only a bound. The
-    third is the winner's lead over the later fits, in nats.
+    third is the winner's lead over the later fits, in nats. The fourth is at least how far each
+    fit lies behind the best of the later ones.
     """
     names = {fit.name for fit in fits}
     rivals = [fit for fit in fits if fit.reduces_to() not in names]
@@ -162,12 +223,14 @@ def _simplest_of_the_best(fits: Sequence[ModelFamily]) -> tuple[ModelFamily, dic
     scores = {fit.name: f"the same model as {fit.reduces_to()}" for fit in fits}
     scores[chosen.name] = f"{best_score:,.0f}" if rivals else "not needed"
     lead = 0.0
+    deficits = {}
     for fit in reversed(rivals):
         threshold = best_score - _SIMPLICITY_MARGIN
         score = fit.score(threshold)
+        deficits[fit.name] = best_score - score
         scores[fit.name] = f"{score:,.0f}" if score >= threshold else f"under {threshold:,.0f}"
         if score >= threshold:
             chosen = fit
             lead = score - best_score
             best_score = max(best_score, score)
-    return chosen, scores, lead
+    return chosen, scores, lead, deficits

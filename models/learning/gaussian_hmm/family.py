@@ -20,7 +20,7 @@ from ..densities import log_density_within_bins
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
 from ..hmm import proposals, tuning
 from ..hmm.em import HMMData, HMMFit
-from ..hmm.export import decision_network
+from ..hmm.export import decision_network, planning_penalties
 from ..hmm.family import check_size
 from ..hmm.priors import TiedPrior
 from ..hmm.search import SplitMergeSearch, best_fit
@@ -38,6 +38,8 @@ _UNEXPLAINED_SHARE = 0.01
 """The share of the rows, those of the lowest density, among which a new state is sought."""
 _BIRTH_SHARE = 0.25
 """The share of those that it starts with: the nearest to one of them."""
+_REFIT_ITERATIONS = 8
+"""The iterations of plain EM, and then of variational EM, in a fit with no search."""
 _MIN_STATE_ROWS = 0.1
 """A state with fewer expected rows than this is empty."""
 _EXPORTED_PRIOR_STEPS = 0.1
@@ -103,6 +105,23 @@ class GaussianHMMFamily(ModelFamily):
             fit, _ = SplitMergeSearch(prepared, rng, _BIRTH_EFFORT * effort).run_trials(births, fit)
         return cls(data, search, search.resize(fit, n_given) if n_given else _without_empty(fit))
 
+    @classmethod
+    def refit(cls, data: TrainingData, warm_start: WarmStart | None, rng: Generator) -> Self | None:
+        """Run EM alone. Even a search with no effort tries several starts and merges."""
+        if not warm_start or not (real := _smooth_sensors(data)):
+            return super().refit(data, warm_start, rng)
+        prepared = HMMData(data.coded, GaussianEmissionModel(data, real))
+        n_given = next(iter(data.problem.constraints.hidden_variables.values()), 0)
+        n_fixed = max(n_given, int(data.episodes.states.max()) + 1)
+        path = warm_start["path"]
+        n_states = max(n_fixed, path.max() + 1)
+        fit = _from_path(prepared, path, n_states, warm_start["reward_on_arrival"])
+        for variational in (False, True):
+            fit = fit.run_em(_REFIT_ITERATIONS, variational, tuning.EM_MOMENTUM)
+            fit = fit.with_best_priors("search")
+        search = SplitMergeSearch(prepared, rng, 0)
+        return cls(data, search, fit if n_fixed else _without_empty(fit))
+
     def score(self, threshold: float = -np.inf) -> float:
         real = _emissions(self._fit).model.real
         return self._fit.elbo - sum(log_density_within_bins(self._data, index) for index in real)
@@ -115,14 +134,15 @@ class GaussianHMMFamily(ModelFamily):
             fit = _in_order(fit)
             self._path = fit.sample_path(self._search.rng)
         constraints = replace(problem.constraints, states={"state": fit.n_states})
+        cautious = _with_cautious_priors(fit)
         network = decision_network(
-            _with_cautious_priors(fit), constraints, [], problem.action_names, problem.discount
+            cautious, constraints, [], problem.action_names, problem.discount
         )
         model = _with_sensors(cast(MDP, network.tabulate()), _emissions(fit), data)
-        return ExportedModel(model, data.sensors)
+        return ExportedModel(model, data.sensors, planning_penalties(cautious, constraints))
 
     def warm_start(self) -> WarmStart:
-        return {"path": self._path}
+        return {"path": self._path, "reward_on_arrival": self._fit.reward_on_arrival}
 
 
 def _smooth_sensors(data: TrainingData) -> list[int]:

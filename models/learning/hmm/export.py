@@ -17,6 +17,7 @@ from ...simulator import START
 from ..coded import CodedEpisodes
 from ..columns import Sensor, unused_name
 from ..constraints import REWARD, ModelConstraints
+from ..penalties import lower_bound_gaps, untried_action_penalties
 from .em import HMMFit
 from .priors import SuccessorPrior
 from .transitions import REWARD_TABLE, TRANSITION_TABLE
@@ -31,10 +32,6 @@ _MIN_UNSEEN_PROBABILITY = 3e-3
 over hundreds of states, which would make every belief dense and stall the point-based solver."""
 _MIN_SEEN_COUNT = 0.5
 """A transition with a lower expected count than this has not been seen."""
-_MAX_PESSIMISM = 0.9
-"""How far the reward of an untried state and action is moved towards the lowest reward seen."""
-_PESSIMISM_DECAY_COUNT = 0.1
-"""That pessimism falls by a factor of e with each such expected count, so one real try ends it."""
 
 
 def decision_network(
@@ -113,6 +110,33 @@ def decision_network(
     )
 
 
+def planning_penalties(fit: HMMFit, constraints: ModelConstraints) -> Floats | None:
+    """Return what a planner should take off the rewards of the exported model.
+
+    Args:
+        fit, constraints: as for `decision_network`.
+
+    Returns:
+        (joint states, A), with zeros for the terminal states; or None if the user gave the rewards.
+    """
+    coded = fit.data.coded
+    if REWARD in constraints.tables:
+        return None
+    transitions, reward_classes = fit.transitions.probabilities()
+    means = np.einsum("asc,ac->as", reward_classes, coded.reward_values)
+    counts = fit.transitions.counts[REWARD_TABLE].sum(axis=2)
+    groups = fit.transitions.action_groups(REWARD_TABLE)
+    # Tied actions share their data, but no action has more support than its own uses.
+    tied_counts = (groups[:, None] == groups) @ counts
+    support = np.minimum(tied_counts, counts.sum(axis=1, keepdims=True))
+    gaps = _by_transition(fit, lower_bound_gaps(means, support, coded.episodes))
+    # These rewards are those of the steps that do not end the episode.
+    penalties = (transitions[..., : fit.n_states] * gaps).sum(axis=2).T
+    penalties += untried_action_penalties(coded.episodes, coded.n_actions)
+    states_per_ending = fit.n_states // next(iter(constraints.hidden_variables.values()))
+    return np.pad(penalties, [(0, coded.n_endings * states_per_ending), (0, 0)])
+
+
 def _given_reward(
     constraints: ModelConstraints, n_actions: int, n_endings: int
 ) -> ParentsAndTable | None:
@@ -133,25 +157,18 @@ def _given_reward(
 
 
 def _mean_rewards(fit: HMMFit, class_probabilities: Floats) -> Floats:
-    """Return the (A, S, S + E) expected rewards, given the (A, S, C) probabilities of the classes.
-
-    Where there is no data, the prior would promise an average reward, and a planner would seek out
-    just those cases. So an action that was hardly tried in a state pays nearly the lowest reward.
-    """
+    """Return the (A, S, S + E) expected rewards, given the (A, S, C) `class_probabilities`."""
     coded = fit.data.coded
-    episodes = coded.episodes
     means = np.einsum("asc,ac->as", class_probabilities, coded.reward_values)
-    counts = fit.transitions.counts[REWARD_TABLE].sum(axis=2)
-    groups = fit.transitions.action_groups(REWARD_TABLE)
-    # Tied actions share their data, but no action has more support than its own uses.
-    tied_counts = (groups[:, None] == groups) @ counts
-    support = np.minimum(tied_counts, counts.sum(axis=1, keepdims=True))
-    pessimism = _MAX_PESSIMISM * np.exp(-support / _PESSIMISM_DECAY_COUNT)
-    means += pessimism * (episodes.rewards[episodes.steps].min() - means)
     table = np.empty(fit.transitions.counts[TRANSITION_TABLE].shape)
-    table[..., : fit.n_states] = np.expand_dims(means, 1 if fit.reward_on_arrival else 2)
+    table[..., : fit.n_states] = _by_transition(fit, means)
     table[..., fit.n_states :] = coded.ending_values[:, None]
-    return table - episodes.untried_costs(coded.n_actions)[:, None, None]
+    return table
+
+
+def _by_transition(fit: HMMFit, by_state: Floats) -> Floats:
+    """Give an (A, S) table of rewards an axis for the end of the step that they ignore."""
+    return np.expand_dims(by_state, 1 if fit.reward_on_arrival else 2)
 
 
 def _sensor_table(coded: CodedEpisodes, index: int, emissions: Floats, n_joint: int) -> Floats:

@@ -24,7 +24,7 @@ from ..observed.family import ObservedFamily
 from . import proposals, tuning
 from .constrained import constrained
 from .em import HMMData, HMMFit
-from .export import decision_network
+from .export import decision_network, planning_penalties
 from .forward_backward import HMMCounts
 from .growth import GrownModel
 from .search import SplitMergeSearch, best_fit
@@ -112,7 +112,7 @@ class HMMFamily(ModelFamily):
                 self._path = fit.sample_path(self._search.rng)
             constraints = _with_one_variable(constraints, sensors, fit.n_states)
         model = decision_network(fit, constraints, sensors, problem.action_names, problem.discount)
-        return ExportedModel(model, sensors)
+        return ExportedModel(model, sensors, planning_penalties(fit, constraints))
 
     def warm_start(self) -> WarmStart:
         """Its "path" is among the states of the exported model."""

@@ -20,6 +20,7 @@ from ...numerics.codes import MISSING
 from ..dirichlet import log_marginal_of_pairs
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
 from ..observed.family import ObservedFamily
+from ..penalties import untried_action_penalties
 from .growing import FittedTree, Target
 from .history import History
 from .search import MemorySearch, Structure, variable_cost
@@ -100,14 +101,14 @@ class MemoryFamily(ModelFamily):
         sensors = self._data.sensors
         variables, forest = pack([tree.nodes() for tree in self._trees])
         rewards = np.hstack([coded.reward_values, coded.ending_values])
-        rewards -= coded.episodes.untried_costs(coded.n_actions)[:, None]
         names = NetworkNames(
             [each.name for each in sensors], [each.labels for each in sensors], problem.action_names
         )
         longest = int(self._history.signals[:, CLOCK].max())
         layout = self._history.layout
         model = MemoryNetwork(layout, variables, forest, rewards, names, longest, problem.discount)
-        return ExportedModel(model, sensors)
+        penalties = untried_action_penalties(coded.episodes, coded.n_actions)
+        return ExportedModel(model, sensors, penalties)
 
     def warm_start(self) -> WarmStart:
         searched = self._trees[: OUTCOME_TREES + len(self._data.sensors)]

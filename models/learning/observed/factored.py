@@ -26,6 +26,8 @@ from ..coded import CodedEpisodes
 from ..columns import Sensor, unused_name
 from ..constraints import REWARD, ModelConstraints
 from ..dirichlet import log_marginal_of_pairs
+from ..family import ExportedModel
+from ..penalties import untried_action_penalties
 from .gaps import complete_starts, incomplete_steps_score
 from .rewards import additive_rewards
 
@@ -60,6 +62,7 @@ class FactoredFit:
         seed: int,
     ) -> None:
         self._data = data
+        self._sensors = list(sensors)
         self._constraints = constraints
         self._seed = seed
         self._states = {sensor.name: sensor.labels for sensor in sensors}
@@ -160,7 +163,7 @@ class FactoredFit:
             for contexts in (predictions, *map(self._contexts, self._rewards))
         )
 
-    def model(self, action_names: Sequence[str], discount: float) -> DecisionNetwork:
+    def export(self, action_names: Sequence[str], discount: float) -> ExportedModel:
         """Return the network, with these `action_names` and this `discount`.
 
         Its tables are ratios of counts. In a case that was never seen, a variable keeps its value.
@@ -178,9 +181,9 @@ class FactoredFit:
             f"{REWARD} {number}" if len(self._rewards) > 1 else REWARD: (list(scope), table)
             for number, (scope, table) in enumerate(self._rewards.items(), 1)
         }
-        if (costs := self._data.episodes.untried_costs(len(action_names))).any():
-            utilities[f"{REWARD} if untried"] = [ACTION], -costs
-        return DecisionNetwork(states, {}, action_names, step, start, utilities, ending, discount)
+        model = DecisionNetwork(states, {}, action_names, step, start, utilities, ending, discount)
+        penalties = untried_action_penalties(self._data.episodes, len(action_names))
+        return ExportedModel(model, self._sensors, penalties)
 
     def _counts(self, names: Sequence[str]) -> Floats:
         shape = [self._sizes[name] for name in names]

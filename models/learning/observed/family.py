@@ -55,8 +55,7 @@ class ObservedFamily(ModelFamily):
 
     def export(self) -> ExportedModel:
         problem = self._data.problem
-        model = self._fit.model(problem.action_names, problem.discount)
-        return ExportedModel(model, self._data.sensors)
+        return self._fit.export(problem.action_names, problem.discount)
 
 
 def _is_deterministic(data: CodedEpisodes) -> bool:

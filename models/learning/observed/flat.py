@@ -16,6 +16,9 @@ from ...tabular.mdp import MDP
 from ..coded import CodedEpisodes
 from ..columns import Sensor, unused_name
 from ..dirichlet import log_marginal_of_pairs
+from ..episodes import Episodes
+from ..family import ExportedModel
+from ..penalties import untried_action_penalties
 from .gaps import complete_starts, incomplete_steps_score
 
 
@@ -54,11 +57,12 @@ class FlatFit(NamedTuple):
         starts = log_marginal_of_pairs(np.zeros_like(firsts), states[firsts] + 1)
         return starts + steps + incomplete_steps_score(data)
 
-    def model(self, action_names: Sequence[str], discount: float) -> MDP:
+    def export(self, action_names: Sequence[str], discount: float) -> ExportedModel:
         """Return the MDP of the counts, with these `action_names` and this `discount`.
 
-        An action that was never tried in a state stays there and pays the lowest reward seen. A
-        state is terminal if episodes always ended there. Other endings lead to one added state.
+        An action that was never tried in a state stays there, and pays what it does on average
+        elsewhere. Its penalty brings that down to the lowest reward seen. A state is terminal if
+        episodes always ended there. Other endings lead to one added state.
         """
         episodes = self.data.episodes
         rows = episodes.complete_steps()
@@ -83,17 +87,21 @@ class FlatFit(NamedTuple):
         rewards = np.bincount(cell_of_step, episodes.rewards[rows]) / counts
 
         untried = np.flatnonzero(pair_counts == 0)
-        costs = episodes.untried_costs(n_actions)[untried // n_states]
-        cells = np.append(cells, untried * n_states + untried % n_states)
+        untried_actions, untried_states = np.divmod(untried, n_states)
+        guesses = _usual_rewards(episodes, n_actions)
+        gaps = guesses - episodes.rewards.min() + untried_action_penalties(episodes, n_actions)
+        penalties = np.zeros((n_states, n_actions))
+        penalties[untried_states, untried_actions] = gaps[untried_actions]
+        cells = np.append(cells, untried * n_states + untried_states)
         probabilities = np.append(probabilities, np.ones(len(untried)))
-        rewards = np.append(rewards, episodes.rewards.min() - costs)
+        rewards = np.append(rewards, guesses[untried_actions])
 
         def by_action(entries: Floats) -> list[csr_array]:
             table = csr_array((entries, np.divmod(cells, n_states)), (len(pair_counts), n_states))
             return [table[a * n_states : (a + 1) * n_states] for a in range(n_actions)]
 
         starts = np.bincount(complete_starts(episodes)[:, 0], minlength=n_states)
-        return MDP(
+        model = MDP(
             by_action(probabilities),
             by_action(rewards),
             discount,
@@ -102,3 +110,15 @@ class FlatFit(NamedTuple):
             state_names=names,
             action_names=action_names,
         )
+        return ExportedModel(model, [self.sensor], penalties)
+
+
+def _usual_rewards(episodes: Episodes, n_actions: int) -> Floats:
+    """Return the (A,) mean reward of each action, over the steps that did not end an episode.
+
+    An action with no such step gets the mean over all actions, or 0 if there is none at all.
+    """
+    rows = episodes.steps[~episodes.ended[episodes.steps]]
+    counts = np.bincount(episodes.actions[rows], minlength=n_actions)
+    sums = np.bincount(episodes.actions[rows], episodes.rewards[rows], n_actions)
+    return np.where(counts > 0, sums / np.maximum(counts, 1), sums.sum() / max(len(rows), 1))
