@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from ..errors import UnsuitableError
 from ..numerics.arrays import Array, Floats
-from ..numerics.network import Network, logistic
+from ..numerics.network import Network, logistic, single
 from ..real_actions import Bounds
 from ..simulator import Step
 from ..stored import StoredModel
@@ -45,6 +45,10 @@ class Regression(NamedTuple):
         if self.limits is not None:
             return np.asarray(np.minimum(np.maximum(outputs, self.limits[0]), self.limits[1]))
         return outputs
+
+    def in_single_precision(self) -> Self:
+        """Return the same function with float32 arrays, which is faster."""
+        return self._make(single(each) if isinstance(each, np.ndarray) else each for each in self)
 
     @classmethod
     def from_content(cls, content: Sequence[Any]) -> Self:

@@ -56,6 +56,10 @@ class Network(NamedTuple):
         upper += self.second_bias
         return lower, np.tanh(upper, out=upper)
 
+    def copy(self) -> Self:
+        """Return a network with the same weights, which further training leaves as they are."""
+        return self._make(each.copy() for each in self)
+
     def on_raw_inputs(self, centre: Array, scale: Array) -> Self:
         """Return a network that maps x to what this one makes of `(x - centre) / scale`."""
         first = self.first / scale[:, None]
@@ -100,6 +104,10 @@ class NetworkTrainer:
         self.network.first_bias[:] = rng.normal(0, _BIAS_SPREAD, n_units)
         self.network.second[:] = rng.normal(0, 1 / np.sqrt(n_units), shapes[2])
 
+    def start_from(self, network: Network) -> None:
+        """Take the weights of a `network` of the same shape."""
+        self._weights[:] = np.concatenate([each.ravel() for each in network])
+
     def train(
         self,
         inputs: Array,
@@ -120,21 +128,32 @@ class NetworkTrainer:
             is_logistic: whether the outputs are log-odds, and the loss is the cross-entropy.
         """
         inputs, targets = single(inputs), single(targets)
-        network, slopes = self.network, self._slopes
+        network = self.network
         batches = self._rng.integers(len(inputs), size=(len(rates), BATCH_SIZE))
-        averaging = np.full(BATCH_SIZE, 1 / BATCH_SIZE, np.float32)
         for rate, rows in zip(rates.tolist(), batches, strict=True):
             batch = inputs.take(rows, axis=0)
             lower, upper = network.activations(batch)
             outputs = upper @ network.last + network.last_bias
             errors = (logistic(outputs) if is_logistic else outputs) - targets.take(rows, axis=0)
-            errors = errors.clip(-max_error, max_error)
-            for layer, below in (4, upper), (2, lower), (0, batch):
-                np.divide(below.T @ errors, BATCH_SIZE, out=slopes[layer])
-                np.matmul(averaging, errors, out=slopes[layer + 1])
-                if layer:
-                    errors = np.dot(errors, network[layer].T) * (1 - below * below)
-            self._descend(rate, weight_decay)
+            self.step((batch, lower, upper), errors.clip(-max_error, max_error), rate, weight_decay)
+
+    def step(
+        self, layers: Sequence[Array], errors: Array, rate: float, weight_decay: float = 0.0
+    ) -> None:
+        """Take one step of gradient descent on the mean of any loss.
+
+        Args:
+            layers: the (N, I) inputs, followed by their `activations`.
+            errors: (N, M), the slope of each row's loss with respect to its outputs.
+            rate, weight_decay: as for `train`.
+        """
+        averaging = np.full(len(errors), 1 / len(errors), np.float32)
+        for layer, below in zip((4, 2, 0), reversed(layers), strict=True):
+            np.divide(below.T @ errors, len(errors), out=self._slopes[layer])
+            np.matmul(averaging, errors, out=self._slopes[layer + 1])
+            if layer:
+                errors = np.dot(errors, self.network[layer].T) * (1 - below * below)
+        self._descend(rate, weight_decay)
 
     def _descend(self, rate: float, weight_decay: float) -> None:
         self._steps += 1

@@ -1,11 +1,11 @@
 """The MDP whose state is the filter's mean, standardised so that the data have unit scale."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from ....models.gaussian.learned import Outcomes, Regression, StateSpaceModel
+from ....models.gaussian.learned import Outcomes, StateSpaceModel
 from ....models.numerics.arrays import Array
 from ....models.numerics.network import single
 
@@ -69,8 +69,13 @@ class MeanMDP:
         self.discount = min(discount, MAX_DISCOUNT)
         self.centre = single(means.mean(axis=0))
         self.scale = single(np.where(means.std(axis=0) > _MIN_SCALE, means.std(axis=0), 1))
-        self._transition = _in_single_precision(model.transition)
-        self._outcomes = Outcomes(*map(_in_single_precision, model.outcomes))
+        self._transition = model.transition.in_single_precision()
+        reward, odds, ending_reward = model.outcomes
+        self._outcomes = Outcomes(
+            reward.in_single_precision(),
+            odds,
+            ending_reward and ending_reward.in_single_precision(),
+        )
         self.visited = self.standardised(means)
         self.low = self.standardised(box[0]) - _BOX_MARGIN
         self.high = self.standardised(box[1]) + _BOX_MARGIN
@@ -79,7 +84,6 @@ class MeanMDP:
         if model.action_bounds is None:
             self.choices = single(model.actions.features(np.arange(len(model.action_names))))
         self._correction_root = single(correction_root.T)
-        reward, _, ending_reward = model.outcomes
         assert reward.limits is not None
         extremes = reward.limits / (1 - self.discount)
         self._edge_risk = 0.0
@@ -167,11 +171,3 @@ class NoveltyMDP(MeanMDP):
         self, reached: Array, rewards: Array, chances: Array, ending_rewards: Array, exits: Array
     ) -> Transitions:
         return Transitions(reached, np.zeros_like(rewards), self.discount * (1 - chances))
-
-
-def _in_single_precision(function: Any) -> Any:
-    if not isinstance(function, Regression):
-        return function
-    return Regression._make(
-        single(each) if isinstance(each, np.ndarray) else each for each in function
-    )

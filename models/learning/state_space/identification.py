@@ -12,7 +12,7 @@ from ...gaussian.matrices import covariance_root
 from ...numerics.arrays import Bools, Floats
 from .data import Candidate, SeriesData, assess, covariance
 from .delays import DelayFit
-from .linear import as_state_space, fit_orders
+from .linear import as_state_space, fit_order, fit_orders
 from .nonlinear import fit_nonlinear, has_predictable_errors
 from .outcomes import fit_outcomes
 
@@ -36,8 +36,10 @@ _REFINING_STEPS = 2500
 """The further steps for the chosen number."""
 _EM_CYCLES = 12
 """The cycles of accelerated EM from each start of a linear model."""
-_MONTE_CARLO_ITERATIONS = 8
-"""The iterations of Monte Carlo EM in each fit."""
+_DIMENSION_COST = 0.005
+"""The nats a step that each further dimension of a nonlinear hidden state must gain."""
+_RESTART_GROWTH = 2
+"""A nonlinear model is fitted afresh, beside the last one, when the data have grown by this."""
 _MIN_STEPS_FOR_HIDDEN_STATE = 100
 """With fewer steps than this, the last reading is taken to be the state."""
 _COVERAGE_SIZE = 4000
@@ -130,20 +132,47 @@ class Identification:
         self.warm_start["linear"] = [each.to_content() for each in starts.values()]
         if fitted is None:
             return None
-        best = linear = assess(as_state_space(fitted, data), data)
+        linear = assess(as_state_space(fitted, data), data)
         self.scores[f"a linear hidden state of order {fitted.state_size}"] = linear.score
+        nonlinear = self._best_nonlinear(linear)
+        if nonlinear is None:
+            return linear
+        order = nonlinear.model.state_size
+        self.scores[f"a nonlinear hidden state of order {order}"] = nonlinear.score
+        if nonlinear.score < linear.score + _NONLINEAR_GAIN:
+            return linear
+        self.warm_start["nonlinear"] = nonlinear.model.to_content()
+        return nonlinear
+
+    def _best_nonlinear(self, linear: Candidate) -> Candidate | None:
+        """Train the last fit's nonlinear model further and, now and then, some new ones."""
+        data = self._data
         last = self.warm_start.pop("nonlinear", None)
-        if last or has_predictable_errors(linear, data, self._rng):
-            start = linear.model
-            if last and len(last["start_mean"]) >= start.state_size:
-                start = StateSpaceModel.from_content(last).replace(actions=data.coding)
-            with suppress(ValueError, np.linalg.LinAlgError):  # Its filter may overflow.
-                model = fit_nonlinear(start, data, _MONTE_CARLO_ITERATIONS, self._rng)
-                nonlinear = assess(model, data)
-                self.scores[f"a nonlinear hidden state of order {model.state_size}"] = (
-                    nonlinear.score
-                )
-                if nonlinear.score > linear.score + _NONLINEAR_GAIN:
-                    best = nonlinear
-                    self.warm_start["nonlinear"] = model.to_content()
-        return best
+        if not last and not has_predictable_errors(linear, data, self._rng):
+            return None
+        models = []
+        # Any of the filters may overflow.
+        with suppress(ValueError, np.linalg.LinAlgError):
+            if last:
+                models.append(StateSpaceModel.from_content(last).replace(actions=data.coding))
+                models.append(fit_nonlinear(models[0], data, self._rng))
+        if not last or len(data.times) >= _RESTART_GROWTH * self.warm_start["restart_rows"]:
+            self.warm_start["restart_rows"] = len(data.times)
+            # A linear model imitates a nonlinear one with more dimensions. So a smaller order is
+            # tried too: one that gives each channel a position and a velocity.
+            order = linear.model.state_size
+            for each in sorted({order, min(order, 2 * linear.model.reading_size)}):
+                with suppress(ValueError, np.linalg.LinAlgError):
+                    start = linear.model
+                    if each < order:
+                        start = as_state_space(fit_order(data, each, _EM_CYCLES), data)
+                    models.append(fit_nonlinear(start, data, self._rng))
+        candidates = []
+        for model in models:
+            with suppress(ValueError):
+                candidates.append(assess(model, data))
+        return max(
+            candidates,
+            key=lambda each: each.score - _DIMENSION_COST * each.model.state_size,
+            default=None,
+        )

@@ -68,6 +68,25 @@ def fit_orders(
     }
 
 
+def fit_order(data: SeriesData, order: int, cycles: int) -> LinearGaussian:
+    """Fit a linear model of one order, from the subspace estimate.
+
+    Args:
+        data, cycles: as for `fit_orders`.
+        order: the state's dimension.
+
+    Returns:
+        A model whose controls are the actions' features.
+
+    Raises:
+        ValueError: if the filter overflows.
+    """
+    guess = regressed_model(data, canonical_states(data)[:, :order])
+    series = data.series._replace(actions=data.features)
+    model: LinearGaussian = fit_linear(guess, series, PARAMETERS, cycles, _EM_TOLERANCE).model
+    return model
+
+
 def as_state_space(model: LinearGaussian, data: SeriesData) -> StateSpaceModel:
     """Rewrite a fitted model in a basis that suits a network.
 

@@ -1,36 +1,46 @@
-"""Nonlinear dynamics behind noisy sensors, by Monte Carlo EM.
+"""Nonlinear dynamics behind noisy sensors, by the prediction-error method.
 
-The E step is the unscented Kalman smoother, from which we draw pairs of successive states. The M
-step trains the transition's network on those pairs, and regresses the readings on the states. It
-starts from a linear model, whose large transition noise shrinks as the network explains it.
+The transition's network is trained to make the Kalman filter predict each next reading well. EM has
+the same aim, but all but stops where the transition has little noise, as in most machines: the
+smoothed states then obey the present model, right or wrong, and so teach it nothing.
+
+Each round records the filter's gains, takes some steps of gradient descent, and rescales the three
+covariances by a step of the minorise-maximise (MM) algorithm for variance components.
 """
 
 import numpy as np
 from numpy.random import Generator
 
-from ...filters.kalman.series import forward
-from ...filters.kalman.smoothing import backward
-from ...gaussian.learned import StateSpaceModel
-from ...numerics.arrays import Floats
-from .data import Candidate, SeriesData, covariance
-from .regression import ResidualFit, least_squares
+from ...gaussian.learned import Regression, StateSpaceModel
+from ...gaussian.matrices import covariance_root
+from ...numerics.arrays import Array, Floats
+from ...numerics.network import NetworkTrainer, falling_rates
+from .data import RESOLUTION, Candidate, SeriesData
+from .filter_gradient import Gradient, RecordedFilter
+from .regression import LEARNING_RATE, UNITS, WEIGHT_DECAY, ResidualFit
 
 _TEST_STEPS = 400
 """The steps of gradient descent in the test for nonlinearity."""
 _TEST_ERROR_RATIO = 0.98
 """That test passes if a network cuts some channel's held-out squared error to under this share."""
-_FIRST_STEPS = 800
-"""The steps of gradient descent in the first M step."""
-_LATER_STEPS = 300
-"""The same in each later one, which goes on from the last."""
-_LATER_PACE = 0.5
-"""The learning rate of the later M steps, as a share of the first's."""
-_MIN_PAIRS = 20_000
-"""Several pairs are drawn for each step, until there are about this many."""
 _HUBER_THRESHOLD = 2.0
-"""The network's loss is Huber's beyond this many deviations of the linear fit's errors."""
-_VARIANCE_FLOOR = 1e-8
-"""Added to each variance of standardised numbers, to keep it positive."""
+"""Its loss is Huber's beyond this many deviations of the linear fit's errors."""
+_TRAINING_ROUNDS = 13
+"""The rounds in which the network is trained."""
+_CALIBRATION_ROUNDS = 3
+"""The rounds after those, which fit only the noises, to the held-out readings. The network's errors
+are larger there, as they will be in new episodes."""
+_STEPS_PER_ROUND = 40
+"""The steps of gradient descent in each."""
+_WARM_PACE = 0.5
+"""The learning rate for a network that was trained before, as a share of that for a new one."""
+_NOISE_SHRINKAGE = 0.7
+"""Each round of training multiplies the transition's noise by this. With too little noise, the
+filter relies on the model for longer, which exposes small errors that the noise would absorb."""
+_VARIANCE_FLOOR = 1e-5
+"""Added to each variance of the state, which has unit scale, so that it can grow again."""
+_MIN_OUTPUT_SCALE = 0.01
+"""The network's outputs are in units of the state's usual change in a step, plus this."""
 
 
 def has_predictable_errors(linear: Candidate, data: SeriesData, rng: Generator) -> bool:
@@ -50,15 +60,12 @@ def has_predictable_errors(linear: Candidate, data: SeriesData, rng: Generator) 
     return bool(fit.keep_where_better(inputs[is_test], errors[is_test], _TEST_ERROR_RATIO).any())
 
 
-def fit_nonlinear(
-    model: StateSpaceModel, data: SeriesData, iterations: int, rng: Generator
-) -> StateSpaceModel:
-    """Improve a model by Monte Carlo EM. Its network is not trained on the held-out steps.
+def fit_nonlinear(model: StateSpaceModel, data: SeriesData, rng: Generator) -> StateSpaceModel:
+    """Train a model's network and its noises. The network is not trained on the held-out rows.
 
     Args:
-        model: the first guess, whose state has about unit scale.
+        model: the first guess, whose state has about zero mean and unit scale. It may be linear.
         data: the data.
-        iterations: how many E and M steps to take.
         rng: the source of every random choice.
 
     Returns:
@@ -67,60 +74,78 @@ def fit_nonlinear(
     Raises:
         ValueError: if the filter overflows.
     """
-    fit = None
-    copies = _MIN_PAIRS // len(data.times) + 1
-    times = np.tile(data.times, copies)
-    features = np.tile(data.features, (copies, 1))
-    readings = np.tile(data.readings, (copies, 1))
-    is_training = (times > 0) & ~np.tile(data.is_held_out, copies)
-    jitter = _VARIANCE_FLOOR * np.eye(model.state_size)
-    for _ in range(iterations):
-        before, after = _sampled_pairs(model, data, copies, rng)
-        inputs, targets = np.hstack([before, features])[is_training], after[is_training]
-        if fit is None:
-            fit = ResidualFit(inputs, targets, rng, _HUBER_THRESHOLD)
-            fit.train(inputs, targets, _FIRST_STEPS)
-        else:
-            fit.train(inputs, targets, _LATER_STEPS, _LATER_PACE)
-        transition = fit.function()
-        sensor, offset, noise = _fitted_sensor(after, readings)
-        model = model.replace(
-            transition=transition,
-            transition_noise=covariance(targets - transition(inputs)) + jitter,
-            sensor=sensor,
-            sensor_offset=offset,
-            sensor_noise=noise + _VARIANCE_FLOOR * data.scale**2,
-            start_mean=after[times == 0].mean(axis=0),
-            start_covariance=covariance(after[times == 0]) + model.transition_noise,
-        )
+    linear = model.transition
+    recorded = RecordedFilter(model, data, rng)
+    scale = np.diff(recorded.means, axis=0).std(axis=(0, 1)) + _MIN_OUTPUT_SCALE
+    trainer = NetworkTrainer(len(linear.weights), model.state_size, UNITS, rng)
+    rates = falling_rates(LEARNING_RATE, _TRAINING_ROUNDS * _STEPS_PER_ROUND)
+    if linear.network is not None:
+        trainer.start_from(linear.network.times(np.diag(1 / scale)))
+        rates *= _WARM_PACE
+
+    def transition() -> Regression:
+        return linear._replace(network=trainer.network.times(np.diag(scale)).copy())
+
+    for round_rates in rates.reshape(_TRAINING_ROUNDS, -1).tolist():
+        gradients = []
+        for rate in round_rates:
+            gradient = recorded.gradient(transition(), ~data.is_held_out)
+            errors = -scale * gradient.by_transition[0]
+            trainer.step(gradient.layers, errors, rate, WEIGHT_DECAY)
+            gradients.append(gradient._replace(layers=[]))
+        model = model.replace(transition=transition())
+        model = _with_better_noises(model, data, gradients, _NOISE_SHRINKAGE)
+        recorded = RecordedFilter(model, data, rng)
+    for number in range(_CALIBRATION_ROUNDS):
+        if number:
+            recorded = RecordedFilter(model, data, rng)
+        gradients = [
+            recorded.gradient(model.transition, data.is_held_out) for _ in range(_STEPS_PER_ROUND)
+        ]
+        model = _with_better_noises(model, data, gradients, 1.0)
     return model
 
 
-def _sampled_pairs(
-    model: StateSpaceModel, data: SeriesData, copies: int, rng: Generator
-) -> tuple[Floats, Floats]:
-    """Draw the states before and after each row's step, as two (copies * N, D) arrays."""
-    filtered = forward(model, data.series, smoothing=True)
-    means, roots, lagged = backward(model, data.series, filtered)
-    earlier_roots = np.roll(roots, 1, axis=0)
-    left = earlier_roots @ earlier_roots.swapaxes(1, 2) - lagged @ lagged.swapaxes(1, 2)
-    left_roots = np.linalg.cholesky(left + _VARIANCE_FLOOR * np.eye(model.state_size))
-    shared, own = rng.standard_normal((2, *means.shape, copies))
-    after = means[..., None] + roots @ shared
-    before = np.roll(means, 1, axis=0)[..., None] + lagged @ shared + left_roots @ own
-    return np.vstack(list(np.moveaxis(before, 2, 0))), np.vstack(list(np.moveaxis(after, 2, 0)))
+def _with_better_noises(
+    model: StateSpaceModel, data: SeriesData, gradients: list[Gradient], shrinkage: float
+) -> StateSpaceModel:
+    """Move a model's noises and its start towards their most likely values.
+
+    Args:
+        model, data: the model, and what it is fitted to.
+        gradients: those of a round's batches.
+        shrinkage: multiplies the transition's noise.
+    """
+    by_transition = np.concatenate([each.by_transition for each in gradients], axis=1)
+    by_reading = np.concatenate([each.by_reading for each in gradients], axis=1)
+    by_start = np.concatenate([each.by_start for each in gradients], axis=1)
+    floor = _VARIANCE_FLOOR * np.eye(model.state_size)
+    sensor_floor = np.diag(RESOLUTION * data.change_scale) ** 2
+    mean_slope = by_start[0].sum(axis=0) / max(by_start.shape[1], 1)
+    return model.replace(
+        transition_noise=shrinkage * _rescaled(model.transition_noise, by_transition) + floor,
+        sensor_noise=_rescaled(model.sensor_noise, by_reading) + sensor_floor,
+        start_mean=model.start_mean + model.start_covariance @ mean_slope,
+        start_covariance=_rescaled(model.start_covariance, by_start) + floor,
+    )
 
 
-def _fitted_sensor(states: Floats, readings: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the (K, D) sensor, its (K,) offset and its (K,) variances, from readings with gaps."""
-    channels = readings.shape[1]
-    sensor = np.zeros((channels, states.shape[1]))
-    offset, variances = np.zeros((2, channels))
-    for channel, values in enumerate(readings.T):
-        seen = ~np.isnan(values)
-        if seen.any():
-            fit = least_squares(states[seen], values[seen, None])
-            sensor[channel] = fit.weights[:, 0]
-            offset[channel] = fit.offset[0]
-            variances[channel] = np.var(values[seen] - fit(states[seen])[:, 0])
-    return sensor, offset, variances
+def _rescaled(covariance: Floats, slopes: Array) -> Floats:
+    """Move the covariance of a noise towards its most likely value.
+
+    There, the log-likelihood's slopes with respect to that noise are as large as chance makes them.
+    For one dimension, the deviation is multiplied by the root of the ratio of their sizes.
+
+    Args:
+        covariance: (M, M).
+        slopes: (2, any, M), real and by chance, as a `Gradient` has them.
+    """
+    root = covariance_root(covariance)
+    whitened = slopes @ root
+    # The identity leaves a direction as it is if the data say nothing of it.
+    real, by_chance = whitened.swapaxes(1, 2) @ whitened + np.eye(len(root))
+    # This solves X by_chance X = real, with the symmetric X = half @ half.T.
+    lower = np.linalg.cholesky(by_chance)
+    values, vectors = np.linalg.eigh(lower.T @ real @ lower)
+    half = root @ np.linalg.solve(lower.T, vectors * np.abs(values) ** 0.25)
+    return np.asarray(half @ half.T)

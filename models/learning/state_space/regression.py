@@ -8,16 +8,16 @@ from numpy.random import Generator
 
 from ...gaussian.learned import Regression
 from ...numerics.arrays import Bools, Floats
-from ...numerics.network import Network, NetworkTrainer, falling_rates
+from ...numerics.network import NetworkTrainer, falling_rates
 from .data import deviations
 
 _RIDGE = 1e-6
 """The penalty on the squared weights of standardised inputs. It only settles exact collinearity."""
-_UNITS = 48
+UNITS = 48
 """The width of the network's layers. Wider ones cost a planner more than they gained."""
-_LEARNING_RATE = 1e-2
+LEARNING_RATE = 1e-2
 """The first step's rate, which then falls to zero."""
-_WEIGHT_DECAY = 0.01
+WEIGHT_DECAY = 0.01
 """Keeps the network smooth away from the data. A round number."""
 _EXACT_FIT = 1e-5
 """A linear fit whose errors are under this share of the targets' deviation needs no network."""
@@ -70,23 +70,22 @@ class ResidualFit:
         self._is_needed = spread > _EXACT_FIT * deviations(targets)
         self._spread = np.where(self._is_needed, spread, np.inf)
         self._max_error = max_error
-        self._trainer = NetworkTrainer(inputs.shape[1], targets.shape[1], _UNITS, rng)
+        self._trainer = NetworkTrainer(inputs.shape[1], targets.shape[1], UNITS, rng)
 
-    def train(self, inputs: Floats, targets: Floats, steps: int, pace: float = 1.0) -> None:
+    def train(self, inputs: Floats, targets: Floats, steps: int) -> None:
         """Train the network.
 
         Args:
             inputs, targets: (N, I) and (N, M).
             steps: the steps of gradient descent.
-            pace: scales the learning rate.
         """
         if self._is_needed.any() and len(inputs):
             self._trainer.train(
                 (inputs - self._centre) / self._scale,
                 (targets - self.linear(inputs)) / self._spread,
-                falling_rates(pace * _LEARNING_RATE, steps),
+                falling_rates(LEARNING_RATE, steps),
                 max_error=self._max_error,
-                weight_decay=_WEIGHT_DECAY,
+                weight_decay=WEIGHT_DECAY,
             )
 
     def keep_where_better(self, inputs: Floats, targets: Floats, ratio: float) -> Bools:
@@ -111,4 +110,4 @@ class ResidualFit:
             return self.linear
         network = self._trainer.network.on_raw_inputs(self._centre, self._scale)
         network = network.times(np.diag(np.where(self._is_needed, self._spread, 0.0)))
-        return self.linear._replace(network=Network(*(each.copy() for each in network)))
+        return self.linear._replace(network=network.copy())
