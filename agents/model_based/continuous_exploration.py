@@ -57,8 +57,14 @@ _REWARD_ITERATIONS = 50
 """The iterations of fitted value iteration, for the plan that seeks reward."""
 _NOVELTY_ITERATIONS = 30
 """The same for the plan that seeks novelty."""
+_NOVELTY_STEPS = 150
+"""That plan is made afresh after so many steps, because where it leads is then no longer new."""
+_NOVELTY_GROWTH = 1.4
+"""It also lasts until the steps that such plans have chosen have grown by this factor."""
 _EXTREME_SHARE = 0.5
 """The chance that a dimension of a random real action is at an end of its range."""
+_NEGLIGIBLE_EFFECT = 0.3
+"""The state has no effect on the reward if that is under this share of the actions' effect."""
 
 
 class ContinuousBehaviourPolicy:
@@ -88,6 +94,9 @@ class ContinuousBehaviourPolicy:
         self._held: Any = None
         self._hold_left = 0
         self._planners: dict[_Aim, FittedValue] = {}
+        self._novel_means: list[Floats] = []
+        self._replan_at = float(_NOVELTY_STEPS)
+        self._has_goal = model is not None and _state_matters(model)
         self._filter = KalmanFilter(model) if model else None
         self._beliefs = self._filter.initial_beliefs(1) if self._filter else None
 
@@ -117,7 +126,10 @@ class ContinuousBehaviourPolicy:
             self._hold_left -= 1
             return self._held
         assert self._beliefs is not None
-        actions = self._planner(style.aim).choose(self._beliefs.mean())
+        aim = style.aim if self._has_goal else _Aim.NOVELTY
+        if aim is _Aim.NOVELTY:
+            self._count_visit(self._beliefs.mean())
+        actions = self._planner(aim).choose(self._beliefs.mean())
         return actions[0] if self._coding.bounds else int(actions[0])
 
     def _random_action(self) -> Any:
@@ -126,15 +138,22 @@ class ContinuousBehaviourPolicy:
         features = self._rng.uniform(-1, 1, len(self._coding.tried.T)) / (1 - _EXTREME_SHARE)
         return self._coding.real_actions(np.clip(features, -1, 1))
 
+    def _count_visit(self, mean: Floats) -> None:
+        """Remember a (1, D) `mean` that was reached in search of novelty. Drop a stale plan."""
+        self._novel_means.append(mean)
+        count = len(self._novel_means)
+        if count >= self._replan_at:
+            self._replan_at = max(count + _NOVELTY_STEPS, count * _NOVELTY_GROWTH)
+            self._planners.pop(_Aim.NOVELTY, None)
+
     def _planner(self, aim: _Aim) -> FittedValue:
         """Return the plan for an aim, which is made when it is first needed."""
         model = self._model
         assert model
-        assert model.outcomes
-        assert model.outcomes.reward.limits is not None
-        if model.outcomes.ending_odds is None and not np.ptp(model.outcomes.reward.limits):
-            aim = _Aim.NOVELTY  # Every step has paid the same, so there is nothing else to seek.
+        assert model.coverage
         if aim not in self._planners:
+            means = np.vstack([model.coverage.means, *self._novel_means])
+            model = model.replace(coverage=model.coverage._replace(means=means))
             self._planners[aim] = FittedValue(
                 model,
                 model.discount,
@@ -145,3 +164,26 @@ class ContinuousBehaviourPolicy:
                 seeks_novelty=aim is _Aim.NOVELTY,
             )
         return self._planners[aim]
+
+
+def _state_matters(model: StateSpaceModel) -> bool:
+    """Return whether a model has found any state to be better than another.
+
+    Until a sparse reward is found, steps pay the same, or only charge for the action. The best plan
+    is then to do nothing, and following it would waste the episode.
+    """
+    assert model.outcomes
+    assert model.coverage
+    if model.outcomes.ending_odds is not None:
+        return True
+    states, coding = model.coverage.means.astype(float), model.actions
+    if coding.tried is None:
+        actions = np.arange(len(coding.names))
+    else:
+        actions = np.linspace(*coding.tried, 3)
+    by_action = []
+    for action in actions:
+        repeated = np.repeat([action], len(states), axis=0)
+        by_action.append(model.rewards(states, repeated, model.transition_mean(states, repeated)))
+    effect_of_state = np.ptp(np.mean(by_action, axis=0))
+    return bool(effect_of_state > _NEGLIGIBLE_EFFECT * np.ptp(np.mean(by_action, axis=1)))

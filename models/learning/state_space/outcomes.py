@@ -17,6 +17,10 @@ _REWARD_STEPS = 1000
 """The steps of gradient descent for a reward's network."""
 _QUADRATIC_ALLOWANCE = 1.03
 """A quadratic reward is kept unless its held-out squared error is over this times the network's."""
+_OUTLIER_ERRORS = 6
+"""Nor is it kept if a reward lies beyond its range by so many times its usual error."""
+_NEGLIGIBLE_SHARE = 0.2
+"""That reward must also lie beyond by this share of the rewards' own range."""
 _MAX_QUADRATIC_INPUTS = 24
 """With more inputs than this, a quadratic has too many terms to try."""
 _MIN_VARIANCE_SHARE = 0.02
@@ -90,11 +94,18 @@ def _fit_reward(
         ours, theirs = (
             np.square(rewards - each(inputs))[is_test].sum() for each in (quadratic, network)
         )
-        # If a rare reward never came in a held-out row, those rows say nothing about it.
-        if ours < _QUADRATIC_ALLOWANCE * theirs and np.ptp(rewards[is_test]):
+        # A sparse reward is too rare for the held-out rows to speak for it.
+        if ours < _QUADRATIC_ALLOWANCE * theirs and not _has_outliers(rewards, quadratic(inputs)):
             return _finished(_quadratic(inputs, rewards, n_causes), rewards)
     fit.train(inputs, rewards, _REWARD_STEPS)
     return _finished(fit.function(), rewards)
+
+
+def _has_outliers(rewards: Floats, predicted: Floats) -> bool:
+    """Return whether any of the `rewards` is far outside the range of the `predicted` ones."""
+    margin = _OUTLIER_ERRORS * np.sqrt(np.square(rewards - predicted).mean())
+    margin += _NEGLIGIBLE_SHARE * np.ptp(rewards)
+    return bool(max(rewards.max() - predicted.max(), predicted.min() - rewards.min()) > margin)
 
 
 def _quadratic(inputs: Floats, rewards: Floats, n_causes: int) -> Regression:
