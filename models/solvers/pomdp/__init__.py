@@ -14,6 +14,10 @@ starts as the QMDP bound, for which the state becomes visible after one step. Wi
 of the belief simplex stored it tends to the fast informed bound [3], and every added belief
 tightens it.
 
+Where the hidden part of the state moves deterministically, as in RockSample, a second upper bound
+comes from an information relaxation, in which each sensor is exact or says nothing. The relaxed
+problem has so few beliefs that heuristic search solves it without interpolation.
+
 HSVI [4] and SARSOP [5] also keep alpha vectors and belief-value pairs. They search a tree of
 beliefs in depth-first trials, back up both bounds along each trial, and interpolate with the
 cheaper, looser sawtooth rule (HSVI from its second version on). Like GapMin [6], we interpolate by
@@ -35,10 +39,12 @@ Reading order:
   belief_mdp.py               the upper bound's MDP, and value iteration on it
   upper_bound.py              a round of the upper bound, using interpolation.py (whose LP is in
                               simplex.py), expansion.py and workspace.py
+  relaxed_bound.py            the second upper bound: a search of the relaxed problem of slices.py
   belief_bound.py             the upper bound as plain matrices, for use after the search
   time_limit.py               bounds for the first steps, from a solution with no horizon
   heuristics.py               the budget, and the constants that steer the search
   policy.py, policy_graph.py  the policy as alpha vectors, and as a graph
+  refined_qmdp.py             vectors with no bound, for models too large for the search
 
 Notation:
 

@@ -36,6 +36,12 @@ UPPER_ROUND = 40 * PYTHON_CALL
 """The NumPy code of one round of the upper bound, apart from its nodes and edges."""
 UPPER_ROUND_PER_ENTRY = 5
 """How many times that code touches each node and edge."""
+SLICED_ENTRY = 40
+"""Computing, sorting and normalising one entry of a relaxed successor belief."""
+SUCCESSOR_LOOKUP = 300
+"""Looking a relaxed successor up in Python's dictionary of beliefs."""
+RELAXED_ROUND = 400 * PYTHON_CALL
+"""The NumPy code of one round of the relaxed bound, apart from its beliefs and transitions."""
 
 # The budget.
 
@@ -132,6 +138,23 @@ VISIT_TOLERANCE = 0.02
 """Counting visits stops when a sweep passes on fewer than this in all."""
 VISIT_SWEEPS_PER_STEP = 3
 """It also stops after this many effective horizons, which hold 95% of the discounted visits."""
+
+# The relaxed bound. Its temperature was chosen on RockSample(7,8), where 0.01 to 0.08 all do well.
+
+MIN_RELAXED_WIDTH = 32
+"""It is used only if some block has this many states. Interpolation does well in narrower ones."""
+RELAXED_GAP_SHARE = 0.02
+"""It gets work only while it may still take this share off the gap."""
+RELAXED_GROWTH = 0.1
+"""A round expands this share of the number of beliefs that are expanded already."""
+MIN_RELAXED_BATCH = 16
+"""It expands this many more, so that the first rounds are not mostly overhead."""
+MAX_RELAXED_BATCH_ENTRIES = 1_500_000
+"""The successors in a round have about this many entries at most, which limits its time."""
+RELAXED_SWEEPS = 6
+"""The sweeps of value iteration in a round, and of counting visits. Both go on from the last."""
+RELAXED_TEMPERATURE = 0.02
+"""Visits follow a softmax policy, whose temperature is this share of the gap."""
 
 
 def round_budgets(

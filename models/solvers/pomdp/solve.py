@@ -2,7 +2,8 @@
 
 The package's docstring describes the method. This file checks the options, and runs rounds of the
 lower bound (lower_bound.py) and the upper bound (upper_bound.py) until there is a reason to stop.
-Each bound guides the other by what it knew when the round began, so they can run side by side. They
+Where it applies, a second upper bound (relaxed_bound.py) gets rounds of its own in between. Each
+bound guides the other by what it knew when the round began, so they can run side by side. They
 count their work and do not read the clock, so a budget in iterations gives the same result every
 time, on any number of threads.
 """
@@ -37,6 +38,7 @@ from .heuristics import (
 )
 from .lower_bound import LowerBound
 from .problem import Problem, effective_horizon, prepare_problem
+from .relaxed_bound import RelaxedBound
 from .solution import Bounds, POMDPSolution
 from .upper_bound import UpperBound
 
@@ -134,7 +136,7 @@ class _BoundSearch:
     Args:
         problem: the prepared problem.
         policy_share: the share of the work that goes to the lower bound.
-        n_bytes: the memory for both. The lower bound gets a third.
+        n_bytes: the memory for both. The lower bound gets a third, and a relaxed bound a quarter.
         started: when the clock started, by `time.perf_counter`.
     """
 
@@ -143,7 +145,13 @@ class _BoundSearch:
         self._policy_share = policy_share
         self._started = started
         self._lower = LowerBound(problem, n_bytes // 3)
-        self._upper = UpperBound(problem, n_bytes * 2 // 3)
+        relaxed_bytes = n_bytes // 4
+        self._relaxed = (
+            RelaxedBound.where_useful(problem, relaxed_bytes) if policy_share < 1 else None
+        )
+        self._upper = UpperBound(
+            problem, n_bytes * 2 // 3 - (relaxed_bytes if self._relaxed else 0)
+        )
         self._overrun = 1.0
 
     @property
@@ -152,11 +160,17 @@ class _BoundSearch:
 
     @property
     def exporter(self) -> Callable[[], BeliefBound]:
+        if self._relaxed and self._relaxed.value < self._upper.value:
+            return self._relaxed.export
         return self._upper.exporter()
 
     @property
+    def _upper_work(self) -> float:
+        return self._upper.work + (self._relaxed.work if self._relaxed else 0.0)
+
+    @property
     def _work(self) -> float:
-        return self._lower.work + self._upper.work
+        return self._lower.work + self._upper_work
 
     def run(
         self,
@@ -195,8 +209,16 @@ class _BoundSearch:
                 }
                 if any(reasons.values()):
                     break
-                affordable = affordable_work(done, work_limit, now.seconds, time_limit)
-                self._run_round(affordable, gap)
+                relaxed = self._relaxed
+                # The two upper bounds share their work equally, until the relaxed one is done.
+                if (
+                    relaxed
+                    and relaxed.work < self._upper.work
+                    and relaxed.can_improve(now.upper, gap)
+                ):
+                    relaxed.improve(gap)
+                else:
+                    self._run_round(affordable_work(done, work_limit, now.seconds, time_limit), gap)
         # The first reason that holds, in the order above.
         return max(reasons, key=reasons.__getitem__), history
 
@@ -205,7 +227,7 @@ class _BoundSearch:
         lower, upper = self._lower, self._upper
         done = self._work
         lower_budget, upper_budget = round_budgets(
-            lower.work, upper.work, self._policy_share, affordable, self._overrun
+            lower.work, self._upper_work, self._policy_share, affordable, self._overrun
         )
         if not upper_budget:
             lower.improve(lower_budget, gap, upper.suggest_beliefs())
@@ -222,8 +244,9 @@ class _BoundSearch:
     def _bounds(self) -> Bounds:
         iterations = int(self._work / WORK_PER_ITERATION)
         lower = self._lower.value
+        upper = min(self._upper.value, self._relaxed.value if self._relaxed else math.inf)
         # Round-off may cross bounds that have met.
-        upper = max(self._upper.value, lower)
+        upper = max(upper, lower)
         return Bounds(time.perf_counter() - self._started, iterations, lower, upper)
 
 
