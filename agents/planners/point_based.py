@@ -12,16 +12,17 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...models.discrete import tables_of
-from ...models.filters.exact import ExactFilter
-from ...models.numerics.arrays import Floats
-from ...models.simulator import START, Simulator
-from ...models.solvers.mdp.planning import needed_horizon, solve_for_planning
+from ...models.numerics.arrays import Floats, Ints
+from ...models.simulator import Simulator
+from ...models.solvers.mdp.planning import needed_horizon
 from ...models.solvers.pomdp.policy import QMDP_NOTE, POMDPPolicy
+from ...models.solvers.pomdp.refined_qmdp import affordable_beliefs, refine_qmdp
 from ...models.solvers.pomdp.solution import POMDPSolution
 from ...models.solvers.pomdp.solve import solve_pomdp
 from ...models.tabular.base import TabularModel
 from ...models.tabular.pomdp import POMDP
 from .planner import Planner, Situation
+from .policy_trials import PolicyTrials
 
 # The solver's budget where the caller gives none: a few seconds' worth.
 DEFAULT_SOLVER_ITERATIONS = 2000
@@ -29,17 +30,12 @@ DEFAULT_SOLVER_ITERATIONS = 2000
 _MAX_TRUSTED_GAP_SHARE = 0.25
 # On so few states, the policy is good long before the bounds close.
 _MAX_SMALL_MODEL_STATES = 100
-# Policies are compared on as many simulated episodes as fit in this many belief entries in all,
-# within the limits that follow.
-_TRIAL_ENTRIES = 1e8
-# The fewest episodes.
-_MIN_TRIAL_EPISODES = 16
-# The most episodes.
-_MAX_TRIAL_EPISODES = 256
-# An episode lasts this many effective horizons, after which the discount leaves under 2%.
-_HORIZONS_PER_TRIAL = 4
-# It lasts no more than this many steps.
-_MAX_TRIAL_STEPS = 1000
+# Refining QMDP's vectors takes as long again as the search, and is kept for more states than this.
+_MAX_MEDIUM_MODEL_STATES = 500
+# Refining draws on a sample of this many times the beliefs that one sweep has.
+_SAMPLE_RATIO = 6
+# An iteration of the solver takes about a millisecond.
+_ITERATIONS_PER_SECOND = 1000
 # A batch's beliefs and scores hold at most this many numbers, which is 32 MB.
 _MAX_SCORED_ENTRIES = 2**22
 # The search converges ever more slowly as the discount nears 1, while the best policy changes ever
@@ -48,13 +44,19 @@ _LOWER_DISCOUNTS = (0.95, 0.99)
 # Each is tried if episodes last this many times its effective horizon.
 _MIN_HORIZON_RATIO = 2.5
 
+_REFINED_NOTE = (
+    "It acts on QMDP's vectors, refined by point-based backups, which did better in simulation "
+    "than those that the search found within its budget. Their values are no lower bound."
+)
+
 
 class PointBased(Planner):
     """Solves the model once, then takes the action of the best alpha vector for the belief.
 
-    If the bounds stay far apart, other vectors may do better: QMDP's where the model is large, and
-    those for a lower discount where the discount is near 1. They are then tried on simulated
-    episodes, and the best are kept. `note` says so if they are not the search's own.
+    If the bounds stay far apart, other vectors may do better: QMDP's where the model is large, as
+    they are or refined by backups, and those for a lower discount where the discount is near 1.
+    They are then tried on simulated episodes, and the best are kept. `note` says so if they are not
+    the search's own.
 
     Args:
         model: a model with tables.
@@ -138,19 +140,18 @@ class _SolverOptions(NamedTuple):
             policy_share=self.policy_share,
         ).uninterrupted()
 
+    @property
+    def effort(self) -> float:
+        """The budget in iterations, or about what the time limit allows if that is less."""
+        timed = np.inf if self.seconds is None else self.seconds * _ITERATIONS_PER_SECOND
+        return min(timed, np.inf if self.iterations is None else self.iterations)
+
     def halved(self) -> Self:
         """Return the same options with half the budget."""
         return self._replace(
             iterations=self.iterations and self.iterations // 2,
             seconds=self.seconds and self.seconds / 2,
         )
-
-
-class _SimulatedMeans(NamedTuple):
-    """The means over simulated episodes of the discounted return and number of steps."""
-
-    value: float
-    steps: float
 
 
 @lru_cache(maxsize=2)
@@ -171,37 +172,76 @@ def _best_policy(
     discount_near_1 = 1 - _LOWER_DISCOUNTS[0] > _MIN_HORIZON_RATIO * (1 - discount)
     if not gap_is_wide or horizon is not None or not (large or discount_near_1):
         return solution.policy
-    own = _simulate_policy(solution.policy, model, discount)
-    candidates = [_qmdp_policy(model, discount)] if large else []
+    trials = PolicyTrials(model, discount)
+    own = trials.score(solution.policy)
+    best, value = solution.policy, own.value
+    if trials.are_long_enough(own):
+        # The bound has no sampling error.
+        value = max(value, solution.lower)
+    candidates = []
+    if large:
+        qmdp = _qmdp_policy(trials)
+        score = trials.score(qmdp)
+        if score.value > value:
+            best, value = qmdp, score.value
+            refined = _refined_policy(trials, qmdp, score.steps, budget.effort)
+            if refined is not None:
+                candidates.append(refined)
     for lower_discount in _LOWER_DISCOUNTS:
         # Where episodes end soon anyway, the discount is not what makes the search hard.
         if own.steps * (1 - lower_discount) > _MIN_HORIZON_RATIO:
             candidates.append(_lower_discount_policy(model, lower_discount, budget.halved()))
-    best, value = solution.policy, own.value
-    if (
-        1 - discount >= _HORIZONS_PER_TRIAL / _MAX_TRIAL_STEPS
-        or own.steps < _MAX_TRIAL_STEPS / _HORIZONS_PER_TRIAL
-    ):
-        # The trials are long enough to compare with the bound, which has no sampling error.
-        value = max(value, solution.lower)
     for candidate in candidates:
-        score = _simulate_policy(candidate, model, discount).value
-        if score > value:
-            best, value = candidate, score
+        score = trials.score(candidate)
+        if score.value > value:
+            best, value = candidate, score.value
     return best
 
 
-def _qmdp_policy(model: TabularModel, discount: float) -> POMDPPolicy:
+def _qmdp_policy(trials: PolicyTrials) -> POMDPPolicy:
     """Make the policy whose alpha vectors are the underlying MDP's action values."""
-    values = solve_for_planning(model, discount).action_values
-    best, actions = values.max(axis=1, keepdims=True), np.arange(model.n_actions)
-    # Measured from the best action, so that a prohibitive cost takes no digits from the others.
-    gains = csr_array(np.where(model.available_actions, values - best, 0.0).T)
-    allowed = model.available_actions if model.has_unavailable_actions else None
-    policy = POMDPPolicy(
-        gains, actions, 0 * actions, best.T, len(actions), note=QMDP_NOTE, allowed=allowed
+    return _ranking_policy(
+        trials, trials.advantages.T, np.arange(trials.model.n_actions), QMDP_NOTE
     )
-    return policy.for_export_of(model, discount) if isinstance(model, POMDP) else policy
+
+
+def _refined_policy(
+    trials: PolicyTrials, qmdp: POMDPPolicy, steps: float, iterations: float
+) -> POMDPPolicy | None:
+    """Refine QMDP's vectors at the beliefs that its own episodes visit.
+
+    Args:
+        trials: the model's simulator.
+        qmdp: QMDP's policy.
+        steps: the mean discounted length of its episodes.
+        iterations: the budget.
+
+    Returns:
+        The policy, or None if the model is too small to need it, or too large for the budget.
+    """
+    model = trials.model
+    if not isinstance(model, POMDP) or model.n_states <= _MAX_MEDIUM_MODEL_STATES:
+        return None
+    if not (count := affordable_beliefs(model, iterations)):
+        return None
+    beliefs = trials.sample_beliefs(qmdp, _SAMPLE_RATIO * count / steps)
+    vectors, actions = refine_qmdp(model, trials.discount, trials.advantages, beliefs, count)
+    return _ranking_policy(trials, vectors, actions, _REFINED_NOTE)
+
+
+def _ranking_policy(trials: PolicyTrials, gains: Floats, actions: Ints, note: str) -> POMDPPolicy:
+    """Make a policy of (n, S) vectors that are measured from the underlying MDP's values.
+
+    That way a prohibitive cost takes no digits from the others. Each vector has one of the (n,)
+    `actions`, and the `note` says where they come from.
+    """
+    model = trials.model
+    allowed = model.available_actions if model.has_unavailable_actions else None
+    floor = trials.values[None]
+    policy = POMDPPolicy(
+        csr_array(gains), actions, 0 * actions, floor, model.n_actions, note=note, allowed=allowed
+    )
+    return policy.for_export_of(model, trials.discount) if isinstance(model, POMDP) else policy
 
 
 def _lower_discount_policy(
@@ -214,38 +254,3 @@ def _lower_discount_policy(
         "those that the search found for its own discount. Their values are no lower bound."
     )
     return policy
-
-
-def _simulate_policy(policy: POMDPPolicy, model: TabularModel, discount: float) -> _SimulatedMeans:
-    """Estimate a policy's return by simulating episodes, which start alike for every policy.
-
-    Each step counts the belief's expected reward, which varies less than the sampled one.
-    """
-    steps = int(_HORIZONS_PER_TRIAL / max(1 - discount, _HORIZONS_PER_TRIAL / _MAX_TRIAL_STEPS))
-    count = int(
-        np.clip(_TRIAL_ENTRIES / (steps * model.n_states), _MIN_TRIAL_EPISODES, _MAX_TRIAL_EPISODES)
-    )
-    rng = np.random.default_rng(0)
-    exact = ExactFilter(model)
-    total = 0.0
-    length = 0.0
-    rewards = np.where(model.available_actions, model.rewards, 0.0)
-    states, observations = model.sample_start(count, rng)
-    beliefs = np.zeros((count, model.n_states))
-    actions = np.full(count, START)
-    for step in range(steps):
-        beliefs, _ = exact.condition(beliefs, actions, observations, np.zeros(len(actions), bool))
-        actions = policy.action_values(beliefs).argmax(axis=1)
-        total += discount**step * (beliefs @ rewards)[np.arange(len(actions)), actions].sum()
-        length += discount**step * len(actions)
-        for action in np.unique(actions):
-            taken = actions == action
-            states[taken], observations[taken], *_ = model.sample_step(states[taken], action, rng)
-        going = ~model.terminal[states]
-        if not going.any():
-            break
-        states = states[going]
-        observations = observations[going]
-        actions = actions[going]
-        beliefs = beliefs[going]
-    return _SimulatedMeans(total / count, length / count)

@@ -4,6 +4,7 @@ from scipy.sparse import csr_array
 
 import beliefgym
 from beliefgym.agents import POMDPPolicy, solve_mdp, solve_pomdp
+from beliefgym.agents.planners.policy_trials import PolicyTrials
 from beliefgym.envs.inspection import make_env
 from beliefgym.models import MDP, POMDP
 
@@ -12,8 +13,8 @@ def world(name):
     return make_env(name).unwrapped.model
 
 
-def foggy_maze():
-    cells = np.where(np.random.default_rng(0).random((16, 16)) < 0.15, "#", ".")
+def foggy_maze(size=16, walls=0.15):
+    cells = np.where(np.random.default_rng(0).random((size, size)) < walls, "#", ".")
     cells[0, -2:] = ".", "+"
     return make_env("SlipperyGridFog", layout=["".join(row) for row in cells])
 
@@ -26,6 +27,31 @@ def test_where_the_budget_is_too_small_the_agent_does_as_well_as_qmdp():
     )
     ours, theirs = (beliefgym.evaluate(each, env, episodes=200) for each in agents)
     assert ours.discounted_returns.mean() >= theirs.discounted_returns.mean() - 0.02
+
+
+def test_in_a_large_maze_the_agent_beats_qmdp_and_says_how(tmp_path):
+    env = foggy_maze(28, walls=0.3)
+    beliefgym.make_agent("point-based", env, iterations=200).save(tmp_path / "agent.npz")
+    agent = beliefgym.load_agent(tmp_path / "agent.npz")
+    assert "refined" in agent.planner.note
+    assert not agent.planner.policy.is_lower_bound
+    ours, theirs = (
+        beliefgym.evaluate(each, env, episodes=1500, seed=0).discounted_returns
+        for each in (agent, beliefgym.make_agent("qmdp", env))
+    )
+    gains = ours - theirs
+    assert gains.mean() > 2 * gains.std() / np.sqrt(len(gains))
+
+
+def test_a_trial_estimates_what_a_policy_earns():
+    model = world("SlipperyGridFog")
+    solution = solve_pomdp(model, iterations=300)
+    trials = PolicyTrials(model, model.discount)
+    score = trials.score(solution.policy)
+    assert solution.lower - 0.015 < score.value < solution.upper + 0.015
+    beliefs = trials.sample_beliefs(solution.policy, 100 / score.steps)
+    assert len(beliefs) == pytest.approx(100, abs=1)
+    np.testing.assert_allclose(beliefs.sum(axis=1), 1)
 
 
 def test_qmdps_vectors_are_not_passed_off_as_a_lower_bound(tmp_path):
