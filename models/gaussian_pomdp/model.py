@@ -42,6 +42,8 @@ class GaussianPOMDP(FiniteModel):
             readings come first.
         degrees_of_freedom: a small whole number makes the noise Student's t, which has heavy tails.
             `covariances` are then its scale matrices.
+        skews: one number, or one for each real reading, between -1 and 1. A positive one lengthens
+            the right tail of the noise and shortens the left. `means` are then its medians.
         outlier_rate: the probability that the real readings say nothing of the state. They are then
             Cauchy, and about as wide as those of all the states together.
         gap_rates: the probability that a sensor shows NaN: one number, or one for each sensor.
@@ -64,6 +66,7 @@ class GaussianPOMDP(FiniteModel):
         tables: Mapping[str, ArrayLike] | None = None,
         names: Sequence[str] | None = None,
         degrees_of_freedom: int = GAUSSIAN_DEGREES,
+        skews: ArrayLike = 0.0,
         outlier_rate: float = DEFAULT_OUTLIER_RATE,
         gap_rates: ArrayLike = 0.0,
         reset_readings: Mapping[str, float] | None = None,
@@ -78,6 +81,7 @@ class GaussianPOMDP(FiniteModel):
             tables or {},
             names,
             degrees_of_freedom,
+            skews,
             outlier_rate,
             gap_rates,
             reset_readings or {},
@@ -189,6 +193,9 @@ class GaussianPOMDP(FiniteModel):
         lines = [repr(self)]
         if (sensors.means[:-1] != sensors.means[0]).any():
             lines.append(f"The readings depend on the action. After {self.action_names[0]}:")
+        for name, skew in zip(sensors.real_names, sensors.skews, strict=True):
+            if skew:
+                lines.append(f"  the noise of {name} has a skew of {skew:.2f}")
         states = np.flatnonzero(~self.process.terminal)
         for state in states[:_MAX_LISTED_STATES]:
             deviations = np.sqrt(np.diag(sensors.covariances[0, state]))

@@ -1,8 +1,9 @@
 """What a `GaussianPOMDP` shows of its state: real readings, discrete ones, and gaps.
 
 An observation is a row of C numbers, one for each sensor. The real readings are jointly Student's t
-or Gaussian. Each discrete sensor shows the index of its value, and is independent of the others
-given the state. NaN is a gap, whose chance depends on the action and not on the state.
+or Gaussian, and may be skewed. Each discrete sensor shows the index of its value, and is
+independent of the others given the state. NaN is a gap, whose chance depends on the action and not
+on the state.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from ..gaussian.matrices import checked_array, real_array
 from ..numerics.arrays import Floats, Ints, frozen
 from ..numerics.checks import require_count
 from ..numerics.probabilities import normalised
+from .skew import skewed
 from .student import ScaledReadings, StudentDensities
 
 GAUSSIAN_DEGREES = 1000
@@ -30,7 +32,7 @@ class Sensors:
 
     Args:
         n_actions, n_states: A and S.
-        means, covariances, tables, names, degrees_of_freedom, outlier_rate, gap_rates,
+        means, covariances, tables, names, degrees_of_freedom, skews, outlier_rate, gap_rates,
             reset_readings: as for `GaussianPOMDP`.
 
     Attributes:
@@ -40,6 +42,7 @@ class Sensors:
         names: those of all C sensors, in the order of an observation.
         real_names: those of the K real ones.
         degrees_of_freedom, outlier_rate: as given.
+        skews: (K,).
         gap_rates: (A + 1, C).
         reset_readings: by name, the readings that are the same at every reset.
     """
@@ -53,6 +56,7 @@ class Sensors:
         tables: Mapping[str, ArrayLike],
         names: Sequence[str] | None,
         degrees_of_freedom: int,
+        skews: ArrayLike,
         outlier_rate: float,
         gap_rates: ArrayLike,
         reset_readings: Mapping[str, float],
@@ -79,6 +83,11 @@ class Sensors:
                 f"`reset_readings`; got {self.names}."
             )
         self.degrees_of_freedom = require_count("degrees_of_freedom", degrees_of_freedom)
+        self.skews = checked_array(
+            "skews", np.full(size, skews) if np.ndim(skews) == 0 else skews, (size,)
+        )
+        if np.abs(self.skews).max() >= 1:
+            raise ValueError(f"`skews` must be above -1 and below 1; got {skews!r}.")
         if not 0 < outlier_rate < 1:
             raise ValueError(f"`outlier_rate` must be above 0 and below 1; got {outlier_rate!r}.")
         self.outlier_rate = float(outlier_rate)
@@ -110,7 +119,12 @@ class Sensors:
             raise ValueError(message)
         self._roots = np.linalg.cholesky(scaled)
         self._densities = StudentDensities(
-            np.arange(len(means)), means, scaled, self.degrees_of_freedom, self.outlier_rate
+            np.arange(len(means)),
+            means,
+            scaled,
+            self.degrees_of_freedom,
+            self.outlier_rate,
+            self.skews,
         )
 
     def likelihoods(self, inputs: Ints, observations: Floats) -> tuple[Floats, Floats]:
@@ -149,7 +163,9 @@ class Sensors:
         shape = (count, len(self.real_names))
         noise = np.einsum("nij,nj->ni", self._roots[action, states], rng.standard_normal(shape))
         weights = rng.chisquare(self.degrees_of_freedom, (count, 1)) / self.degrees_of_freedom
-        scaled = self._densities.means[action, states] + noise / np.sqrt(weights)
+        scales = np.linalg.norm(self._roots[action, states], axis=2)
+        noise = scales * skewed(noise / np.sqrt(weights) / scales, self.skews)
+        scaled = self._densities.means[action, states] + noise
         is_outlier = rng.random((count, 1)) < self.outlier_rate
         scaled = np.where(is_outlier, rng.standard_cauchy(shape), scaled)
         rows = np.empty((count, len(self.names)))
@@ -176,6 +192,7 @@ class Sensors:
             "tables": self.tables,
             "names": self.names,
             "degrees_of_freedom": self.degrees_of_freedom,
+            "skews": self.skews,
             "outlier_rate": self.outlier_rate,
             "gap_rates": self.gap_rates,
             "reset_readings": self.reset_readings,

@@ -7,11 +7,14 @@ many degrees of freedom it is the Gaussian itself, and with few it has heavy tai
 the same in every state, so a wild reading is no evidence for any. They are standard Cauchy in each
 channel, so the caller must have scaled the readings to a spread of about 1.
 
+A channel's noise may be skewed, as `skew.py` describes. It is then made symmetric first, and the
+moments are those of the symmetric noise about the same centre.
+
 A channel that is NaN is integrated out, by sweeping the precision matrix on it. That also gives its
 mean and covariance given the other channels, which EM needs.
 
 Reference: EM for a mixture of such densities is described at
-https://rdrr.io/cran/qcluster/man/tmix.html. Ours adds the outliers and the gaps.
+https://rdrr.io/cran/qcluster/man/tmix.html. Ours adds the outliers, the skews and the gaps.
 """
 
 import math
@@ -22,6 +25,7 @@ from scipy.special import gammaln
 
 from ..numerics.arrays import Floats, Ints
 from ..numerics.kernels import inline_kernel, inner_kernel, kernel
+from .skew import Asymmetries, asymmetry, symmetrised
 
 _FARTHEST_READING = 1e6
 """Scaled readings are clipped to this size, so that the density of an outlier never underflows."""
@@ -80,16 +84,24 @@ class StudentDensities:
         covariances: (G, S, K, K), positive definite: those of the Gaussian with a weight of 1.
         degrees: the degrees of freedom. A whole number needs no logarithm to evaluate.
         outlier_rate: the probability that a row is an outlier.
+        skews: (K,), of each channel's noise.
     """
 
     def __init__(
-        self, groups: Ints, means: Floats, covariances: Floats, degrees: int, outlier_rate: float
+        self,
+        groups: Ints,
+        means: Floats,
+        covariances: Floats,
+        degrees: int,
+        outlier_rate: float,
+        skews: Floats,
     ) -> None:
         self.groups = groups
         self.means = means
         self.covariances = covariances
         self.degrees = degrees
         self.outlier_rate = outlier_rate
+        self.skews = skews
         self.precisions = np.linalg.inv(covariances)
         self.log_determinants = np.linalg.slogdet(covariances)[1]
         halves = np.arange(means.shape[-1] + 1) / 2
@@ -103,6 +115,8 @@ class StudentDensities:
             np.exp(log_constants) * (1 - outlier_rate),
             int(degrees),
             float(outlier_rate),
+            np.array(skews, np.float64),
+            np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1), order="C"),
         )
 
     def evaluate(self, readings: ScaledReadings) -> Floats:
@@ -111,7 +125,9 @@ class StudentDensities:
         _fill_densities(*readings, self._parameters, self._workspace(), densities)
         return densities
 
-    def moments(self, readings: ScaledReadings, counts: Floats) -> tuple[ReadingMoments, float]:
+    def moments(
+        self, readings: ScaledReadings, counts: Floats
+    ) -> tuple[ReadingMoments, Asymmetries, float]:
         """Do the E-step for the outliers, the weights and the gaps.
 
         Args:
@@ -119,15 +135,17 @@ class StudentDensities:
             counts: (N, S), the probability of each state in each row.
 
         Returns:
-            The moments for each input and state, and the expected log density of all the rows.
+            The moments for each input and state, what is left of each channel's skew, and the
+            expected log density of all the rows.
         """
         _, n_states, size = self.means.shape
         shape = (len(self.groups), n_states)
         shapes = [shape, shape, (*shape, size), (*shape, size, size)]
         moments = ReadingMoments._make(map(np.zeros, shapes))
         counts = np.ascontiguousarray(counts)
-        total = _add_moments(*readings, self._parameters, self._workspace(), counts, *moments)
-        return moments, total
+        left = Asymmetries(np.zeros(size), np.zeros(size))
+        total = _add_moments(*readings, self._parameters, self._workspace(), counts, left, *moments)
+        return moments, left, total
 
     def _workspace(self) -> tuple[Floats, Floats]:
         """Return new (K,) and (K, K) arrays for `_student`. Threads may share the densities."""
@@ -139,9 +157,10 @@ class _Parameters(NamedTuple):
     """`StudentDensities` for the kernels.
 
     Attributes:
-        groups, means, precisions, degrees, outlier_rate: as there.
+        groups, means, precisions, degrees, outlier_rate, skews: as there.
         root_determinants: (G, S), the square root of each precision matrix's determinant.
         constants: (K + 1,), the rest of the normalising constant, by the number of channels seen.
+        scales: (G, S, K), the square roots of the covariances' diagonals.
     """
 
     groups: Ints
@@ -151,6 +170,8 @@ class _Parameters(NamedTuple):
     constants: Floats
     degrees: int
     outlier_rate: float
+    skews: Floats
+    scales: Floats
 
 
 @kernel(allocates=False)
@@ -183,12 +204,13 @@ def _add_moments(
     given: _Parameters,
     workspace: tuple[Floats, Floats],
     posterior: Floats,
+    left: Asymmetries,
     counts: Floats,
     weights: Floats,
     sums: Floats,
     squares: Floats,
 ) -> float:
-    """Fill the arrays of `ReadingMoments` for an (N, S) `posterior`. Return the log density."""
+    """Fill `left` and the `ReadingMoments` for an (N, S) `posterior`. Return the log density."""
     _, n_states, size = given.means.shape
     filled, swept = workspace
     total = 0.0
@@ -208,6 +230,10 @@ def _add_moments(
             counts[at, state] += count
             weights[at, state] += weight
             for i in range(size):
+                if not math.isnan(values[row, i]):
+                    lean = asymmetry(filled[i] / given.scales[group, state, i])
+                    left.sums[i] += count * lean
+                    left.squares[i] += count * lean * lean
                 filled[i] += given.means[group, state, i]
             for i in range(size):
                 sums[at, state, i] += weight * filled[i]
@@ -233,13 +259,18 @@ def _student(
 ) -> tuple[float, float]:
     """Return a (K,) reading's density as no outlier, and its squared Mahalanobis distance.
 
-    It leaves the reading less the mean in `residual`, and `swept` as `_fill_gaps` does.
+    It leaves the symmetric noise in `residual`, and `swept` as `_fill_gaps` does.
     """
     size = len(reading)
     precision = given.precisions[group, state]
     constant = given.constants[n_seen] * given.root_determinants[group, state]
     for i in range(size):
         residual[i] = reading[i] - given.means[group, state, i]
+        if given.skews[i] and not math.isnan(reading[i]):
+            scale = given.scales[group, state, i]
+            noise, slope = symmetrised(residual[i] / scale, given.skews[i])
+            residual[i] = scale * noise
+            constant *= slope
     if n_seen < size:
         constant /= math.sqrt(_fill_gaps(reading, precision, residual, swept))
     distance = 0.0

@@ -55,11 +55,32 @@ def test_the_density_is_scipys_with_the_gaps_left_out(seen):
 def test_the_moments_fill_a_gap_with_its_conditional_mean_and_variance():
     covariance = np.array([[1.0, 0.8], [0.8, 1.0]])
     groups = np.zeros(1, int)
-    densities = StudentDensities(groups, np.zeros((1, 1, 2)), covariance[None, None], 10**6, 1e-12)
+    densities = StudentDensities(
+        groups, np.zeros((1, 1, 2)), covariance[None, None], 10**6, 1e-12, np.zeros(2)
+    )
     readings = ScaledReadings.of(np.array([[2.0, np.nan]]), groups)
-    moments, _ = densities.moments(readings, np.ones((1, 1)))
+    moments, *_ = densities.moments(readings, np.ones((1, 1)))
     assert moments.sums.ravel() == pytest.approx([2, 1.6], abs=1e-4)
     assert moments.squares.ravel() == pytest.approx([4, 3.2, 3.2, 1.6**2 + 0.36], abs=1e-4)
+
+
+def test_skewed_readings_are_drawn_from_their_density():
+    covariance = [[4, 1], [1, 1]]
+    model = GaussianPOMDP(
+        MDP([[[1.0]]], [[0]]), [[10, 0]], [covariance], skews=[0.6, -0.3], outlier_rate=1e-12
+    )
+    _, drawn = model.sample_start(4000, np.random.default_rng(0))
+    assert np.median(drawn, axis=0) == pytest.approx([10, 0], abs=0.1)
+    assert stats.skew(drawn[:, 0]) > 0.8 > -0.4 > stats.skew(drawn[:, 1])
+    grid = np.linspace(0, 50, 2001)
+    rows = np.column_stack([grid, np.full(len(grid), np.nan)])
+    densities, log_factors = model.sensors.likelihoods(np.zeros(len(grid), int), rows)
+    below = np.cumsum(densities[:, 0] * np.exp(log_factors)) * grid[1]
+    assert below[-1] == pytest.approx(1, abs=1e-3)
+    assert stats.kstest(drawn[:, 0], lambda x: np.interp(x, grid, below)).pvalue > 0.01
+    assert GaussianPOMDP.from_content(model.to_content()).sensors.skews.tolist() == [0.6, -0.3]
+    with pytest.raises(ValueError, match="skews"):
+        tiger(skews=1)
 
 
 def test_the_filter_agrees_with_a_sum_over_all_paths():

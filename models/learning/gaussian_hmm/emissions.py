@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from scipy.special import entr
 
 from ...gaussian_pomdp.sensors import DEFAULT_OUTLIER_RATE, GAUSSIAN_DEGREES
+from ...gaussian_pomdp.skew import Asymmetries
 from ...gaussian_pomdp.student import ReadingMoments, ScaledReadings, StudentDensities
 from ...numerics.arrays import Array, Floats, Ints
 from ...numerics.codes import MISSING
@@ -95,20 +96,25 @@ class GaussianEmissionModel(EmissionModel):
 
     def fitted(self, counts: Floats) -> "GaussianEmissions":
         tables = self.categorical.fitted(self.table_counts(counts))
-        start = self.first_guess(counts, _DEGREES[len(_DEGREES) // 2], DEFAULT_OUTLIER_RATE)
+        degrees = _DEGREES[len(_DEGREES) // 2]
+        start = self.first_guess(counts, degrees, DEFAULT_OUTLIER_RATE, np.zeros(len(self.real)))
         last = self.passes(start, self._first_prior, counts, _PASSES)
         prior = self._first_prior.with_best_groups(last.moments).with_best_strength(last.moments)
         return GaussianEmissions(self, counts, tables, prior, last)
 
-    def first_guess(self, counts: Floats, degrees: int, outlier_rate: float) -> StudentDensities:
-        """Fit each channel alone to (N, S) `counts`, with these `degrees` and `outlier_rate`."""
+    def first_guess(
+        self, counts: Floats, degrees: int, outlier_rate: float, skews: Floats
+    ) -> StudentDensities:
+        """Fit each channel alone to (N, S) `counts`, and take the other parameters as given."""
         weights, firsts, seconds = np.split(counts.T @ self._powers, 3, axis=1)
         weights += np.finfo(float).eps
         means = firsts / weights
         variances = np.maximum(seconds / weights - means**2, 0) + self._first_prior.rounding
         covariances = variances[..., None] * np.eye(len(self.real))
         groups = self._first_prior.groups
-        return StudentDensities(groups, means[None], covariances[None], degrees, outlier_rate)
+        return StudentDensities(
+            groups, means[None], covariances[None], degrees, outlier_rate, skews
+        )
 
     @cached_property
     def _powers(self) -> Floats:
@@ -135,12 +141,14 @@ class _Pass(NamedTuple):
     Attributes:
         densities: those under which it was made.
         moments: by input and state.
+        asymmetries: what is left of each channel's skew.
         log_density: the expected log density of the rows.
         n_read: (S,), the expected number of rows with any real reading.
     """
 
     densities: StudentDensities
     moments: ReadingMoments
+    asymmetries: Asymmetries
     log_density: float
     n_read: Floats
 
@@ -150,7 +158,8 @@ class _Pass(NamedTuple):
         rate = 1 - self.moments.counts.sum() / self.n_read.sum()
         rate = min(max(rate, DEFAULT_OUTLIER_RATE), _MAX_OUTLIER_RATE)
         degrees = degrees or self.densities.degrees
-        return StudentDensities(prior.groups, means, covariances, degrees, rate)
+        skews = self.asymmetries.improved(self.densities.skews)
+        return StudentDensities(prior.groups, means, covariances, degrees, rate, skews)
 
     def log_marginal(self, prior: GaussianPrior) -> float:
         """Bound the log density of the rows, with the parameters integrated out under a `prior`.
@@ -165,7 +174,8 @@ class _Pass(NamedTuple):
         distances = np.sum(densities.precisions[densities.groups] * (squares + cross))
         widths = densities.log_determinants[densities.groups] + means.shape[-1] * np.log(2 * np.pi)
         gaussian = -(distances + np.sum(counts * widths)) / 2
-        return float(self.log_density - gaussian + prior.log_marginal(self.moments))
+        skew_cost = np.count_nonzero(densities.skews) * np.log1p(counts.sum()) / 2  # As in BIC.
+        return float(self.log_density - gaussian + prior.log_marginal(self.moments) - skew_cost)
 
 
 @dataclass(frozen=True)
@@ -208,7 +218,9 @@ class GaussianEmissions(Emissions):
             # Two states can stand in for one with other tails, so a merge must try those too.
             is_merge = counts.shape[1] < self.counts.shape[1]
             choices = sorted({old.degrees, *_MERGE_DEGREES}) if is_merge else [old.degrees]
-            starts = [model.first_guess(counts, each, old.outlier_rate) for each in choices]
+            starts = [
+                model.first_guess(counts, each, old.outlier_rate, old.skews) for each in choices
+            ]
             options = [model.passes(start, self.prior, counts, _PASSES) for start in starts]
             last = max(options, key=lambda option: option.log_marginal(self.prior))
         tables = self.tables.with_counts(model.table_counts(counts))

@@ -288,6 +288,7 @@ def _with_sensors(process: MDP, emissions: GaussianEmissions, data: TrainingData
         tables={names[index]: with_endings(table) for index, table in tables},
         names=names,
         degrees_of_freedom=densities.degrees,
+        skews=densities.skews,
         outlier_rate=densities.outlier_rate,
         gap_rates=gaps / np.maximum(np.bincount(inputs, minlength=len(means)), 1)[:, None],
         reset_readings={names[i]: shown[0, i] for i in np.flatnonzero(is_fixed)},

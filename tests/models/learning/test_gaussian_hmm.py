@@ -80,6 +80,16 @@ def test_heavy_tails_get_few_degrees_of_freedom_and_no_states_of_their_own():
     assert learned.sensors.degrees_of_freedom <= 5
 
 
+def test_skewed_noise_gets_a_skew_and_no_states_of_its_own():
+    truth = GaussianPOMDP(MDP([STICKY], [[0], [0]]), [[0, 0], [3, 1]], [np.eye(2)] * 2)
+    episodes = sampled(truth, 50, 100)
+    noise = np.random.default_rng(1).gumbel(size=len(episodes.states))
+    episodes.readings[:, 0] = 3 * episodes.states - noise
+    learned = fitted(truth, episodes).export().model
+    assert learned.n_states == 2
+    assert learned.sensors.skews == pytest.approx([-0.5, 0], abs=0.1)
+
+
 def test_a_rare_state_is_found_from_its_readings_alone():
     process = MDP([[[0.998, 0.002], [0.3, 0.7]]], [[0], [0]], start=0)
     truth = GaussianPOMDP(process, [[0], [6]], np.ones((2, 1, 1)))
