@@ -3,6 +3,10 @@
 Bins of equal count suit a smooth distribution, but they would merge the rare levels of a sensor
 that reports a few levels through a little noise. So we first cut at the valleys of a kernel density
 estimate, and then cut each wide part into bins of equal count.
+
+A rare level may also hide in the tail of a common one, with no valley between them. That does harm
+where it pays differently, so a bin is cut again wherever that explains much of the rewards or the
+endings, as a regression tree would.
 """
 
 from itertools import pairwise
@@ -10,7 +14,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from ..numerics.arrays import Floats
+from ..numerics.arrays import Floats, Ints
+from .episodes import Episodes
 
 # These are round numbers, which were checked on the built-in worlds and not tuned further.
 _MAX_CLUSTERS = 32
@@ -29,6 +34,14 @@ _VALLEY_DEPTH = 0.2
 """A valley's density must be under this fraction of that of the lower peak beside it."""
 _VALLEY_FLOOR = 0.1
 """Cells within so many values of a valley's lowest form its floor, which is cut in the middle."""
+_MIN_EXPLAINED_SHARE = 0.05
+"""A further cut must remove this share of the squared error that the bins leave in an outcome."""
+_MIN_CUT_STATISTIC = 40.0
+"""It must also remove so many times the mean squared error. Chance seldom gives more than 20."""
+_MIN_CUT_STEPS = 3
+"""It must leave so many steps on each side, so that one wild reward gets no bin."""
+_MAX_SEARCHED_STEPS = 200_000
+"""The cuts are sought in so many evenly spaced steps at most."""
 
 
 def bin_edges(values: Floats, bins: int) -> Floats:
@@ -51,6 +64,65 @@ def bin_edges(values: Floats, bins: int) -> Floats:
         pieces = _pieces(cluster, ordered, bins)
         edges.extend(np.quantile(cluster, np.arange(1, pieces) / pieces))
     return np.unique(edges)
+
+
+def with_outcome_cuts(edges: Floats, episodes: Episodes, column: int, max_cuts: int) -> Floats:
+    """Cut any bin within which the reward of an action, or its chance of an ending, differs much.
+
+    Args:
+        edges: the ascending edges between a reading's bins.
+        episodes: the data, with its readings as numbers.
+        column: which reading it is. Its values before a step and after it are both tried.
+        max_cuts: the most edges to add.
+
+    Returns:
+        The ascending edges, old and new.
+    """
+    steps = episodes.steps[:: len(episodes.steps) // _MAX_SEARCHED_STEPS + 1]
+    searches = []
+    for lag in 0, 1:
+        rows = steps[np.isfinite(episodes.readings[steps - lag, column])]
+        rows = rows[np.lexsort([episodes.readings[rows - lag, column], episodes.actions[rows]])]
+        searches += [
+            (episodes.readings[rows - lag, column], episodes.actions[rows], 1.0 * outcomes[rows])
+            for outcomes in (episodes.rewards, episodes.ended)
+            if len(rows) and np.ptp(1.0 * outcomes[rows])
+        ]
+    for _ in range(max_cuts):
+        share, cut = max((_best_cut(edges, *each) for each in searches), default=(0.0, 0.0))
+        if share < _MIN_EXPLAINED_SHARE:
+            break
+        edges = np.union1d(edges, [cut])
+    return edges
+
+
+def _best_cut(
+    edges: Floats, values: Floats, actions: Ints, outcomes: Floats
+) -> tuple[float, float]:
+    """Find the new edge that best explains the outcomes of one action.
+
+    Args:
+        edges: the edges so far.
+        values, actions, outcomes: (N,), of some steps, sorted by action and then by value.
+
+    Returns:
+        The share of the squared error that the edge removes, or 0 if chance could; and the edge.
+    """
+    bins = np.searchsorted(edges, values, side="right")
+    cells = np.cumsum(np.r_[False, (np.diff(bins) != 0) | (np.diff(actions) != 0)])
+    sizes = np.bincount(cells)
+    errors = outcomes - (np.bincount(cells, outcomes) / sizes)[cells]
+    # These are for a cut just after each step. A cell's errors add up to 0, so one sum serves all.
+    above = np.cumsum(sizes)[cells] - np.arange(1, len(cells) + 1)
+    below = sizes[cells] - above
+    is_allowed = (np.minimum(above, below) >= _MIN_CUT_STEPS) & (np.diff(values, append=0) > 0)
+    gains = is_allowed * np.cumsum(errors) ** 2 * sizes[cells] / np.maximum(above * below, 1)
+    best = int(gains.argmax())
+    total = float(errors @ errors)
+    is_explained = total < np.finfo(np.float32).eps * len(outcomes) * outcomes.var()
+    if is_explained or gains[best] <= _MIN_CUT_STATISTIC * total / len(errors):
+        return 0.0, 0.0
+    return float(gains[best] / total), float(values[best : best + 2].mean())
 
 
 def is_smooth(values: Floats) -> bool:

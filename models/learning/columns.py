@@ -7,7 +7,7 @@ import numpy as np
 
 from ..numerics.arrays import Floats, Ints
 from ..numerics.binning import bin_codes, bin_labels
-from .binning import bin_edges
+from .binning import bin_edges, with_outcome_cuts
 from .episodes import Episodes
 from .relevance import columns_marking_rare_outcomes, relevant_columns
 
@@ -15,6 +15,8 @@ _MAX_JOINT_BINS = 1500
 """Continuous columns get fewer bins each, so that they have about so many joint values at most."""
 _MAX_BINS_PER_COLUMN = 12
 """The bins of equal count for one smooth column. Both are round numbers."""
+_MAX_OUTCOME_CUTS = 3
+"""A column may get so many further bins, for rare levels that bear on the reward or the ending."""
 _MAX_CODE_BITS = 60
 """What the codes of all the sensors may take up together, so that they fit in one integer."""
 
@@ -73,7 +75,7 @@ def choose_sensors(
         bins = int(np.clip(_MAX_JOINT_BINS ** (1 / n_continuous), 2, _MAX_BINS_PER_COLUMN))
         bits_each = (_MAX_CODE_BITS - discrete_bits) // n_continuous
         max_values = max(2**bits_each - 1, 2)  # One code is kept for a missing reading.
-        return [_sensor(columns[i], i, episodes.readings[:, i], bins, max_values) for i in kept]
+        return [_sensor(columns[i], i, episodes, bins, max_values) for i in kept]
 
     sensors = sensors_for(range(len(columns)))
     if len(discrete) == len(columns) or len(columns) == 1 or not len(episodes.steps):
@@ -83,15 +85,17 @@ def choose_sensors(
     return sensors_for(relevant_columns(coded, n_actions, [*discrete, *required, *marking]))
 
 
-def _sensor(column: Column, index: int, values: Floats, bins: int, max_values: int) -> Sensor:
+def _sensor(column: Column, index: int, episodes: Episodes, bins: int, max_values: int) -> Sensor:
     if column.size:
         numbers = range(column.start, column.start + column.size)
         edges = np.array(numbers[1:]) - 0.5
         return Sensor(column.name, index, edges, column.labels or list(map(str, numbers)))
-    edges = bin_edges(values, bins)
+    edges = bin_edges(episodes.readings[:, index], bins)
     # Where there are more clusters than codes, neighbours share a bin.
     clusters_per_bin = len(edges) // max_values + 1
     edges = edges[clusters_per_bin - 1 :: clusters_per_bin]
+    n_spare = min(max_values - 1 - len(edges), _MAX_OUTCOME_CUTS)
+    edges = with_outcome_cuts(edges, episodes, index, n_spare)
     # Write the edges with the fewest digits that tell them apart. Seventeen always do.
     for digits in range(3, 18):
         texts = [f"{edge:.{digits}g}" for edge in edges]

@@ -55,6 +55,23 @@ def test_smooth_values_get_bins_of_equal_count(draw):
     np.testing.assert_allclose(np.bincount(bin_edges(values, 6).searchsorted(values)), 1000, atol=2)
 
 
+@pytest.mark.parametrize("outcome", ["reward", "ending", "neither"])
+def test_a_rare_level_in_a_tail_gets_a_bin_if_it_matters(outcome):
+    rng, rows = np.random.default_rng(0), 6000
+    is_broken = rng.random(rows) < 0.005
+    readings = rng.normal(size=rows) + 3.5 * is_broken
+    actions = np.append(START, rng.integers(2, size=rows - 1))
+    fails = np.roll(is_broken, 1) & (actions == 1)
+    rewards = rng.normal(size=rows) - 100 * fails * (outcome == "reward")
+    ended = fails & (outcome == "ending")
+    episodes = Episodes(actions, readings[:, None], rewards, ended, actions * 0 - 1)
+    (sensor,) = choose_sensors([Column("x")], episodes, 2, [])
+    if outcome == "neither":
+        assert len(sensor.labels) == 12
+    else:
+        assert is_broken[readings > sensor.edges[-1]].mean() > 0.7
+
+
 def test_a_constant_or_empty_column_has_one_bin():
     assert len(bin_edges(np.ones(100), 6)) == len(bin_edges(np.full(5, np.nan), 6)) == 0
 
