@@ -46,12 +46,14 @@ class Gradient(NamedTuple):
     for standard normal draws in their place, and shows how large a slope would be by chance alone.
 
     Attributes:
+        log_likelihood: less a constant, and with Huber's loss for large innovations.
         layers: the (N, any) inputs of the transition's network, and its two hidden layers.
         by_transition: (2, N, D), with respect to the transition's output, or 0 in a first row.
         by_reading: (2, N, K), with respect to an offset to the sensor in that row alone.
         by_start: (2, first rows, D), with respect to the start of each episode that begins.
     """
 
+    log_likelihood: float
     layers: list[Array]
     by_transition: Array
     by_reading: Array
@@ -118,7 +120,9 @@ class RecordedFilter:
         innovations *= is_scored[window.rows][:, None, :, None]
         by_state, by_reading = self._backward(transition, window, layers, innovations)
         is_first = data.times[window.rows].ravel() == 0
+        clipped = innovations[:, 0]
         return Gradient(
+            float(np.sum(clipped * (clipped / 2 - real))),
             [np.concatenate(each) for each in zip(*layers, strict=True)],
             by_state * ~is_first[:, None],
             by_reading,

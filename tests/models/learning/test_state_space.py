@@ -7,7 +7,10 @@ from beliefgym.models import GaussianModel, KalmanFilter, LinearGaussian, StateS
 from beliefgym.models.filters.kalman.series import forward
 from beliefgym.models.gaussian.learned import ActionCoding
 from beliefgym.models.learning.state_space.data import SeriesData
+from beliefgym.models.learning.state_space.filter_gradient import RecordedFilter
 from beliefgym.models.learning.state_space.identification import Identification
+from beliefgym.models.learning.state_space.linear import as_state_space, fit_order
+from beliefgym.models.numerics.network import NetworkTrainer
 
 BOUNDS = (np.array([-1.0]), np.array([3.0]))
 CODING = ActionCoding((), BOUNDS, np.array(BOUNDS))
@@ -90,7 +93,37 @@ def test_a_network_beats_the_linear_model_behind_a_noisy_sensor():
     found = identify(simulate(truth, 0, episodes=400, length=12)[0])
     assert found.name.startswith("a nonlinear hidden state"), found.scores
     fresh, _ = simulate(truth, 1, length=12)
-    assert log_density(found.best.model, fresh) > log_density(truth, fresh) - 0.2
+    assert log_density(found.best.model, fresh) > log_density(truth, fresh) - 0.15
+
+
+def test_the_filters_gradient_is_that_of_its_innovations():
+    data, _ = simulate(swing(0.15**2, 0.02**2), 0, episodes=20, gap_chance=0.2)
+    rng = np.random.default_rng(0)
+    model = as_state_space(fit_order(data, 2, 3), data)
+    network = NetworkTrainer(3, 2, 8, rng).network
+    network.last[:] = rng.normal(0, 0.03, network.last.shape)
+    transition = model.transition._replace(network=network)
+    model = model.replace(transition=transition)
+
+    def gradient(shift):
+        recorded = RecordedFilter(model, data, np.random.default_rng(1))
+        shifted = transition._replace(offset=transition.offset + shift)
+        return recorded.gradient(shifted, np.ones(len(data.times), bool))
+
+    for axis, shift in enumerate(1e-3 * np.eye(2)):
+        difference = (gradient(shift).log_likelihood - gradient(-shift).log_likelihood) / 2e-3
+        assert gradient(0).by_transition[0, :, axis].sum() == pytest.approx(difference, rel=0.02)
+
+
+def test_a_rare_reward_is_not_lost_beside_a_quadratic_charge_for_actions():
+    data, _ = simulate(swing(0, 0), 0)
+    is_goal = (np.abs(data.readings[:, 0] - 0.8) < 0.05) & ~data.is_held_out & (data.times > 0)
+    assert 0.002 < is_goal.mean() < 0.02
+    rewards = is_goal - 0.01 * data.series.actions[:, 0] ** 2
+    found = identify(data)
+    model = found.model(rewards, np.zeros(len(rewards), bool), 0.9)
+    rows, means = np.flatnonzero(is_goal), found.best.means
+    assert model.rewards(means[rows - 1], data.series.actions[rows], means[rows]).mean() > 0.2
 
 
 def test_rewards_and_endings_are_learned_and_the_model_is_saved_whole(tmp_path):
