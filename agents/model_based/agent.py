@@ -1,7 +1,7 @@
 """The `bayes-net` agent: it learns a model of its world from experience, and plans in it."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -54,6 +54,7 @@ from .observations import (
     reader_for,
     require_recurring,
 )
+from .offline.learner import Assessment, OfflineTask, learn_offline
 from .policy import LearnedPolicy, check_options
 from .race import Race, RaceEntry, Returns, race_entries, race_steps, rivals_among
 
@@ -329,19 +330,27 @@ class BayesNetAgent(Agent):
         if failure:
             warnings.warn(f"{self.task.name}: {failure}", NoBetterThanRandomWarning, stacklevel=3)
 
-    def learn_from_episodes(self, episodes: Episodes) -> Self:
-        """Learn from logged `episodes` too, which count as steps, and return the agent itself."""
+    def learn_from_episodes(
+        self, episodes: Episodes, horizon: int, report: Callable[[str], None]
+    ) -> Assessment:
+        """Begin with logged episodes, which count as steps, and adopt a policy that is safe.
+
+        Args:
+            episodes: the log, with its episodes in random order.
+            horizon: the most steps that count towards a return.
+            report: is told what is being done.
+
+        Returns:
+            What the log says of that policy.
+        """
         rng = self._generator()
-        learned = self._policy.learned if self._policy else None
-        rows = 2 * max(len(self.episodes.actions) if self.episodes else 0, tuning.FIRST_ROUND_STEPS)
-        total = self.steps + len(episodes.steps)
         self._remember(episodes)
-        # Finding the states is cheaper on the first few episodes, and the rest then refine them.
-        while rows * tuning.ROUND_GROWTH < total and self._problem.constraints.states != OBSERVED:
-            learned = self._fit(learned, rng, rows=rows)
-            rows *= 2
-        self._adopt(self._follower(self._final_fit(learned, len(episodes.steps), rng)))
-        return self
+        self._require_learnable()
+        task = self._coded_task
+        setup = OfflineTask(task, self._problem, self._effort, self._planner, self._options)
+        policy, assessment = learn_offline(setup, episodes, horizon, rng, report, lambda each: each)
+        self._adopt(PlanFollower(task, policy, bool(self._reader.vocabularies)))
+        return assessment
 
     def _generator(self) -> Generator:
         """It depends on the seed and the steps so far alone, so that saving changes nothing."""
@@ -357,12 +366,15 @@ class BayesNetAgent(Agent):
             self.episodes = Episodes.joined([self.episodes, new]) if self.episodes else new
             self.steps += len(new.steps)
 
+    def _require_learnable(self) -> None:
+        """The vocabularies may have grown past a limit."""
+        assert self.episodes is not None
+        require_recurring(self._reader, len(self.episodes.actions))
+        learnable(self.columns)
+        self._require_few_pairs()
+
     def _fit(
-        self,
-        last: LearnedModel | None,
-        rng: Generator,
-        effort_factor: float = 1.0,
-        rows: int | None = None,
+        self, last: LearnedModel | None, rng: Generator, effort_factor: float = 1.0
     ) -> LearnedModel:
         """Fit a model to the experience.
 
@@ -370,17 +382,11 @@ class BayesNetAgent(Agent):
             last: the previous fit, from which the search starts.
             rng: the source of its draws.
             effort_factor: multiplies the effort.
-            rows: use only so many of the first rows.
         """
         assert self.episodes is not None
-        # The vocabularies may have grown past a limit.
-        require_recurring(self._reader, len(self.episodes.actions))
-        learnable(self.columns)
-        self._require_few_pairs()
-        episodes = self.episodes.take(slice(rows))
-        size_factor = (len(episodes.actions) / tuning.UNIT_EFFORT_ROWS) ** tuning.EFFORT_EXPONENT
-        effort = effort_factor * self._effort * size_factor
-        return learn_model(self._problem, episodes, last, effort, rng)
+        self._require_learnable()
+        effort = effort_factor * self._effort * tuning.effort_for(len(self.episodes.actions))
+        return learn_model(self._problem, self.episodes, last, effort, rng)
 
     def _final_fit(self, last: LearnedModel | None, new_steps: int, rng: Generator) -> LearnedModel:
         """Make the fit that the agent keeps, with more effort the more of the data is new."""

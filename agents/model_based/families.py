@@ -30,12 +30,14 @@ class FamilyBehaviour:
         state_is_known: whether a situation determines the model's state. The explorer then plans
             its way to rare situations, and the agent has no belief worth showing.
         collection_options: the options of the planner that collects episodes.
+        max_logged_rows: the most rows of a log to which the model is fitted, if there is a limit.
     """
 
     planner: ClassVar[str] = "qmdp"
     needs_tables: ClassVar[bool] = True
     state_is_known: ClassVar[bool] = True
     collection_options: ClassVar[dict[str, Any]] = {}
+    max_logged_rows: ClassVar[int | None] = None
 
     def default_filter(self, learned: LearnedModel, has_tables: bool) -> str | None:
         """Name the filter for a `learned` model, or return None to leave it to the model."""
@@ -112,6 +114,7 @@ class StateSpaceBehaviour(FamilyBehaviour):
     planner = "fitted-value"
     needs_tables = False
     state_is_known = False
+    max_logged_rows = 64_000  # Its networks train for a fixed number of steps, and need no more.
 
     def default_filter(self, learned: LearnedModel, has_tables: bool) -> None:
         return None

@@ -1,6 +1,7 @@
 """A learned model, with the filter and planner that act on it."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
@@ -25,6 +26,7 @@ from ..planners.planner import Planner
 from ..registry import planner_class
 from . import tuning
 from .families import MemoryBehaviour, StateSpaceBehaviour, behaviour_of
+from .offline.safe_planner import SafePlanner
 
 PlannerChoice: TypeAlias = str | type[Planner] | None
 """A planner's name or class, or None for the family's default."""
@@ -49,7 +51,7 @@ class LearnedPolicy:
         state_is_known = behaviour_of(learned).state_is_known
         is_numbered = isinstance(learned.model, DiscreteModel)
         self.takes_gaps = learned.has_gaps or not state_is_known or not is_numbered
-        self.inputs = ModelInputs(learned.model, learned.sensors, names_gaps=not state_is_known)
+        self.inputs = inputs_of(learned)
 
     @classmethod
     def planned(
@@ -90,6 +92,12 @@ class LearnedPolicy:
             return None
         return cls.planned(task, learned, None, behaviour_of(learned).collection_options)
 
+    def with_planner(self, planner: Planner) -> Self:
+        """Return the policy with the same model and filter, and another `planner`."""
+        agent = copy(self.agent)
+        agent.planner = planner
+        return type(self)(self.learned, agent)
+
     def act(self, codes: Ints, state: State, starts: Bools, rows: Floats) -> tuple[Array, State]:
         """Do what `Agent.act` does.
 
@@ -102,6 +110,9 @@ class LearnedPolicy:
 
     def to_content(self) -> dict[str, Any]:
         """Return the whole policy as JSON values and arrays."""
+        planner = self.agent.planner
+        if isinstance(planner, SafePlanner):
+            return self.with_planner(planner.planner).to_content() | {"safe": planner.to_content()}
         agent = self.agent.to_content() | {"model": pack_model(self.learned.model)}
         return {"agent": agent, "learned": self.learned.to_content()}
 
@@ -113,7 +124,15 @@ class LearnedPolicy:
         learned = LearnedModel.from_content(model, content["learned"])
         planned_in = {"model": pack_model(penalised(model, learned.penalties))}
         agent = BeliefAgent.from_content(_planning_task(task), content["agent"] | planned_in)
+        if "safe" in content:
+            agent.planner = SafePlanner.around(agent.planner, content["safe"])
         return cls(learned, agent)
+
+
+def inputs_of(learned: LearnedModel) -> ModelInputs:
+    """Return what turns rows of readings into the observations of a `learned` model."""
+    names_gaps = not behaviour_of(learned).state_is_known
+    return ModelInputs(learned.model, learned.sensors, names_gaps)
 
 
 def filter_options(learned: LearnedModel, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -54,3 +54,8 @@ ABSORBED_STEPS = 3
 """An episode is abandoned after this many steps in such a state."""
 ABSORBING_CHECK_PERIOD = 16
 """One episode in this many goes on there all the same, in case there is a way out."""
+
+
+def effort_for(n_rows: int) -> float:
+    """Return the factor by which a fit to `n_rows` rows multiplies the user's `effort`."""
+    return float((n_rows / UNIT_EFFORT_ROWS) ** EFFORT_EXPONENT)

@@ -1,6 +1,8 @@
 """A model and a policy from logged episodes, with no simulator."""
 
-from collections.abc import Mapping, Sequence
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -22,15 +24,19 @@ from ....models.tabular.validation import checked_discount
 from ...base import Task
 from ..agent import BayesNetAgent, Names
 from ..observations import learnable
-from .held_out import HeldOut, held_out
+from ..offline.estimate import Estimate
+from ..offline.held_out import HeldOut
+from ..offline.learner import Advice
+from ..offline.thin_support import ThinSupport
+from .horizon import MAX_HORIZON, usual_length
 from .options import LogOptions
+from .verdict import verdict
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# The share of the steps on which the model is tested before it learns from them too. This and the
-# next two are round numbers.
-_HELD_OUT_SHARE = 0.2
+# A log with at least so many steps reports its progress. This and the next two are round numbers.
+_PROGRESS_STEPS = 100_000
 # An action that the log takes fewer times than this is reported as barely covered.
 _RARE_ACTION_COUNT = 30
 # So is one that gets less than this part of an equal share of the steps.
@@ -42,14 +48,44 @@ class LogFit:
     """What `learn_from_log` found.
 
     Attributes:
-        agent: it has learned from the whole log.
-        held_out: how well a model of four fifths of the log predicts the rest, if there is any.
+        agent: it has learned from the whole log, and keeps to the log's behaviour where evidence
+            is thin.
         action_counts: how often the log takes each action. It is empty if actions are real.
+        horizon: the most steps of an episode that count towards the values.
+        value: the agent's expected discounted return, with its 95% interval.
+        logged_value: the same for the behaviour that made the log.
+        keeps_to_log: whether the model's plan seemed worse than the log, so that the agent takes
+            only the log's usual actions.
+        thin_support: where the agent acts on little evidence, with the worst place first.
+        advice: what the agent would have done at the logged steps.
+        held_out: how well a model of half of the log predicts the other half, if it has halves.
     """
 
     agent: BayesNetAgent
-    held_out: HeldOut | None
     action_counts: dict[str, int]
+    horizon: int
+    value: Estimate
+    logged_value: Estimate
+    keeps_to_log: bool
+    thin_support: list[ThinSupport]
+    advice: Advice
+    held_out: HeldOut | None
+
+    @property
+    def gain(self) -> Estimate:
+        """`value` less `logged_value`, with its 95% interval."""
+        return self.value.minus(self.logged_value)
+
+    def summary(self) -> str:
+        """Return both values, whether the log shows a gain, and where its support is thin."""
+        return verdict(
+            self.value,
+            self.logged_value,
+            self.horizon,
+            self.model.discount,
+            self.keeps_to_log,
+            self.thin_support,
+        )
 
     @property
     def model(self) -> Model:
@@ -80,7 +116,9 @@ def learn_from_log(
     drop: Sequence[str] = (),
     literal: Sequence[str] = (),
     discount: float | None = None,
+    horizon: int | None = None,
     seed: int = 0,
+    progress: bool | None = None,
     **options: Any,
 ) -> LogFit:
     """Learn a `bayes-net` agent from a table with a row for each step.
@@ -105,18 +143,26 @@ def learn_from_log(
         drop: columns to leave out. Unless `observations` is given, the rest are observations.
         literal: columns in which every cell but an empty one is a label, just as it is written.
         discount: by default the env's, else 0.99.
+        horizon: the most steps of an episode that count towards the values. By default it is the
+            usual length of the log's episodes. It does not change the plan.
         seed: fixes the result.
+        progress: whether to write a line to standard error as each stage begins. By default that
+            is done for a log of 100,000 steps or more.
         options: those of the `bayes-net` agent.
 
     Returns:
-        The agent, its model, and how well the log supports them.
+        The agent, its model, what it and the logged behaviour earn, and how well the log supports
+        them.
 
     Raises:
         ValueError: if the log is damaged, or ambiguous. The message then has the option to add.
     """
     from .table import read_log
 
+    started = time.monotonic()
     seed = require_count("The seed", seed, 0)
+    if horizon is not None:
+        horizon = require_count("The horizon", horizon, most=MAX_HORIZON)
     factor = DEFAULT_DISCOUNT if discount is None else checked_discount(discount)
     task = None
     if env is not None:
@@ -145,17 +191,24 @@ def learn_from_log(
         options["states"] = OBSERVED
     agent = BayesNetAgent(task, Names(learnable(columns), joint_names(actions), names), **options)
     episodes = _shuffled(episodes, np.random.default_rng(seed))
-    split = episodes.steps[int((1 - _HELD_OUT_SHARE) * (len(episodes.steps) - 1))] + 1
-    report = None
-    agent.learn_from_episodes(episodes.take(slice(split)))
-    if np.any(episodes.actions[split:] != START):
-        report = held_out(agent.policy, episodes, split)
-        agent.learn_from_episodes(episodes.take(slice(split, None)))
+    horizon = horizon or usual_length(episodes, task, is_shuffled)
+    is_shown = len(episodes.steps) >= _PROGRESS_STEPS if progress is None else progress
+    assessment = agent.learn_from_episodes(episodes, horizon, _reporter(is_shown, started))
     counts = {
         name: int(np.count_nonzero(episodes.actions == number))
         for number, name in enumerate(agent.model.action_names)
     }
-    return LogFit(agent, report, counts)
+    return LogFit(agent, counts, horizon, *assessment)
+
+
+def _reporter(is_shown: bool, started: float) -> Callable[[str], None]:
+    """Return what announces a stage, if it `is_shown`, with the seconds since we `started`."""
+
+    def report(stage: str) -> None:
+        if is_shown:
+            print(f"{time.monotonic() - started:4.0f} s  {stage}", file=sys.stderr, flush=True)
+
+    return report
 
 
 def _space_of(columns: Sequence[Column]) -> Space[Any]:

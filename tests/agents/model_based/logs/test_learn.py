@@ -132,7 +132,7 @@ def test_a_log_gives_a_policy_and_an_honest_likelihood(tmp_path):
     other = record_log(world, 6000, seed=1).fillna({"action": 0})
     actions, readings = (other[n].to_numpy(int).reshape(-1, 101) for n in ("action", "observation"))
     true = ExactFilter(make_env(world).unwrapped.model).log_likelihood(actions[:, :-1], readings)
-    assert fit.held_out.steps in range(1190, 1210)
+    assert fit.held_out.steps == 3000
     assert fit.held_out.log_likelihood == pytest.approx(true.mean() / 101, abs=0.12)
     assert fit.held_out.log_likelihood > fit.held_out.baseline
 

@@ -26,6 +26,8 @@ from ..policy import LearnedPolicy, has_tables
 
 _HELD_OUT_NUMBERS_PER_BATCH = 2**22
 """Episodes are filtered in batches whose beliefs hold about this many numbers."""
+_MAX_SCORED_ROWS = 50_000
+"""More rows than this would hardly change the mean."""
 _MAX_FILTERED_STATES = 10_000
 """A network with more states is scored from its tables, if its state is observed, or not at all."""
 
@@ -46,17 +48,19 @@ class HeldOut(NamedTuple):
     surprises: int
 
 
-def held_out(policy: LearnedPolicy, episodes: Episodes, split: int) -> HeldOut | None:
-    """Score a model on the later part of some episodes.
+def held_out(policy: LearnedPolicy, fitted_to: Episodes, others: Episodes) -> HeldOut | None:
+    """Score a model on episodes that it has not seen.
 
     Args:
-        policy: holds the model, which was fitted to the rows before `split`.
-        episodes: all the rows.
-        split: the first row to score.
+        policy: holds the model.
+        fitted_to: the episodes to which it was fitted.
+        others: those to score. Of very many, only the first are.
 
     Returns:
         The scores, or None if there is no step that can be scored exactly.
     """
+    episodes = Episodes.joined([fitted_to, others.take(slice(_MAX_SCORED_ROWS))])
+    split = len(fitted_to.actions)
     model = policy.learned.model
     if isinstance(model, StateSpaceModel):
         return _held_out_series(model, episodes, split)
@@ -64,7 +68,6 @@ def held_out(policy: LearnedPolicy, episodes: Episodes, split: int) -> HeldOut |
         return _held_out_densities(model, policy.learned, episodes, split)
     coded = episodes._replace(readings=codes_of(policy.learned.sensors, episodes.readings))
     symbols = np.where(coded.ended, SKIPPED, policy.inputs.symbols(coded.readings))
-    firsts = coded.firsts
     if isinstance(model, DecisionNetwork) and (
         model.n_states > _MAX_FILTERED_STATES or not has_tables(model)
     ):
@@ -76,11 +79,10 @@ def held_out(policy: LearnedPolicy, episodes: Episodes, split: int) -> HeldOut |
     else:
         rows = coded.steps[coded.steps >= split]
         rows = rows[coded.ended[rows] | (coded.readings[rows] != MISSING).any(axis=1)]
-        begin = firsts[firsts <= split].max()
         if isinstance(model, MemoryNetwork):
             every = model.evidence_probabilities(coded.actions, coded.readings, coded.ended)
         else:
-            every = _filtered(ExactFilter(model), coded, symbols, begin)
+            every = _filtered(ExactFilter(model), coded, symbols, split)
         probabilities = every[rows]
     if not len(rows):
         return None
@@ -106,8 +108,7 @@ def _held_out_densities(
     rows = rows[episodes.ended[rows] | ~np.isnan(shown[rows]).all(axis=1)]
     if not len(rows):
         return None
-    begin = episodes.firsts[episodes.firsts <= split].max()
-    ours = _filtered(GaussianPOMDPFilter(model), episodes, shown, begin)[rows]
+    ours = _filtered(GaussianPOMDPFilter(model), episodes, shown, split)[rows]
 
     has_ended = episodes.ended[fitted]
     states = learned.warm_starts[learned.family.name]["path"][fitted[~has_ended]]

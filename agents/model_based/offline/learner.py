@@ -1,0 +1,252 @@
+"""From logged episodes to a safe policy, with estimates of its return and of the log's.
+
+A policy that is planned in a model exploits that model's errors, and the steps to which the model
+was fitted cannot reveal them. So the whole procedure is repeated on each half of the log, and each
+half's policy is judged both by its own half and by the other. The mean difference is the
+*optimism*, which is taken off the estimate for the whole log's policy. This is cross-fitting.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from ....models.discrete import DiscreteModel, FiniteModel
+from ....models.filters.choice import make_filter
+from ....models.learning.episodes import Episodes
+from ....models.learning.family import LearningProblem
+from ....models.learning.penalties import penalised
+from ....models.learning.selection import LearnedModel
+from ....models.numerics.arrays import Array, Bools, Floats, Ints
+from ...base import Task
+from ...planners.fitted_value.planner import FittedValue
+from ...planners.memory.planner import FactoredPlanner
+from ...planners.point_based import PointBased
+from ...planners.state_values import QMDP
+from ..policy import LearnedPolicy, PlannerChoice, filter_options, has_tables, inputs_of
+from .behaviour import Behaviour
+from .estimate import Estimate
+from .fitting import Half, fit_log
+from .held_out import HeldOut, held_out
+from .logged_value import logged_value
+from .policy_value import PolicyValue
+from .replay import Replay
+from .safe_planner import SafePlanner, bootstrapping_penalties
+from .simulation import Simulation
+from .support import Pairs, SmoothSupport, support_of
+from .thin_support import ThinSupport, thin_places
+
+# These are round numbers. The error of a simulation is part of the interval, whatever its length.
+_SIMULATED_STEPS = {
+    QMDP: 100_000,
+    PointBased: 100_000,
+    FactoredPlanner: 60_000,
+    FittedValue: 15_000,
+}
+"""About how many decisions each kind of planner makes to value the whole log's policy."""
+_SEARCHING_STEPS = 1000
+"""The same for any other planner, which searches anew at each step."""
+_STEPS_SHARE_FOR_A_HALF = 0.2
+"""A half's policy gets this share of them, since only where it goes matters, and not its return."""
+_NEGLIGIBLE_DISCOUNT = 1e-4
+"""Steps that the discount makes smaller than this are left out of both returns."""
+
+
+class OfflineTask(NamedTuple):
+    """What a `bayes-net` agent was asked for.
+
+    Attributes:
+        task: the task in the coded env.
+        problem: the columns, the actions and the constraints.
+        effort, planner, options: the agent's arguments of those names.
+    """
+
+    task: Task
+    problem: LearningProblem
+    effort: float
+    planner: PlannerChoice
+    options: Mapping[str, Any]
+
+
+class Advice(NamedTuple):
+    """What the policy would have done at n logged steps, each after the history that was logged.
+
+    Attributes:
+        rows: (n,): the rows of the agent's episodes at which the logged actions were chosen. In a
+            long log they are those of the first episodes, whose order is random.
+        actions: (n,), or (n, U) if actions are real.
+        is_planned: (n,): false where evidence was thin, so that it kept to the log's behaviour.
+    """
+
+    rows: Ints
+    actions: Array
+    is_planned: Bools
+
+
+class Assessment(NamedTuple):
+    """What a log says of the policy that was learned from it. `LogFit` describes the fields."""
+
+    value: Estimate
+    logged_value: Estimate
+    keeps_to_log: bool
+    thin_support: list[ThinSupport]
+    advice: Advice
+    held_out: HeldOut | None
+
+
+class _Candidate(NamedTuple):
+    """A safe policy, with the replay of the episodes from which it was learned."""
+
+    policy: LearnedPolicy
+    planner: SafePlanner
+    replay: Replay
+
+    def keeping_to_the_log(self) -> "_Candidate":
+        """Return the policy that chooses only among the log's usual actions."""
+        planner = copy(self.planner)
+        planner.never_departs = True
+        return _Candidate(self.policy.with_planner(planner), planner, self.replay)
+
+    def simulation(self, rng: Generator) -> Simulation:
+        """Return the policy in its model. It is a copy, so the user's counts no recoveries."""
+        return Simulation(
+            self.policy.learned.model, copy(self.policy.agent), self.planner.support, rng
+        )
+
+    @property
+    def n_steps(self) -> int:
+        """How many decisions the planner can afford."""
+        return _SIMULATED_STEPS.get(type(self.planner.planner), _SEARCHING_STEPS)
+
+
+def learn_offline(
+    setup: OfflineTask,
+    episodes: Episodes,
+    horizon: int,
+    rng: Generator,
+    report: Callable[[str], None],
+    finish: Callable[[LearnedModel], LearnedModel],
+) -> tuple[LearnedPolicy, Assessment]:
+    """Learn a model and a safe policy, and estimate what the policy gains.
+
+    Args:
+        setup: the task and the user's options.
+        episodes: the log, with its episodes in random order.
+        horizon: the most steps that count towards a return.
+        rng: the source of every random choice.
+        report: is told what is being done.
+        finish: may rename and reorder the states of the whole log's model.
+
+    Returns:
+        The policy, and what the log says of it.
+    """
+    discount = setup.task.discount
+    if discount < 1:
+        lasting = math.log(_NEGLIGIBLE_DISCOUNT) / math.log(discount) if discount else 1
+        horizon = min(horizon, math.ceil(lasting))
+    learned, halves = fit_log(setup.problem, episodes, setup.effort, rng, report)
+    report("Planning")
+    whole = _safe_policy(setup, finish(learned), episodes, rng, is_quick=False)
+    parts = [_safe_policy(setup, half.learned, half.episodes, rng, True) for half in halves]
+
+    report("Estimating both values")
+    support = whole.planner.support
+    features = support.features(support.locate(learned.model, whole.replay.beliefs))
+    logged = logged_value(whole.replay, features, discount, horizon)  # type: ignore[arg-type]
+    del features
+    estimate, value = _cross_fitted(whole, parts, halves, horizon, rng)
+    if estimate.mean < logged.mean:
+        report("The plan seems worse than the log, so trying the log's usual actions")
+        cautious, *parts = (each.keeping_to_the_log() for each in (whole, *parts))
+        other = _cross_fitted(cautious, parts, halves, horizon, rng)
+        if other[0].mean > estimate.mean:
+            whole, (estimate, value) = cautious, other
+
+    thin = thin_places(whole.policy.learned, support, value)
+    scores = held_out(parts[0].policy, *(half.episodes for half in halves)) if halves else None
+    advice = _advice(whole, rng)
+    assessment = Assessment(estimate, logged, whole.planner.never_departs, thin, advice, scores)
+    return whole.policy, assessment
+
+
+def _safe_policy(
+    setup: OfflineTask, learned: LearnedModel, episodes: Episodes, rng: Generator, is_quick: bool
+) -> _Candidate:
+    """Plan in a model that was `learned` from some `episodes`, within what they support.
+
+    If `is_quick`, the family's own planner is used, with a small budget, wherever it applies.
+    """
+    model = learned.model
+    tracker = make_filter(model, **filter_options(learned, setup.options))
+    replay = Replay.of(episodes, inputs_of(learned), tracker, rng)
+    support = support_of(model, replay, rng)
+    is_smooth = isinstance(support, SmoothSupport)
+    behaviour = Behaviour.cloned(model, support, replay, rng) if is_smooth else None  # type: ignore[arg-type]
+    # A network whose states seldom recur predicts them by parts, so their counts say little.
+    is_counted = not (is_smooth and isinstance(model, DiscreteModel) and model.shows_state)
+    if is_counted and isinstance(model, FiniteModel) and has_tables(model):
+        cautious = penalised(model, learned.penalties)
+        counts = _counts_by_state(model, replay)
+        penalties = bootstrapping_penalties(cautious, counts, setup.task.discount)
+        if learned.penalties is not None:
+            penalties += learned.penalties
+        learned = learned._replace(penalties=penalties)
+    policy = LearnedPolicy.for_collection(setup.task, learned) if is_quick else None
+    policy = policy or LearnedPolicy.planned(setup.task, learned, setup.planner, setup.options)
+    planner = SafePlanner(policy.agent.planner, support, behaviour)
+    if is_quick and type(policy.agent.filter) is not type(tracker):
+        replay = Replay.of(episodes, policy.inputs, policy.agent.filter, rng)
+    return _Candidate(policy.with_planner(planner), planner, replay)
+
+
+def _counts_by_state(model: FiniteModel, replay: Replay) -> Floats:
+    """Return the (S, A) expected number of steps in a `replay` for each state and action."""
+    states, weights = replay.beliefs[replay.steps.rows].weighted_states()
+    cells = states * model.n_actions + replay.steps.actions[:, None]
+    counts = np.bincount(
+        cells.ravel(), np.maximum(weights, 0).ravel(), model.n_states * model.n_actions
+    )
+    return counts.reshape(model.n_states, model.n_actions)
+
+
+def _cross_fitted(
+    whole: _Candidate, parts: list[_Candidate], halves: list[Half], horizon: int, rng: Generator
+) -> tuple[Estimate, PolicyValue]:
+    """Estimate a policy's return, less its optimism.
+
+    Args:
+        whole: the whole log's policy.
+        parts: that of each of the `halves`.
+        halves: the halves of the log, if it has any.
+        horizon, rng: as for `learn_offline`.
+
+    Returns:
+        The estimate, and the simulation behind it.
+    """
+    value = PolicyValue(whole.simulation(rng), whole.replay, horizon, whole.n_steps)
+    estimate = value.estimate()
+    if not halves:
+        return Estimate(estimate.mean, -math.inf, math.inf), value
+    optimism = 0.0
+    for part, other in zip(parts, reversed(halves), strict=True):
+        n_steps = int(_STEPS_SHARE_FOR_A_HALF * part.n_steps)
+        check = PolicyValue(part.simulation(rng), part.replay, horizon, n_steps)
+        unseen = Replay.of(other.episodes, part.policy.inputs, part.policy.agent.filter, rng)
+        if len(unseen.steps.rows):
+            own_view = check.bellman_errors(part.replay).correction
+            optimism += (own_view - check.bellman_errors(unseen).correction) / len(halves)
+    # Half the data leave more optimism than all of them, so the upper end is not lowered.
+    optimism = max(optimism, 0)
+    return Estimate(estimate.mean - optimism, estimate.low - optimism, estimate.high), value
+
+
+def _advice(whole: _Candidate, rng: Generator) -> Advice:
+    """Ask the policy at as many of the logged steps as its planner can afford."""
+    replay, planner = whole.replay, whole.planner
+    rows = replay.steps.rows[: whole.n_steps]
+    actions = whole.simulation(rng).advice(replay, rows)
+    points = planner.support.locate(planner.model, replay.beliefs[rows])
+    return Advice(replay.source_rows[rows], actions, planner.is_supported(Pairs(points, actions)))

@@ -1,0 +1,179 @@
+"""The expected return of a policy: a simulation in the model, corrected by the model's errors.
+
+Let V be the policy's value function in the model. The model's *Bellman error* at a logged step is
+the real reward plus the discounted V of the real next belief, less what the model expected of that
+sum. By the simulation lemma,
+
+    true return = return in the model + the discounted sum of the mean errors at the policy's steps.
+
+The logged steps are weighted to stand in for the policy's, which estimates that sum. The result is
+doubly robust: it is right if either the model or the weights are. The noise in the weighted errors
+is the uncertainty of the model in just the direction that matters to this policy.
+
+Reference: Kallus and Uehara (2020), "Double reinforcement learning for efficient off-policy
+evaluation in Markov decision processes", JMLR 21.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....models.filters.interface import Evidence
+from ....models.numerics.arrays import Floats
+from .estimate import Estimate
+from .linear_values import LinearValues
+from .logged_value import MIN_CLUSTERS
+from .replay import ENDED, Replay, random_keys
+from .simulation import Rollouts, Simulation, drawn_states, stepped
+from .support import Pairs
+
+# These are round numbers, chosen on the worlds that docs/log-values.md names for tuning.
+_MIN_EPISODES = 8
+"""The fewest episodes that are simulated."""
+_EXPLORING_SHARE = 0.3
+"""So many steps, as a share of those, start from logged beliefs, so that V is known there too."""
+_EXPLORING_LENGTH = 8
+"""Each such start is followed for so many steps."""
+_EXPECTATION_STEPS = 200_000
+"""About so many steps of the model are drawn to find what it expected at the logged steps."""
+_DRAWS = (2, 8)
+"""The fewest and the most of those for each logged step."""
+_PSEUDO_ERRORS = 1.0
+"""A few steps may all turn out alike by chance. So each situation and action is taken to have had
+so many more errors, of the size that is usual over the whole log."""
+
+
+class BellmanErrors(NamedTuple):
+    """The errors of a model at n logged steps.
+
+    Attributes:
+        errors: (n,).
+        variances: (n,): those that they would have if the model were right.
+        weights: (n,): the discounted number of the policy's steps for which each stands.
+        unseen_variance: as in `Reweighting`.
+    """
+
+    errors: Floats
+    variances: Floats
+    weights: Floats
+    unseen_variance: float
+
+    @property
+    def correction(self) -> float:
+        """What must be added to the return in the model."""
+        return float(self.weights @ self.errors)
+
+
+class PolicyValue:
+    """A policy's episodes in its model, against which logged steps can be checked.
+
+    Args:
+        simulation: the policy and the model.
+        replay: the log to which the model was fitted.
+        horizon: the most steps that count.
+        n_steps: about how many steps to simulate.
+
+    Attributes:
+        rollouts: the simulated episodes.
+        pairs: their m steps.
+        visits: (m,): the discounted number of steps in an episode for which each stands.
+    """
+
+    def __init__(self, simulation: Simulation, replay: Replay, horizon: int, n_steps: int) -> None:
+        self._simulation = simulation
+        self._replay = replay
+        self._discount = discount = simulation.agent.task.discount
+        self.rollouts = rollouts = simulation.from_the_start(horizon, n_steps, _MIN_EPISODES)
+        self.pairs = Pairs(rollouts.points[rollouts.steps.rows], rollouts.steps.actions)
+        self.visits = discount**rollouts.times / (rollouts.episodes.max() + 1)
+
+        n_starts = max(int(_EXPLORING_SHARE * n_steps / _EXPLORING_LENGTH), 1)
+        rows = simulation.rng.choice(replay.steps.rows, n_starts)
+        every = Rollouts.joined(
+            [rollouts, simulation.from_the_log(replay, rows, _EXPLORING_LENGTH)]
+        )
+        features = simulation.support.features(every.points)
+        values = LinearValues(features, every.steps, discount)
+        # V depends on the steps that are left. One V serves them all: the mean over the visits.
+        shares = np.bincount(rollouts.times, self.visits, horizon) / self.visits.sum()
+        self._mean_later = self._at_start = np.zeros(features.shape[1])
+        for share, now in zip(shares[::-1], values.coefficients(horizon), strict=True):
+            self._mean_later = self._mean_later + share * self._at_start
+            self._at_start = now
+
+    def bellman_errors(self, replay: Replay) -> BellmanErrors:
+        """Compare the model with the steps of a `replay`, which its own filter must have made."""
+        model, _, support, _ = self._simulation
+        steps = replay.steps
+        points = support.locate(model, replay.beliefs)
+        n_draws = int(np.clip(_EXPECTATION_STEPS // len(steps.rows), *_DRAWS))
+        rewards, later, goes_on = np.stack([self._drawn(replay) for _ in range(n_draws)], axis=1)
+        expected = rewards + self._discount * later
+
+        reached = np.append(support.features(points) @ self._mean_later, 0)[steps.next_rows]
+        # Where the log does not show what followed, the model's guess stands in for it.
+        guessed = later.sum(axis=0) / np.maximum(goes_on.sum(axis=0), 1)
+        reached = np.where(steps.next_rows == steps.rows, guessed, reached)
+        errors = steps.rewards + self._discount * reached - expected.mean(axis=0)
+        variances = expected.var(axis=0, ddof=1) * (1 + 1 / n_draws)
+        logged = Pairs(points[steps.rows], steps.actions)
+        reweighting = support.reweighting(logged, errors, self.pairs, self.visits)
+        return BellmanErrors(errors, variances, *reweighting)
+
+    def estimate(self) -> Estimate:
+        """Estimate the return from the log to which the model was fitted.
+
+        That flatters a policy which was chosen by the same log. `learner.py` corrects for it.
+        """
+        model, _, support, _ = self._simulation
+        replay, rollouts = self._replay, self.rollouts
+        steps = replay.steps
+        points = support.locate(model, replay.beliefs)
+
+        # The model may be wrong about the start too, so its starts are exchanged for the log's.
+        is_first = rollouts.times == 0
+        simulated_starts = support.features(self.pairs.points[is_first]) @ self._at_start
+        logged_starts = support.features(points[replay.episodes.firsts]) @ self._at_start
+        discounted = rollouts.steps.rewards * self._discount**rollouts.times
+        gains = np.bincount(rollouts.episodes, discounted) - simulated_starts
+        variance = gains.var(ddof=1) / len(gains)
+        variance += max(simulated_starts.var(), logged_starts.var()) / len(logged_starts)
+
+        found = self.bellman_errors(replay)
+        clusters = replay.clusters(MIN_CLUSTERS)
+        by_cluster = np.bincount(clusters, found.weights * found.errors)
+        squares = found.weights**2
+        variance += max(by_cluster @ by_cluster, squares @ found.variances) + found.unseen_variance
+        counts = support.counts(Pairs(points[steps.rows], steps.actions))
+        variance += _PSEUDO_ERRORS * np.mean(found.errors**2) * np.sum(squares / counts)
+        # A model that needs much correcting also gives wrong weights and a wrong V.
+        variance += found.correction**2
+        mean = gains.mean() + logged_starts.mean() + found.correction
+        estimate = Estimate.of(mean, variance, min(len(by_cluster), len(gains)) - 1)
+
+        # A step with no evidence at all could be as wrong as the best and the worst are apart.
+        blind_visits = self.visits @ np.maximum(1 - support.counts(self.pairs), 0)
+        values = support.features(points[steps.rows]) @ self._mean_later
+        if ENDED in steps.next_rows:
+            values = np.append(values, 0)
+        allowance = float(blind_visits * (np.ptp(steps.rewards) + np.ptp(values)))
+        return estimate._replace(low=estimate.low - allowance, high=estimate.high + allowance)
+
+    def _drawn(self, replay: Replay) -> Floats:
+        """Take each logged action in the model, from a state that is drawn from the belief.
+
+        Returns:
+            (3, n): the reward, V of the belief that follows, and 1 if the episode goes on.
+        """
+        model, agent, support, rng = self._simulation
+        beliefs = replay.beliefs[replay.steps.rows]
+        step = stepped(model, drawn_states(beliefs, rng), replay.steps.actions, rng)
+        rows = np.flatnonzero(~step.terminated)
+        later = np.zeros(len(step.rewards))
+        if len(rows):
+            actions, observations = replay.steps.actions[rows], step.observations[rows]
+            keys = random_keys(len(rows), rng)
+            evidence = Evidence(np.zeros(len(rows), bool), actions, observations, keys)
+            beliefs, _ = agent.filter.update_batch(beliefs[rows], evidence)
+            later[rows] = support.features(support.locate(model, beliefs)) @ self._mean_later
+        return np.array([step.rewards, later, ~step.terminated])
