@@ -143,8 +143,7 @@ class FactoredFit:
         data = self._data
         columns = self._columns
         goes_on = ~data.episodes.ended[self._rows]
-        total = incomplete_steps_score(data)
-        total += self._local_score(columns[self.ending], self.parents[self.ending])
+        total = incomplete_steps_score(data) + self._endings_score()
         for name in self._states:
             contexts = self._contexts(self.parents[name])
             total += log_marginal_of_pairs(contexts[goes_on], columns[name][goes_on])
@@ -159,9 +158,27 @@ class FactoredFit:
             predicted = predicted + table[tuple(columns[name] for name in scope)]
         predictions = np.unique(predicted.round(_REWARD_DECIMALS), return_inverse=True)[1]
         return total + max(
-            log_marginal_of_pairs(2 * contexts + goes_on, data.outcomes[self._rows])
+            log_marginal_of_pairs(contexts[goes_on], data.outcomes[self._rows[goes_on]])
             for contexts in (predictions, *map(self._contexts, self._rewards))
         )
+
+    def _endings_score(self) -> float:
+        """Return the score of whether each step ended its episode, and with which reward.
+
+        No family is scored on the observation that comes with an ending, so it must not be used to
+        predict the ending either. The parents are the best of the variables before the step.
+        """
+        data = self._data
+        kinds = (1 + data.outcomes[self._rows]) * data.episodes.ended[self._rows]
+        if not kinds.any():
+            return 0.0
+        parents = list(self._causes)
+        best = self._local_score(kinds, parents)
+        for cause in self._causes:
+            fewer = [each for each in parents if each != cause]
+            if (score := self._local_score(kinds, fewer)) >= best:
+                best, parents = score, fewer
+        return best
 
     def export(self, action_names: Sequence[str], discount: float) -> ExportedModel:
         """Return the network, with these `action_names` and this `discount`.
