@@ -278,8 +278,7 @@ class BayesNetAgent(Agent):
         last_step = self.steps + steps
         rng = self._generator()
         fits = [self._policy.learned] if self._policy else []
-        n_episodes = len(self.episodes.firsts) if self.episodes else 0
-        collector = DataCollector(task, env, int(rng.integers(2**31)), n_episodes)
+        collector = DataCollector(task, env, int(rng.integers(2**31)), self.episodes)
         while True:
             learned = fits[-1] if fits else None
             final_fit_step = last_step - race_steps(task, self.episodes, last_step, steps)

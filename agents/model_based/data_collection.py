@@ -34,6 +34,7 @@ from . import tuning
 from .continuous_exploration import ContinuousBehaviourPolicy
 from .exploration import CountExplorer, SituationKey
 from .families import behaviour_of
+from .imitation import Imitator
 from .policy import LearnedPolicy
 from .restarts import FULL_EPISODE_PERIOD, useful_episode_length
 
@@ -79,6 +80,8 @@ class BehaviourPolicy:
         self._random = Random(seed)
         self._explorer = CountExplorer(situations, n_actions, state_is_known, self._random)
         self._n_episodes = len(past.firsts) if past else 0
+        # Before any reward has been seen, every plan is as good as any other.
+        self._has_goal = bool(past and past.rewards.any())
         self._repeats: list[int] = []
         self._agent_state: State = ()
         if self._policy:
@@ -120,7 +123,7 @@ class BehaviourPolicy:
 
     def action(self, explores: bool) -> int:
         """Return the explorer's action if the step `explores`, and otherwise the plan's."""
-        explores = explores or not self._policy
+        explores = explores or not (self._policy and self._has_goal)
         # A state that seems absorbing may be a long corridor, which only persistence would leave.
         periods = (tuning.PERSISTENT_EPISODE_PERIOD, tuning.ABSORBING_CHECK_PERIOD)
         is_persistent = self._n_episodes % periods[self.absorbed_steps > 0] == 0
@@ -180,38 +183,45 @@ class DataCollector:
         task: the spaces and the time limit.
         env: the env.
         seed: fixes the env's draws, and which steps explore.
-        n_episodes: how many episodes were played before, which sets the next exploration rate.
+        past: the episodes that were played before, if any.
     """
 
-    def __init__(self, task: Task, env: gym.Env[Any, Any], seed: int, n_episodes: int) -> None:
+    def __init__(
+        self, task: Task, env: gym.Env[Any, Any], seed: int, past: Episodes | None
+    ) -> None:
         self._loop = EpisodeLoop(env, seed, task.horizon or DEFAULT_HORIZON)
         self._n_controls = sum(task.action_space.shape or ())
-        self._n_episodes = n_episodes
+        self._n_episodes = len(past.firsts) if past else 0
         self._random = Random(seed)
+        self._imitator = None
+        if not self._n_controls:
+            self._imitator = Imitator(int(task.discrete_actions().n), past, Random(seed + 1))
         self._new_rows: list[tuple[Any, Floats, float, bool]] = []
-        self._episode: list[tuple[Any, Floats]] = []
+        self._episode: list[tuple[Any, Floats, float]] = []
 
     def play(self, steps: int, behaviour: BehaviourPolicy | ContinuousBehaviourPolicy) -> None:
         """Take exactly so many `steps` with a `behaviour` policy."""
         if not self._loop.over:
-            for action, row in self._episode:
+            for action, row, _ in self._episode:
                 behaviour.observe(action, row, is_new=False)
 
-        def choose(_: TimeStep) -> Any:
+        def choose(last: TimeStep) -> Any:
+            imitator = self._imitator
+            if imitator and imitator.demonstration and isinstance(behaviour, BehaviourPolicy):
+                return imitator.action(last.observation)
             rates = tuning.EXPLORATION_RATES
             explores = self._random.random() < rates[self._n_episodes % len(rates)]
             return behaviour.action(explores)
 
         for step in self._loop.play(choose, steps):
             if step.first:
-                self._episode = []
-                self._n_episodes += 1
+                self._start_episode()
             if not math.isfinite(step.reward):
                 raise ValueError(f"The env paid a reward of {step.reward}: rewards must be finite.")
             action = START if step.first else step.action
             row = step.observation[None]
             self._new_rows.append((action, row, step.reward, step.terminated))
-            self._episode.append((action, row))
+            self._episode.append((action, row, step.reward))
             behaviour.observe(action, row, ended=step.terminated)
             is_absorbed = not step.first and behaviour.absorbed_steps >= tuning.ABSORBED_STEPS
             if is_absorbed and self._n_episodes % tuning.ABSORBING_CHECK_PERIOD:
@@ -219,6 +229,14 @@ class DataCollector:
             is_long = len(self._episode) > behaviour.useful_length + 1
             if is_long and self._n_episodes % FULL_EPISODE_PERIOD:
                 self._loop.abandon()
+
+    def _start_episode(self) -> None:
+        if self._imitator and self._episode:
+            actions, rows, rewards = zip(*self._episode, strict=True)
+            self._imitator.record(actions, rows, list(rewards))
+            self._imitator.start_episode()
+        self._episode = []
+        self._n_episodes += 1
 
     def collect(self) -> Episodes | None:
         """Return what was played since the last call, if anything."""

@@ -24,6 +24,9 @@ SituationKey: TypeAlias = tuple[int, ...]
 
 _UNTRIED_VALUE = 1 / (1 - tuning.BONUS_DISCOUNT)
 """The value of a pair that was never tried: the largest bonus, for ever."""
+_TIE_TOLERANCE = 0.003
+"""Values within this fraction of the best count as ties. Otherwise, once all pairs are well tried,
+the explorer would take the actions in one fixed order, and never try most sequences of them."""
 
 
 class CountExplorer:
@@ -76,7 +79,8 @@ class CountExplorer:
         probabilities = np.bincount(transitions) / counts[pairs]
         going = ~past.ended[rows][examples]
         self.has_frontier = bool((probabilities[going] == 1).all() and not counts.all())
-        values = np.zeros(shape)
+        # The sweeps start from the least bonus for ever, since a few cannot rise that far from 0.
+        values = np.full(shape, (counts.max() + 1) ** -0.5 * _UNTRIED_VALUE)
         for _ in range(tuning.BONUS_SWEEPS):
             later = np.bincount(pairs, probabilities * values.max(axis=1)[reached], len(counts))
             values = np.where(
@@ -123,8 +127,8 @@ class CountExplorer:
         actions = range(self._n_actions)
         if self._state_is_known:
             values = self._values_of(situation)
-            best = max(values)
-            return self._random.choice([action for action in actions if values[action] == best])
+            least = (1 - _TIE_TOLERANCE) * max(values)
+            return self._random.choice([action for action in actions if values[action] >= least])
         return self._random.choices(
             actions, [1 / (n + tuning.COUNT_OFFSET) for n in self._counts_of(situation)]
         )[0]
