@@ -151,6 +151,8 @@ class _Words:
 
     def variable(self, variable: Variable) -> str:
         source = self._past(variable.source)
+        if variable.chain:
+            return f"a hidden variable with {variable.chain.n_states} values behind {source}"
         match variable.operation:
             case Operation.SIGNAL:
                 return self.signal(variable.source)

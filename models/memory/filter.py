@@ -6,6 +6,7 @@ import numpy as np
 
 from ..filters.interface import Belief, Evidence, Filter
 from ..numerics.arrays import Array, Floats
+from .hidden import CERTAIN
 from .network import MemoryNetwork
 from .registers import RATE_LEVELS
 from .variables import NONE, Operation, Variable
@@ -31,7 +32,7 @@ class KnownMemory(Belief):
         """Return (B, F) inputs for a neural network: the readings, and each memory variable.
 
         A count or a rate is scaled to about 1, and any other value is one-hot. An array that is
-        read at the action being considered gives all its entries.
+        read at the action being considered gives all its entries, and a hidden variable its belief.
         """
         model = self.model
         layout = model.layout
@@ -41,7 +42,9 @@ class KnownMemory(Belief):
             if not variable.is_memory:
                 continue
             entries = np.zeros((1, 1), np.int64)
-            if variable.lookup in layout.actions:
+            if variable.chain:
+                entries = 1 + np.arange(variable.chain.n_states)[None]
+            elif variable.lookup in layout.actions:
                 entries = np.arange(1, record["width"])[None]
             elif variable.lookup != NONE:
                 entries = states[:, variable.lookup, None] + 1
@@ -56,6 +59,8 @@ def _encoded(values: Array, variable: Variable, model: MemoryNetwork) -> Array:
             return np.asarray(np.log(values + 2.0) / np.log(model.longest_episode + 2))
         case Operation.RATE:
             return values / RATE_LEVELS
+        case Operation.HIDDEN:
+            return values / CERTAIN
         case Operation.LATCH:
             size = max(code for _, code in variable.codes) + 1
         case Operation.CYCLE:

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..numerics.arrays import Array
 from ..numerics.kernels import inner_kernel
-from .variables import MAX_CONDITIONS, MAX_COUNT, NONE, Layout, Operation, Variable
+from .hidden import filter_step
+from .variables import CLOCK, MAX_CONDITIONS, MAX_COUNT, NONE, Layout, Operation, Variable
 
 RATE_LEVELS = 32
 """A rate is rounded down to a multiple of one over this number."""
@@ -31,6 +32,8 @@ _REGISTER = np.dtype(
         ("address", np.int32),  # The first cell.
         ("width", np.int32),  # The number of entries of an array, or else 1.
         ("stop", np.int32),  # One past the last cell.
+        ("n_states", np.int32),  # As in a hidden variable's `HiddenChain`, or else 0.
+        ("n_readings", np.int32),
     ]
 )
 """The fields of a `Variable`, and its place in the state."""
@@ -41,7 +44,8 @@ class Registers(NamedTuple):
 
     Attributes:
         records: (V,) records with the fields of `Variable` and the variable's place in the state.
-        codes: the tables that give the code for each value of a trigger, from `NONE` upwards.
+        codes: the tables that give the code for each value of a trigger, from `NONE` upwards. A
+            hidden variable has its chain's weights here.
         blank: (D,), the state before an episode's first reading.
     """
 
@@ -67,6 +71,7 @@ def lay_out(variables: Sequence[Variable], layout: Layout) -> Registers:
         table = [each.default] * (max((value for value, _ in each.codes), default=NONE) + 3)
         for value, code in each.codes:
             table[value + 1] = code
+        n_states, n_readings, weights = each.chain or (0, 0, table)
         width = (
             1 if each.key == NONE else max(layout.sizes[each.key], layout.sizes[each.lookup]) + 1
         )
@@ -76,10 +81,11 @@ def lay_out(variables: Sequence[Variable], layout: Layout) -> Registers:
             (
                 *(each.operation, each.source, each.length, each.trigger, each.key, each.lookup),
                 [*each.conditions, *[(NONE, NONE)] * MAX_CONDITIONS][:MAX_CONDITIONS],
-                *(len(codes), len(codes) + len(table) - 1, address, width, address + len(cells)),
+                *(len(codes), len(codes) + len(weights) - 1, address, width, address + len(cells)),
+                *(n_states, n_readings),
             )
         )
-        codes += table
+        codes += weights
         blank += cells
     return Registers(
         np.array(records, _REGISTER), np.array(codes, np.int16), np.array(blank, np.int16)
@@ -88,6 +94,8 @@ def lay_out(variables: Sequence[Variable], layout: Layout) -> Registers:
 
 def _blank_cells(variable: Variable, width: int) -> list[int]:
     """The cells of an empty register. The first `width` of them are what is read."""
+    if variable.chain:
+        return variable.chain.blank_cells()
     match variable.operation:
         case Operation.SIGNAL:
             return []
@@ -176,6 +184,11 @@ def update(record: Array, codes: Array, signals: Array, cells: Array) -> None:
             cells[cell + width] += code != 0
             cells[cell + 2 * width] += 1
             cells[cell] = RATE_LEVELS * (cells[cell + width] + 1) / (cells[cell + 2 * width] + 2)
+    elif operation == Operation.HIDDEN:
+        n_states = int(record["n_states"])
+        chain_input = 0 if signals[CLOCK] == 0 else 1 + max(trigger, 0)
+        first = record["first_code"] + chain_input * (n_states + record["n_readings"]) * n_states
+        filter_step(codes, first, value, cells, int(address), n_states)
     elif operation != Operation.SIGNAL:
         _update_sequence(record, code != 0, value, cells)
 

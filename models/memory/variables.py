@@ -5,10 +5,10 @@ A *memory variable* is a register that an operation updates from the signals aft
 never reads a reward, because an agent does not see rewards when it acts. So the agent can compute
 every variable exactly, and its belief is a single state.
 
-One description covers delays, stored values, counts and stacks. A register may also be an array,
-which is written at one signal's value and read at another's. For example, an array of counts that
-is written at the last action and read at the action being considered says how often that action
-has been taken.
+One description covers delays, stored values, counts, stacks and beliefs about hidden variables. A
+register may also be an array, which is written at one signal's value and read at another's. For
+example, an array of counts that is written at the last action and read at the action being
+considered says how often that action has been taken.
 """
 
 import math
@@ -21,6 +21,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..numerics.arrays import Ints
+from .hidden import HiddenChain
 
 NONE = -1
 """As a value, a missing reading or a register that is still empty. As a signal, none is used."""
@@ -58,6 +59,7 @@ class Operation(IntEnum):
     RATE = 8  # The share of the steps that were events, by Laplace's rule of succession.
     STACK = 9  # Events pop, and other steps push the source. The value is the top.
     QUEUE = 10  # Events remove the oldest item, and other steps add the source.
+    HIDDEN = 11  # The belief about a hidden variable behind the source; the trigger is its input.
 
 
 class Variable(NamedTuple):
@@ -75,6 +77,7 @@ class Variable(NamedTuple):
             each of those signals has its value.
         key: for an array, the signal whose value says which entry is updated.
         lookup: for an array, the signal whose value says which entry is read.
+        chain: for a hidden variable, its tables.
     """
 
     operation: int
@@ -86,6 +89,7 @@ class Variable(NamedTuple):
     conditions: tuple[tuple[int, int], ...] = ()
     key: int = NONE
     lookup: int = NONE
+    chain: HiddenChain | None = None
 
     @classmethod
     def from_content(cls, content: Sequence[Any]) -> "Variable":
@@ -93,7 +97,8 @@ class Variable(NamedTuple):
         found = cls(*content)
         codes = tuple((value, code) for value, code in found.codes)
         conditions = tuple((number, value) for number, value in found.conditions)
-        return found._replace(codes=codes, conditions=conditions)
+        chain = HiddenChain.from_content(found.chain) if found.chain else None
+        return found._replace(codes=codes, conditions=conditions, chain=chain)
 
     @property
     def is_memory(self) -> bool:

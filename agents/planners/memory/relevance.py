@@ -102,7 +102,7 @@ class Relevance:
                 continue
             highest = self._highest_distinction(number)
             addresses = range(record["address"], record["stop"])
-            if whole and 1 < len(addresses) <= _MAX_WHOLE_CELLS:
+            if whole and not variable.chain and 1 < len(addresses) <= _MAX_WHOLE_CELLS:
                 cells += [(address, NONE, highest) for address in addresses]
             elif variable.lookup not in layout.actions:
                 cells.append((record["address"], variable.lookup, highest))

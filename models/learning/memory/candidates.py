@@ -67,11 +67,12 @@ class Candidates(NamedTuple):
     history: History
 
 
-def propose(history: History, rng: Generator) -> Candidates:
+def propose(history: History, hidden: Sequence[Variable], rng: Generator) -> Candidates:
     """The candidates for a history.
 
     Args:
         history: the episodes that they will be screened on.
+        hidden: hidden variables, which have been fitted to those episodes.
         rng: draws the sample, where there are too many.
 
     Returns:
@@ -85,7 +86,7 @@ def propose(history: History, rng: Generator) -> Candidates:
     counts = _sample(list(kinds.counts()), _MAX_REGISTERS // 4, rng)
     others = [kinds.values_in_ranges(), kinds.sequences(), kinds.coincidences()]
     others += [kinds.conditional_values(), kinds.arrays()]
-    groups = [plain, delays, stored, counts]
+    groups = [plain, delays, [*hidden, *stored], counts]
     for place, group in enumerate(others):
         room = _MAX_REGISTERS - sum(map(len, groups[2:]))
         groups.append(_sample(list(group), room // (len(others) - place), rng))
@@ -93,7 +94,7 @@ def propose(history: History, rng: Generator) -> Candidates:
     costs = np.concatenate([np.full(len(group), np.log(len(group) + 1)) for group in groups])
     tests = _Tests(history, variables)
     lags = np.array([each.length * each.is_plain_delay for each in variables])
-    is_simple = np.arange(len(variables)) < len(plain) + len(delays) + len(stored)
+    is_simple = np.arange(len(variables)) < sum(map(len, groups[:3]))
     is_simple[: len(layout.actions)] = False
     every = [*tests.alone(), tests.with_readings(lags, rng), tests.paired(is_simple, lags, rng)]
     every.append(tests.with_two_readings(is_simple & (lags == 0), rng))

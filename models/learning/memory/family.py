@@ -19,6 +19,7 @@ from ...memory.variables import CLOCK, MAX_VALUES, Layout, Variable, signal
 from ...numerics.codes import MISSING
 from ..dirichlet import log_marginal_of_pairs
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
+from ..hmm.family import HMMFamily
 from ..observed.family import ObservedFamily
 from ..penalties import untried_action_penalties
 from .growing import FittedTree, Target
@@ -119,7 +120,12 @@ class MemoryFamily(ModelFamily):
         }
 
     def reduces_to(self) -> str | None:
-        """A network that remembers nothing says that the observation is the state."""
+        """A network that remembers nothing says that the observation is the state.
+
+        One that has a hidden variable and nothing else is a hidden Markov model.
+        """
+        if len(self._memories) == 1 and self._memories[0].chain:
+            return HMMFamily.name
         return None if self._memories else ObservedFamily.name
 
     @cached_property
@@ -148,11 +154,11 @@ class MemoryFamily(ModelFamily):
 
         That is so if registers have turned the rewards and endings from uncertain to nearly sure.
         It is also so if they depend on the step count and on no register, and if registers hardly
-        help to predict the readings either.
+        help to predict the readings either. It is never so if they depend on a hidden variable.
         """
         trees = self._trees[:OUTCOME_TREES]
         tested = {each for tree in trees for each in tree.memories}
-        if not tested:
+        if not tested or any(each.chain for each in tested):
             return False
         left = sum(map(self._log_marginal, trees))
         if tested != {signal(CLOCK)}:

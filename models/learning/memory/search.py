@@ -35,6 +35,7 @@ from ...memory.variables import (
 )
 from .candidates import Candidates, propose
 from .growing import Combination, FittedTree, Target
+from .hidden_variables import hidden_variables
 from .history import History
 from .latches import entry_cost, learn_latch
 from .screening import screen
@@ -44,6 +45,8 @@ _KIND_COST = 3.0
 """The part of a memory variable's code length, in nats, that names its kind."""
 _CHOICE_COST = 2.0
 """The part for each unit of its `complexity`."""
+_PARAMETER_COST = 4.0
+"""The part for each parameter of a hidden variable. BIC charges this much at 3,000 rows."""
 _OUTCOME_PASSES = 4
 """The most times that candidates are screened for a tree of the reward or the ending."""
 _SENSOR_PASSES = 2
@@ -67,6 +70,8 @@ class Structure(NamedTuple):
 
 def variable_cost(variable: Variable, sizes: Sequence[int]) -> float:
     """The code length of a memory `variable` in nats, given the `sizes` of the signals."""
+    if variable.chain:
+        return _KIND_COST + _PARAMETER_COST * variable.chain.n_parameters
     if variable.operation == Operation.LATCH:
         return _KIND_COST + len(variable.codes) * entry_cost(sizes[variable.trigger])
     return _KIND_COST + _CHOICE_COST * variable.complexity
@@ -118,8 +123,13 @@ class MemorySearch:
         return [trees[number] for number in numbers]
 
     @cached_property
+    def _hidden(self) -> list[Variable]:
+        # Spawning leaves the other draws as they would be without this search.
+        return hidden_variables(self._history, self._rng.spawn(1)[0])
+
+    @cached_property
     def _candidates(self) -> Candidates:
-        return propose(self._history, self._rng)
+        return propose(self._history, self._hidden, self._rng)
 
     def _sensors_behind(self, tree: FittedTree) -> list[int]:
         """The next readings of the sensors from which a tree's features are computed."""
@@ -134,10 +144,16 @@ class MemorySearch:
         """A tree that may test the plain signals, the variables found so far, and a structure."""
         layout = self._layout
         plain = [*layout.actions, *layout.readings]
+        changes: list[Feature] = []
         if target.number in layout.next_readings:
-            plain += [SIGN, OUTCOME, *range(layout.next_readings.start, target.number)]
+            drawn = range(layout.next_readings.start, target.number)
+            plain += [SIGN, OUTCOME, *drawn]
+            # Sensors often change together or in turn, as the coordinates of one move do.
+            changes = [
+                tuple(map(signal, pair)) for pair in zip(drawn, layout.readings, strict=False)
+            ]
         variables = [*map(signal, plain), signal(CLOCK), *self._found]
-        features = [*((each,) for each in variables), *structure.features]
+        features = [*((each,) for each in variables), *changes, *structure.features]
         pairs = [((signal(each),), (signal(CONSIDERED),)) for each in layout.readings]
         return FittedTree(
             target,
@@ -167,7 +183,7 @@ class MemorySearch:
             if not proposals and not is_sensor:
                 proposals = screen(target, base.leaves, self._candidates, True, self._rng)
             if attempt == 0:
-                proposals += [*self._latches(base), *shared]
+                proposals += [*self._latches(base), *shared, *(((each,),) for each in self._hidden)]
             tree = self._pruned(self._grown(target, _extended(best, proposals)))
             if self._net_score(tree) > self._net_score(best):
                 best = tree

@@ -123,7 +123,28 @@ def bandit(rng):
         won = int(rng.random() < chances[action])
 
 
+def drifting_key(rng):
+    """The answer is the card of 10 steps ago plus a key, which drifts behind a noisy sensor."""
+    cards = rng.integers(2, size=61)
+    key = rng.integers(2)
+    reward = 0
+    for step in range(61):
+        action = yield [cards[step], key ^ (rng.random() < 0.25)], reward, step == 60
+        reward = (step >= 10) * (action == cards[step - 10] ^ key) / 50
+        key ^= rng.random() < 0.02
+
+
+def combination_lock(rng):
+    """Random play opens it about once in 700 episodes, and nothing shows any progress."""
+    entered = []
+    for _ in range(6):
+        entered.append((yield 0, 0, False))
+    yield 0, entered == [2, 0, 1, 1, 0, 2], True
+
+
 TASKS = {
+    drifting_key: ([2, 2], 2),
+    combination_lock: ([1], 3),
     repeat_previous: ([4], 4),
     exclusive_or: ([2], 2),
     delayed_effect: ([3], 3),
@@ -158,6 +179,26 @@ def test_it_earns_the_optimal_return(task):
 
 def test_it_finds_the_end_of_a_corridor_and_remembers_the_cue():
     assert mean_return(trained(t_maze, 15_000), env_of(t_maze)) == pytest.approx(1)
+
+
+def test_one_network_has_a_delay_and_a_hidden_variable(tmp_path):
+    agent = trained(drifting_key, 8000)
+    assert set(agent.model.parents["reward"]) >= {
+        "the observation_0 10 steps ago",
+        "a hidden variable with 2 values behind the observation_1",
+    }
+    # Trusting the latest reading of the key earns 0.75.
+    earned = mean_return(agent, env_of(drifting_key), 100)
+    assert earned > 0.87
+    agent.save(tmp_path / "agent.npz")
+    assert (
+        mean_return(beliefgym.load_agent(tmp_path / "agent.npz"), env_of(drifting_key), 100)
+        == earned
+    )
+
+
+def test_a_reward_that_was_met_by_luck_is_learned():
+    assert mean_return(trained(combination_lock, 15_000), env_of(combination_lock)) == 1
 
 
 def test_it_keeps_a_stack():

@@ -8,6 +8,7 @@ from beliefgym.models.learning.memory.candidates import propose
 from beliefgym.models.learning.memory.history import History
 from beliefgym.models.memory.description import NetworkNames, dependencies
 from beliefgym.models.memory.filter import KnownMemory
+from beliefgym.models.memory.hidden import CONFIDENCE_CUTS, HiddenChain
 from beliefgym.models.memory.network import MemoryNetwork
 from beliefgym.models.memory.registers import CAPACITY, RATE_LEVELS
 from beliefgym.models.memory.trees import TreeNode, pack
@@ -101,11 +102,11 @@ def network_that_tests(variables):
 @pytest.fixture(scope="module")
 def candidates():
     history = history_of(random_episodes([12] * 8, seed=0))
-    return [*propose(history, np.random.default_rng(0)).variables, LATCH]
+    return [*propose(history, [], np.random.default_rng(0)).variables, LATCH]
 
 
 def test_every_candidate_has_the_value_of_its_definition(candidates):
-    assert {each.operation for each in candidates} == set(Operation)
+    assert {each.operation for each in candidates} == set(Operation) - {Operation.HIDDEN}
     history = history_of(random_episodes([1, 18, 5], seed=1))
     rows = history.signals.tolist()
     values = history.values(candidates, history.steps)
@@ -138,6 +139,37 @@ def test_the_filter_computes_what_the_search_was_shown(candidates):
         entries = np.where(records["lookup"] == NONE, 0, seen[records["lookup"]] + 1)
         assert seen[records["address"] + entries].tolist() == expected[:, row].tolist()
         assert state[0, CLOCK] == history.signals[row, CLOCK]
+
+
+@pytest.mark.parametrize("trigger", [NONE, LAST_ACTION])
+def test_a_hidden_variable_is_tracked_as_the_forward_algorithm_does(trigger):
+    rng = np.random.default_rng(4)
+    n_inputs = 2 if trigger == NONE else 7
+    transitions = rng.dirichlet([0.3] * 3, (n_inputs, 3))
+    transitions[0] = transitions[0, 0]
+    emissions = rng.dirichlet([0.5] * 6, (n_inputs, 3))
+    chain = HiddenChain.of(transitions, emissions)
+    variable = Variable(Operation.HIDDEN, SHAPE, 0, trigger, chain=chain)
+    model = MemoryNetwork.from_content(network_that_tests([variable]).to_content())
+    episodes = random_episodes([30, 10], seed=5)
+    summaries = history_of(episodes).values([variable], np.arange(42))[0]
+
+    state = model.blank_states(1)
+    belief = np.array([1.0, 0, 0])
+    for action, readings, summary in zip(
+        episodes.actions, episodes.readings, summaries, strict=True
+    ):
+        given = min(action + 1, n_inputs - 1)
+        belief = belief @ transitions[given]
+        if readings[1] != NONE:
+            belief *= emissions[given, :, readings[1]]
+        belief /= belief.sum()
+        state = model.updated(state, np.array([action]), readings[None])
+        assert KnownMemory(state, model).features()[0, -3:] == pytest.approx(belief, abs=0.005)
+        assert divmod(summary, 4) == (
+            belief.argmax(),
+            np.searchsorted(CONFIDENCE_CUTS, belief.max()),
+        )
 
 
 def test_a_beliefs_features_hold_the_readings_and_the_registers():
