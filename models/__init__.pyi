@@ -3,6 +3,8 @@ from .bayesnet.graph import compare_graphs as compare_graphs
 from .bayesnet.learning.parameters import learn_parameters as learn_parameters
 from .bayesnet.learning.structure import learn_structure as learn_structure
 from .bayesnet.network import BayesNet as BayesNet
+from .certificates.verify import verify_certificate as verify_certificate
+from .certificates.writer import write_certificate as write_certificate
 from .decision.network import DecisionNetwork as DecisionNetwork
 from .discrete import DiscreteModel as DiscreteModel
 from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError

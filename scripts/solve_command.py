@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _AGENT_FILE = "agent.npz"  # The policy, as an agent.
 _ALPHA_FILE = "policy.alpha"  # The alpha vectors, in pomdp-solve's format.
 _BOUNDS_FILE = "bounds.png"  # Both bounds over time.
+_CERTIFICATE_FILE = "certificate.npz"  # The proof of the bounds, for `verify`.
 _GRAPH_FILE = "policy_graph.png"  # The finite-state controller.
 _VALUES_FILE = "values.csv"  # An MDP's values and actions.
 # The time limit where the user gives no budget. It is short, since someone is waiting.
@@ -72,7 +73,7 @@ def solve(
     if found is None:
         raise ValueError(f"{world} has no model to solve. Train an agent on it with `compare`.")
     model = tables_of(found)
-    names = (_AGENT_FILE, _ALPHA_FILE, _BOUNDS_FILE, _GRAPH_FILE, _VALUES_FILE)
+    names = (_AGENT_FILE, _ALPHA_FILE, _BOUNDS_FILE, _GRAPH_FILE, _VALUES_FILE, _CERTIFICATE_FILE)
     folder = results_folder(out, f"{Path(parse_spec(world).name).stem}-solved", names)
     typer.echo(f"{model!r}" + (f" at discount {discount:g}" if discount is not None else ""))
     if not is_unaltered(env):
@@ -93,6 +94,7 @@ def solve(
         _report_bounds(solution, horizon)
         _save_agent("point-based", env, discount, folder, policy=solution.policy)
         _write_policy(solution, model, folder)
+        _certify(solution, model, folder)
     else:
         if time_limit is not None or iterations is not None:
             raise ValueError(
@@ -103,6 +105,7 @@ def solve(
         # With a horizon the policy changes from step to step, which a table cannot hold.
         if horizon is None:
             _save_agent("memoryless", env, discount, folder, table=values.policy)
+        _certify(values, model, folder)
     typer.echo(f"Wrote to {folder}: {', '.join(n for n in names if (folder / n).exists())}")
 
 
@@ -115,6 +118,20 @@ def _save_agent(name: str, env: Any, discount: float | None, folder: Path, **opt
         make_agent(name, env, discount=discount, **options).save(folder / _AGENT_FILE)
     except UnsuitableError as error:
         typer.echo(f"No {_AGENT_FILE}: {error}")
+
+
+def _certify(solution: "MDPSolution | POMDPSolution", model: "TabularModel", folder: Path) -> None:
+    """Write the certificate, and say so if it proves less than was printed, or is left out."""
+    from ..models.certificates.writer import write_certificate
+    from ..models.errors import UnsuitableError
+
+    try:
+        lower, _ = write_certificate(model, solution, folder / _CERTIFICATE_FILE)
+    except UnsuitableError as error:
+        typer.echo(f"No {_CERTIFICATE_FILE}: {error}")
+        return
+    if f"{lower:.9g}" != f"{getattr(solution, 'lower', lower):.9g}":
+        typer.echo(f"At discount 1, the certificate proves a lower bound of only {lower:.9g}.")
 
 
 @contextmanager
@@ -191,6 +208,7 @@ def _report_values(solution: "MDPSolution", model: "TabularModel", folder: Path)
             typer.echo(f"{name:{width}}  {value:12.6f}  {action or '(the end)'}")
     value = model.start @ solution.values
     typer.echo(f"The optimal value at the start: {value:.9g}, within {solution.error:.2g}")
+    typer.echo(f"  lower  {value - solution.error:.9g}\n  upper  {value + solution.error:.9g}")
     text = io.StringIO()
     safe = [escape_formula(action) for action in actions]
     csv.writer(text).writerows([header, *((escape_formula(n), v, safe[a]) for n, v, a in rows)])

@@ -19,6 +19,8 @@ from .files import PathLike, atomic_path
 FORMAT_VERSION = 1
 # In the header, {"$array": name} stands for the array in the member of that name.
 _ARRAY_KEY = "$array"
+# What reading a damaged file can raise.
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError
 
 
 def write_archive(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
@@ -67,9 +69,9 @@ def read_archive(path: PathLike, kind: str, *other_kinds: str) -> dict[str, Any]
                 object_hook=lambda item: archive[item[_ARRAY_KEY]] if _ARRAY_KEY in item else item,
             )
         found = header["kind"]
-        version = header["version"]
+        version = int(header["version"])
         content = dict(header["content"])
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError):
+    except _DAMAGE:
         raise ValueError(f"{path} is not a saved beliefgym {kind}, or it is damaged.") from None
     if found not in (kind, *other_kinds):
         raise ValueError(f"{path} holds a saved {found}; expected a saved {kind}.")

@@ -12,6 +12,7 @@ import beliefgym
 from beliefgym.envs.inspection import make_env
 from beliefgym.models import MDP, POMDP
 from beliefgym.scripts.solve_command import solve
+from beliefgym.scripts.verify_command import verify
 
 
 @pytest.fixture(autouse=True)
@@ -43,11 +44,27 @@ def test_a_file_is_solved_over_a_horizon_whatever_its_names(capsys):
     assert Path("own-solved/policy_graph.png").exists()
 
 
+@pytest.mark.parametrize(
+    ("world", "options"),
+    [("Tiger", {}), ("Tiger", {"horizon": 5}), ("SlipperyGrid", {"discount": 1.0})],
+)
+def test_verify_proves_the_bounds_that_solve_printed(world, options, capsys):
+    solve(world, out=Path("solved"), **options)
+    printed = bounds_in(capsys.readouterr().out)
+    verify(world, Path("solved/certificate.npz"))
+    said = capsys.readouterr().out
+    assert bounds_in(said) == printed
+    assert ("over 5 steps" in said) == ("horizon" in options)
+    assert ("100,000 steps" in said) == ("discount" in options)
+    with pytest.raises(ValueError, match="another model"):
+        verify(f"{world}:discount=0.9", Path("solved/certificate.npz"))
+
+
 def test_a_large_policy_is_not_drawn(capsys):
     solve("SlipperyGridFog:discount=0.98", iterations=50, out=Path("fog"))
     assert "Stopped by iterations" in capsys.readouterr().out
     written = {path.name for path in Path("fog").iterdir()}
-    assert written == {"agent.npz", "bounds.png", "policy.alpha"}
+    assert written == {"agent.npz", "bounds.png", "certificate.npz", "policy.alpha"}
 
 
 def test_an_mdp_gives_its_values_and_policy(capsys):

@@ -18,11 +18,12 @@ from ..mdp.episodic import not_episodic
 from ..mdp.evaluation import chain_values
 from ..mdp.process import Process, reward_scale
 from ..mdp.solve import solve_process
-from .heuristics import MAX_TOLERANCE_HORIZON
 
 # The floor is lowered by this share of the size of the values for each step. The proof of a
 # certificate needs the floor to hold even if every reward is less by the round-off of a step.
-_FLOOR_MARGIN = 1e-10
+_FLOOR_MARGIN = 1e-9
+# At discount 1, a value is taken to hold this many steps' worth of reward for that purpose.
+_EPISODIC_VALUE_STEPS = 100
 
 # A step's chance of dropping to the floor in `_episodic_values`: some 50 times the round-off of 1.
 _DROP_PROBABILITY = 1e-14
@@ -56,7 +57,8 @@ def initial_bounds(
     floor = np.where(process.endings, 0.0, min(process.rewards.min(), 0) * steps)
     blind_policies = [process.following(np.full(count, action)) for action in range(actions)]
     size = max(reward_scale(process.rewards), np.abs(process.rewards.max(axis=1)).max())
-    margin = _FLOOR_MARGIN * size * min(steps, MAX_TOLERANCE_HORIZON)
+    is_episodic = process.discount == 1 and horizon is None
+    margin = _FLOOR_MARGIN * size * (_EPISODIC_VALUE_STEPS if is_episodic else steps)
     if horizon is not None:
         return _finite_horizon_bounds(process, blind_policies, horizon, margin)
     if process.discount < 1:
@@ -74,7 +76,9 @@ def initial_bounds(
             raise not_episodic("the best episodes last over a million steps")
         blind_policies.append(process.following(np.full((count, actions), 1 / actions)))
         blind = [_episodic_values(blind_policy, floor) for blind_policy in blind_policies]
-    qmdp = mdp_solution.action_values.T + mdp_solution.error
+    # These values are at least their own backup, as a certificate needs, and so is the QMDP bound.
+    optimistic = np.where(process.endings, 0.0, mdp_solution.values + mdp_solution.error)
+    qmdp = process.action_values(optimistic).T
     return floor[None] - margin * steps, qmdp[:, None], np.array(blind)[:, None]
 
 

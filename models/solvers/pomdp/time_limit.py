@@ -136,7 +136,7 @@ class TimeLimit:
     def _transitions(self) -> Floats:
         """(A, S, S): the discounted transitions, without those that end the episode."""
         moves = np.array([table.toarray() for table in self._model.transitions])
-        return moves * self._problem.discount * ~self._process.endings
+        return np.where(self._process.endings, 0.0, self._problem.discount * moves)
 
     @cached_property
     def _sensors(self) -> Floats:
