@@ -4,6 +4,7 @@ contents.py explains the shapes, the stages and node 0.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise, starmap
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,8 +16,8 @@ from ..numerics.arrays import Bools, Floats, Ints
 from ..tabular.base import TabularModel
 from ..tabular.pomdp import POMDP
 
-# Nodes are checked in batches of about this many entries, which bounds the memory.
-_BATCH_ENTRIES = 4_000_000
+# Nodes are checked in batches of about this many entries, which keeps them in the CPU's cache.
+_BATCH_ENTRIES = 200_000
 
 
 class Tables:
@@ -51,8 +52,8 @@ class Tables:
         if isinstance(model, POMDP):
             self.sensors = _stacked_sensors(model, proof.actions)
             support = max(_longest_row(proof.beliefs), _longest_row(proof.vectors))
-            self._reach = min(model.n_states, support * _longest_row(self.transitions))
-            n_terms += support + self._reach + model.n_symbols + _longest_row(proof.weights)
+            reach = min(model.n_states, support * _longest_row(self.transitions))
+            n_terms += support + reach + model.n_symbols + _longest_row(proof.weights)
             mass += np.bincount(proof.sources, proof.weights.sum(axis=1), minlength=1).max()
             earned = self.rewards * (1 + getattr(proof, "controller_steps", 0))
             numbers += [proof.floor, proof.node_values, proof.vectors.data, earned]
@@ -69,10 +70,12 @@ class Tables:
             backup = self.rewards + self.moves @ values[self.later(stage)]
             yield values[stage], backup[:-1].reshape(-1, self.n_states)
 
-    def batches(self, count: int) -> Iterator[slice]:
-        """Cut `count` nodes into ranges whose successors fit in memory."""
-        size = 1 + _BATCH_ENTRIES // (self._reach * self.sensors.shape[1])
-        return (slice(first, first + size) for first in range(0, count, size))
+    def batches(self, supports: Ints) -> Iterator[slice]:
+        """Cut nodes into small ranges, given how many states each has in its `supports`."""
+        reach = np.minimum(supports * (self.moves.nnz / len(self.rewards)) + 1, self.n_states)
+        entries = reach * self.sensors.nnz / self.sensors.shape[0] + self.sensors.shape[1]
+        _, firsts = np.unique(entries.cumsum() // _BATCH_ENTRIES, return_index=True)
+        return starmap(slice, pairwise([*firsts, len(supports)]))
 
     def shifted(self, rows: csr_array, offsets: Ints, width: int) -> csr_array:
         """Move each of (n, S) `rows` right by S times its entry of `offsets`, within `width`."""

@@ -120,7 +120,8 @@ def _check_controller(tables: Tables, proof: SimpleNamespace) -> None:
         (np.arange(vectors.nnz) + 1, vectors.indices, vectors.indptr), vectors.shape
     )
     require(numbers.has_canonical_format, "a vector's states are not in ascending order")
-    parts = (_step(tables, proof, nodes, numbers) for nodes in tables.batches(vectors.shape[0]))
+    batches = tables.batches(np.diff(vectors.indptr))
+    parts = (_step(tables, proof, nodes, numbers) for nodes in batches)
     if proof.episodic:
         # The controller plays some steps, and then the policy that is checked above takes over.
         stored, values = list(parts), proof.policy_values[0, vectors.indices]
@@ -163,7 +164,7 @@ def _check_nodes(tables: Tables, proof: SimpleNamespace) -> None:
     # From here on, a column is a stage and a state. Belief 0 is node 0's, which nothing weighs.
     beliefs = tables.shifted(proof.beliefs[1:], proof.belief_stages[1:], len(floor))
     corners, values = _known_values(tables, proof, beliefs)
-    for nodes in tables.batches(len(proof.node_values)):
+    for nodes in tables.batches(np.diff(proof.beliefs.indptr)[proof.node_beliefs]):
         actions, ids = proof.node_actions[nodes], proof.node_beliefs[nodes]
         taking = tables.shifted(proof.beliefs[ids], actions, len(tables.rewards))
         reached = (taking @ tables.moves).tocoo()
