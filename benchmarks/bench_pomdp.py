@@ -11,13 +11,14 @@ from unittest import mock
 import numpy as np
 from harness import DATA, Row, best_time, once
 
-from beliefgym import make_agent
+from beliefgym import evaluate, make_agent
 from beliefgym.agents import reference_values, solve_pomdp
 from beliefgym.envs.inspection import make_env
 from beliefgym.models import POMDP
 from beliefgym.models.solvers.memoryless import best_memoryless
 
 SECONDS = 10
+MAZE_EPISODES = 10_000
 
 
 def world(name):
@@ -70,6 +71,24 @@ def files():
         yield from race(name, POMDP.read(path), path)
 
 
+def mazes():
+    """The gain of `point-based` over `qmdp` in 40 x 40 cells of fog, of which some are walls."""
+    for walls in (0.15, 0.3):
+        cells = np.where(np.random.default_rng(0).random((40, 40)) < walls, "#", ".")
+        cells[0, -2:] = ".", "+"
+        env = make_env("SlipperyGridFog", layout=cells.tolist())
+        seconds, agent = once(lambda env=env: make_agent("point-based", env))
+        ours, theirs = (
+            evaluate(each, env, episodes=MAZE_EPISODES, seed=0).discounted_returns
+            for each in (agent, make_agent("qmdp", env))
+        )
+        error = (ours - theirs).std(ddof=1) / np.sqrt(MAZE_EPISODES)
+        note = (
+            f"{ours.mean():.3f}, qmdp {theirs.mean():.3f}; the gain's standard error is {error:.3f}"
+        )
+        yield Row(f"point-based, foggy maze, {walls:.0%} walls", seconds, "solve", note=note)
+
+
 def interfaces():
     tiger, rng = world("Tiger"), np.random.default_rng(0)
     yield Row("Tiger to 1e-3", best_time(lambda: solve_pomdp(tiger)), "solve")
@@ -99,4 +118,4 @@ def interfaces():
             yield Row(f"reference values, tracker, {cache}", seconds)
 
 
-BENCHMARKS = [worlds, files, interfaces]
+BENCHMARKS = [worlds, files, mazes, interfaces]

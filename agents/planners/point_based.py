@@ -30,8 +30,9 @@ DEFAULT_SOLVER_ITERATIONS = 2000
 _MAX_TRUSTED_GAP_SHARE = 0.25
 # On so few states, the policy is good long before the bounds close.
 _MAX_SMALL_MODEL_STATES = 100
-# Refining QMDP's vectors takes as long again as the search, and is kept for more states than this.
-_MAX_MEDIUM_MODEL_STATES = 500
+# Where beliefs spread over more states than this, the search's policy is often worse than QMDP's
+# even if much of the gap has closed. It is then worth as much work again to refine QMDP's vectors.
+_MAX_TRUSTED_WIDTH = 500
 # Refining draws on a sample of this many times the beliefs that one sweep has.
 _SAMPLE_RATIO = 6
 # An iteration of the solver takes about a millisecond.
@@ -160,17 +161,19 @@ def _best_policy(
 ) -> POMDPPolicy:
     """Solve a `model` for a `discount` and `horizon` within a `budget`, and return the best policy.
 
-    That is the solver's own, unless its gap stays wide and another does better in simulation. The
+    That is the solver's own, unless it is in doubt and another does better in simulation. The
     result is cached, because a comparison builds the same agent once for each seed.
     """
     solution = budget.solve(model, discount, horizon)
+    if solution.converged or horizon is not None:
+        return solution.policy
     first = solution.history[0]
-    gap_is_wide = not solution.converged and solution.gap > _MAX_TRUSTED_GAP_SHARE * (
-        first.upper - first.lower
-    )
+    gap_is_wide = solution.gap > _MAX_TRUSTED_GAP_SHARE * (first.upper - first.lower)
+    # A vector has an entry for each state that the agent cannot rule out.
+    beliefs_spread = solution.policy.gains.nnz > _MAX_TRUSTED_WIDTH * len(solution.policy)
     large = model.n_states > _MAX_SMALL_MODEL_STATES
     discount_near_1 = 1 - _LOWER_DISCOUNTS[0] > _MIN_HORIZON_RATIO * (1 - discount)
-    if not gap_is_wide or horizon is not None or not (large or discount_near_1):
+    if not (beliefs_spread or (gap_is_wide and (large or discount_near_1))):
         return solution.policy
     trials = PolicyTrials(model, discount)
     own = trials.score(solution.policy)
@@ -184,12 +187,13 @@ def _best_policy(
         score = trials.score(qmdp)
         if score.value > value:
             best, value = qmdp, score.value
-            refined = _refined_policy(trials, qmdp, score.steps, budget.effort)
-            if refined is not None:
-                candidates.append(refined)
+        if beliefs_spread and (
+            refined := _refined_policy(trials, qmdp, score.steps, budget.effort)
+        ):
+            candidates.append(refined)
     for lower_discount in _LOWER_DISCOUNTS:
         # Where episodes end soon anyway, the discount is not what makes the search hard.
-        if own.steps * (1 - lower_discount) > _MIN_HORIZON_RATIO:
+        if gap_is_wide and own.steps * (1 - lower_discount) > _MIN_HORIZON_RATIO:
             candidates.append(_lower_discount_policy(model, lower_discount, budget.halved()))
     for candidate in candidates:
         score = trials.score(candidate)
@@ -217,12 +221,10 @@ def _refined_policy(
         iterations: the budget.
 
     Returns:
-        The policy, or None if the model is too small to need it, or too large for the budget.
+        The policy, or None if the model is too large for the budget.
     """
     model = trials.model
-    if not isinstance(model, POMDP) or model.n_states <= _MAX_MEDIUM_MODEL_STATES:
-        return None
-    if not (count := affordable_beliefs(model, iterations)):
+    if not isinstance(model, POMDP) or not (count := affordable_beliefs(model, iterations)):
         return None
     beliefs = trials.sample_beliefs(qmdp, _SAMPLE_RATIO * count / steps)
     vectors, actions = refine_qmdp(model, trials.discount, trials.advantages, beliefs, count)

@@ -69,13 +69,17 @@ class PolicyTrials:
             policy: the policy.
 
         Returns:
-            Its score. An episode that is cut short counts the MDP's value for the rest.
+            Its score. An episode that is cut short earns nothing afterwards.
         """
         total = length = 0.0
-        for weight, beliefs, actions in self._simulate(policy):
-            total += weight * (beliefs @ self.advantages)[np.arange(len(actions)), actions].sum()
+        # An advantage counts on the MDP's value afterwards, which the last step must leave out.
+        model = self.model
+        at_last = np.where(model.available_actions, model.rewards - self.values[:, None], 0)
+        for step, (weight, beliefs, actions) in enumerate(self._simulate(policy), 1):
+            gains = beliefs @ (at_last if step == self._steps else self.advantages)
+            total += weight * float(gains[np.arange(len(actions)), actions].sum())
             length += weight * len(actions)
-        start_value = float(self.model.start @ self.values)
+        start_value = float(model.start @ self.values)
         return TrialScore(start_value + total / self._episodes, length / self._episodes)
 
     def are_long_enough(self, score: TrialScore) -> bool:

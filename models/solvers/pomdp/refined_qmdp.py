@@ -28,6 +28,8 @@ _SWEEPS = 20
 _BELIEF_RATIO = 0.9
 # With fewer beliefs than this in the last sweep, the vectors are unlikely to beat QMDP's.
 _MIN_BELIEFS = 64
+# More than this many gain little, and make the policy slow to run.
+_MAX_BELIEFS = 1000
 # The most numbers in the vectors of one sweep, or in one action's likelihoods, which is 64 MB.
 _MAX_ENTRIES = 2**23
 # The successors of a batch of beliefs hold about this many numbers, so that they stay in the cache.
@@ -54,7 +56,7 @@ def affordable_beliefs(model: POMDP, iterations: float) -> int:
     # A sweep scores every successor of each of its beliefs against each vector of the last one.
     per_square = pairs * model.n_symbols / (1 - _BELIEF_RATIO**2)
     multiply_adds = iterations * WORK_PER_ITERATION * _MULTIPLY_ADDS_PER_WORK
-    count = int(min(np.sqrt(multiply_adds / per_square), _MAX_ENTRIES / pairs))
+    count = int(min(np.sqrt(multiply_adds / per_square), _MAX_ENTRIES / pairs, _MAX_BELIEFS))
     return count if count >= _MIN_BELIEFS else 0
 
 
@@ -94,7 +96,8 @@ def refine_qmdp(
         # The last sweep's other actions are candidates too. Without them, a belief near a witness
         # may find no good vector for its best action, and the agent can then go round in circles.
         candidates = by_action.reshape(-1, model.n_states)
-        useful = (beliefs @ candidates.T).argmax(axis=1)
+        batches = np.array_split(beliefs, len(beliefs) * len(candidates) // _MAX_ENTRIES + 1)
+        useful = np.concatenate([(batch @ candidates.T).argmax(axis=1) for batch in batches])
     kept = np.union1d(useful, np.arange(model.n_actions) * len(witnesses))
     return candidates[kept], kept // len(witnesses)
 

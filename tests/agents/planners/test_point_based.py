@@ -54,6 +54,16 @@ def test_a_trial_estimates_what_a_policy_earns():
     np.testing.assert_allclose(beliefs.sum(axis=1), 1)
 
 
+def test_a_trial_gives_no_credit_for_a_reward_that_is_put_off_for_ever():
+    wait_or_leave = POMDP(
+        [np.eye(2), [[0, 1], [0, 1]]], np.ones((2, 1)), [[0, 1], [0, 0]], 1, [1, 0]
+    )
+    waiting = POMDPPolicy(
+        csr_array([[1.0, 1.0]]), np.array([0]), np.array([0]), np.zeros((1, 2)), 2
+    )
+    assert PolicyTrials(wait_or_leave, 1.0).score(waiting).value == pytest.approx(0)
+
+
 def test_qmdps_vectors_are_not_passed_off_as_a_lower_bound(tmp_path):
     agent = beliefgym.make_agent("point-based", foggy_maze(), iterations=5)
     agent.save(tmp_path / "agent.npz")

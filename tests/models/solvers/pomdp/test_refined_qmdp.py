@@ -27,7 +27,5 @@ def test_the_vectors_solve_the_problem_in_which_the_state_may_show(seed):
 
 def test_the_number_of_beliefs_follows_the_budget():
     model = world("SlipperyGridFog")
-    assert affordable_beliefs(model, 400) == pytest.approx(
-        2 * affordable_beliefs(model, 100), abs=1
-    )
+    assert affordable_beliefs(model, 4) == pytest.approx(2 * affordable_beliefs(model, 1), abs=1)
     assert affordable_beliefs(model, 0) == 0
