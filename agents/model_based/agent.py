@@ -46,6 +46,7 @@ from .labels import (
     follow_the_space,
     renumbering,
 )
+from .logs.state_names import with_named_states
 from .observations import (
     Ranges,
     columns_of,
@@ -347,7 +348,10 @@ class BayesNetAgent(Agent):
         self._require_learnable()
         task = self._coded_task
         setup = OfflineTask(task, self._problem, self._effort, self._planner, self._options)
-        policy, assessment = learn_offline(setup, episodes, horizon, rng, report, lambda each: each)
+        named = partial(
+            with_named_states, episodes=episodes, problem=self._problem, log=self.log_names
+        )
+        policy, assessment = learn_offline(setup, episodes, horizon, rng, report, named)
         self._adopt(PlanFollower(task, policy, bool(self._reader.vocabularies)))
         return assessment
 

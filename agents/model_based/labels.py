@@ -27,11 +27,13 @@ class LogNames(NamedTuple):
         action: the name of the action column.
         in_sorted_order: the columns whose words were numbered in sorted order, for want of any
             other. Their numbers need not be an env's.
+        states: the words in its column of hidden states, if it has any.
     """
 
     observations: Sequence[str]
     action: str
     in_sorted_order: Sequence[str]
+    states: Sequence[str] = ()
 
 
 def follow_the_space(

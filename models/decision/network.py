@@ -273,6 +273,9 @@ class DecisionNetwork(DiscreteModel):
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw the graph of one step, with the hidden variables dashed.
 
+        A network that was learned from a log, with one hidden variable, draws the moves between its
+        named states instead. Its graph would be the same for nearly any log.
+
         Args:
             path: a PNG, SVG or PDF file to save the picture in, if any.
 
@@ -280,7 +283,12 @@ class DecisionNetwork(DiscreteModel):
             The Matplotlib figure.
         """
         from ..plotting.graph_drawing import draw_graph
+        from ..plotting.transitions import draw_transitions
 
+        values, *others = self.states.values()
+        has_named_states = self.coding and self.sensors and not others and values[0] != "0"
+        if has_named_states and not isinstance(self._flat_or_error, str):
+            return draw_transitions(self._flat_or_error, path)
         shapes = {ACTION: "box"} | dict.fromkeys(self.utilities, "diamond")
         hidden = [*self.states, *map(previous, self.states)] if self.sensors else []
         names = [*self.two_slices.names, *self.utilities]

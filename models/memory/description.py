@@ -3,8 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..numerics.arrays import Floats
+import numpy as np
+
+from ..numerics.arrays import Array, Floats, Ints
 from .dynamics import OUTCOME_TREES
+from .hidden import CONFIDENCE_LEVELS
 from .trees import Forest
 from .variables import CLOCK, ENDED, NONE, OUTCOME, SIGN, Layout, Operation, Variable
 
@@ -80,6 +83,37 @@ def describe(parents: Mapping[str, Sequence[str]]) -> str:
     return "\n".join(["MemoryNetwork, in which", *lines])
 
 
+def remembered(
+    layout: Layout,
+    variables: Sequence[Variable],
+    names: NetworkNames,
+    addresses: Ints,
+    states: Array,
+) -> dict[str, Array]:
+    """Read what some states of a network remember, apart from any arrays.
+
+    Args:
+        layout, variables, names: as for `dependencies`.
+        addresses: where each variable's value lies in a state.
+        states: (N, D).
+
+    Returns:
+        By the phrase for each memory variable, its (N,) values. A stored reading or action is its
+        name, a hidden variable is its likeliest value, and an empty register is None.
+    """
+    words = _Words(layout, names)
+    columns = {}
+    for variable, address in zip(variables, addresses, strict=True):
+        if variable.is_memory and variable.lookup == NONE:
+            codes = states[:, address]
+            labels = words.values.get(variable.source)
+            if variable.chain:
+                codes, labels = codes // CONFIDENCE_LEVELS, None
+            values = np.array(labels, object)[codes] if labels else codes.astype(object)
+            columns[words.variable(variable)] = np.where(codes == NONE, np.array(None), values)
+    return columns
+
+
 def _listed(phrases: Sequence[str], conjunction: str = "and") -> str:
     if len(phrases) < 2:
         return phrases[0] if phrases else "nothing"
@@ -99,7 +133,7 @@ class _Words:
             SIGN: "reward",
             OUTCOME: "reward",
         }
-        self._values: dict[int, Sequence[str]] = {layout.last_actions.start: names.actions}
+        self.values: dict[int, Sequence[str]] = {layout.last_actions.start: names.actions}
         for part, numbers in enumerate(zip(layout.actions, layout.last_actions, strict=True)):
             prefix = f"part {part - 1} of " if part else ""
             self._signals[numbers[0]] = f"{prefix}the action"
@@ -108,8 +142,8 @@ class _Words:
             self._signals[layout.next_readings[sensor]] = f"the next {name}"
             self._signals[layout.readings[sensor]] = f"the {name}"
             self._signals[layout.last_readings[sensor]] = f"the previous {name}"
-            self._values[layout.readings[sensor]] = names.values[sensor]
-            self._values[layout.last_readings[sensor]] = names.values[sensor]
+            self.values[layout.readings[sensor]] = names.values[sensor]
+            self.values[layout.last_readings[sensor]] = names.values[sensor]
 
     def signal(self, number: int) -> str:
         return self._signals[number]
@@ -120,7 +154,7 @@ class _Words:
         return phrase.replace("previous ", "") if number in self._layout.last_actions else phrase
 
     def _named(self, trigger: int, values: Sequence[int]) -> str:
-        labels = self._values.get(trigger)
+        labels = self.values.get(trigger)
         named = [labels[value] if labels else str(value) for value in values]
         if len(values) <= _MAX_LISTED_VALUES:
             return _listed(named, "or")

@@ -221,6 +221,11 @@ def _figure(nodes: list[GraphNode], segments: list[_Segment]) -> Figure:
     return figure
 
 
+def fits_label(label: str) -> bool:
+    """Return whether a node or an arc can show the whole of a `label`."""
+    return not _wrapped(label).endswith("...")
+
+
 def _wrapped(label: str) -> str:
     """Replace control characters by spaces, and break the label into at most four short lines."""
     visible = "".join(" " if unicodedata.category(c) == "Cc" else c for c in label)

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from ..gaussian_pomdp.sensors import Sensors
+from ..gaussian_pomdp.skew import skewed
 from ..io.files import PathLike, atomic_path
 from ..tabular.mdp import MDP
 from .fonts import fonts_for
@@ -49,7 +50,9 @@ def draw_readings(process: MDP, sensors: Sensors, path: PathLike | None) -> Figu
         for index, name in enumerate(sensors.real_names):
             axes = figure.add_subplot(down, across, index + 1)
             scales = np.sqrt(sensors.covariances[0, states, index, index])
-            axes.plot(sensors.means[0, states, index] + offsets * scales, standard / scales)
+            noise = skewed(offsets, sensors.skews[index])
+            density = standard / np.gradient(noise, offsets[:, 0], axis=0)
+            axes.plot(sensors.means[0, states, index] + noise * scales, density / scales)
             axes.set_xlabel(name + after, parse_math=False)
             axes.set(ylabel="density", ylim=(0, None))
 
@@ -58,7 +61,9 @@ def draw_readings(process: MDP, sensors: Sensors, path: PathLike | None) -> Figu
         width = 0.8 / len(states)
         for place, state in enumerate(states):
             centres = actions + (place - (len(states) - 1) / 2) * width
-            label = f"state {process.state_names[state]}".replace("$", r"\$")
+            name = process.state_names[state]
+            # Matplotlib leaves a label that begins with an underscore out of the legend.
+            label = f"state {name}" if name.isdecimal() else f" {name}".replace("$", r"\$")
             axes.bar(centres, process.rewards[state], width, label=label)
         axes.set(xlabel="action", ylabel="mean reward")
         if len(actions) <= _MAX_NAMED_ACTIONS:

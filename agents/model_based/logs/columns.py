@@ -31,6 +31,7 @@ class LogColumns:
         title: what messages call the log.
         names: its columns.
         length: its number of rows.
+        index: a label for each row: a DataFrame's own, or else its number from 0.
     """
 
     def __init__(self, source: pd.DataFrame | PathLike, literal: Sequence[str]) -> None:
@@ -38,6 +39,8 @@ class LogColumns:
         self._cells = Cells(source, header=True, title=self.title)
         self.names = self._cells.names
         self.length = len(self._cells.lines)
+        lines = self._cells.lines
+        self.index = lines if isinstance(lines, pd.Index) else pd.RangeIndex(self.length)
         self._literal = require_columns(literal, self.names)
 
     def refuse(self, row: int, problem: str) -> NoReturn:

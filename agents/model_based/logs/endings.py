@@ -48,7 +48,7 @@ def find_terminations(
     endings: str | None,
     time_limit: int | None,
 ) -> tuple[Bools, Bools]:
-    """Apply the rules of "Endings" in docs/learning.md.
+    """Apply the rules of "Endings" in docs/log-format.md.
 
     Args:
         table, roles: the log, and what its columns hold.

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from gymnasium import Space, spaces
 
 from ....envs.coding.actions import joint_names
 from ....envs.inspection import DEFAULT_DISCOUNT, make_env
+from ....models.discrete import FiniteModel
 from ....models.io.files import PathLike
 from ....models.learning.columns import Column
 from ....models.learning.constraints import OBSERVED
@@ -35,6 +37,9 @@ from .verdict import verdict
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .state_table import StateTable
+    from .table import LogLayout
+
 # A log with at least so many steps reports its progress. This and the next two are round numbers.
 _PROGRESS_STEPS = 100_000
 # An action that the log takes fewer times than this is reported as barely covered.
@@ -45,11 +50,12 @@ _RARE_ACTION_SHARE = 0.1
 
 @dataclass(frozen=True)
 class LogFit:
-    """What `learn_from_log` found.
+    """What `learn_from_log` found. Printing it gives the states, the fit and the values.
 
     Attributes:
         agent: it has learned from the whole log, and keeps to the log's behaviour where evidence
             is thin.
+        layout: what the log's columns hold, by which `states` reads another log.
         action_counts: how often the log takes each action. It is empty if actions are real.
         horizon: the most steps of an episode that count towards the values.
         value: the agent's expected discounted return, with its 95% interval.
@@ -62,6 +68,7 @@ class LogFit:
     """
 
     agent: BayesNetAgent
+    layout: "LogLayout"
     action_counts: dict[str, int]
     horizon: int
     value: Estimate
@@ -100,6 +107,61 @@ class LogFit:
             _RARE_ACTION_COUNT, _RARE_ACTION_SHARE * sum(counts.values()) / max(len(counts), 1)
         )
         return [name for name, count in counts.items() if count < threshold]
+
+    @cached_property
+    def described_states(self) -> "StateTable | None":
+        """All that `state_table` and the report say of the states, if those are numbered."""
+        from .state_table import StateTable
+
+        if not isinstance(self.model, FiniteModel):
+            return None
+        return StateTable(self.agent, self.advice.rows, self.advice.actions)
+
+    @property
+    def state_table(self) -> "pd.DataFrame | None":
+        """A row for each state, by name; None for a memory network or a continuous state.
+
+        The first columns are the readings, each with its median or its most common value. Then
+        `share` is the state's share of the logged steps, `reward` their mean reward, `lasts` the
+        mean steps in a stay, and `logged` the log's most common action there. `advised` is the
+        agent's action when it is surest of the state.
+        """
+        return self.described_states.to_frame() if self.described_states else None
+
+    def states(self, log: "pd.DataFrame | PathLike") -> "pd.DataFrame":
+        """Return what the agent would have believed at each row of a log, before that row's action.
+
+        Args:
+            log: the log that was learned from, or another with the same columns for the episode,
+                the step, the observations and the action. Its rows may be in any order that
+                `learn_from_log` takes. It needs no rewards, nor an episode's last action.
+
+        Returns:
+            A row for each of the log's, in its order and with its index, and a column of
+            probabilities for each state. A row at which an episode has terminated is NaN. With
+            over 1,000 states, one column names the likeliest. A memory network has a column for
+            each thing that it remembers. A continuous state has the mean and the standard
+            deviation of each of its numbers.
+        """
+        from .row_beliefs import row_beliefs
+
+        return row_beliefs(self.agent.policy, self.layout, log)
+
+    def __str__(self) -> str:
+        from . import description
+
+        table = self.described_states
+        rare = [f"{name} ({self.action_counts[name]:,} times)" for name in self.rare_actions]
+        paragraphs = [
+            [*description.data_lines(self.agent), description.evidence(self.agent)],
+            description.table_lines(table) if table else [str(self.model)],
+            [
+                *description.held_out_lines(self.held_out),
+                f"Barely covered actions: {', '.join(rare) or 'none'}.",
+            ],
+            [self.summary()],
+        ]
+        return "\n\n".join(map("\n".join, paragraphs))
 
 
 def learn_from_log(
@@ -179,7 +241,7 @@ def learn_from_log(
         literal,
         options.get("states") == OBSERVED,
     )
-    episodes, columns, actions, names, is_shuffled = read_log(log, log_options, task)
+    episodes, columns, actions, names, is_shuffled, layout = read_log(log, log_options, task)
     if task is None:
         choices = _space_of(actions)
         if episodes.controls is not None:
@@ -198,7 +260,7 @@ def learn_from_log(
         name: int(np.count_nonzero(episodes.actions == number))
         for number, name in enumerate(agent.model.action_names)
     }
-    return LogFit(agent, counts, horizon, *assessment)
+    return LogFit(agent, layout, counts, horizon, *assessment)
 
 
 def _reporter(is_shown: bool, started: float) -> Callable[[str], None]:

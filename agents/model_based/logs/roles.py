@@ -127,6 +127,38 @@ def find_roles(
     return roles
 
 
+def same_roles(table: LogColumns, roles: ColumnRoles) -> ColumnRoles:
+    """Find in a `table` the columns that had these `roles` in another log.
+
+    It must have those for the episode, the step, the observations and the action.
+    """
+
+    def required(name: str) -> str:
+        if table.spelled(name) not in table.names:
+            raise ValueError(
+                f"{table.title} has no column {name!r}, which the model's own log had. Its "
+                f"columns are {table.names}."
+            )
+        return table.spelled(name)
+
+    def optional(name: str | None) -> str | None:
+        return table.spelled(name) if name and table.spelled(name) in table.names else None
+
+    # With no column of episodes, only the flags and the next observations tell them apart.
+    boundary = optional if roles.episode else lambda name: name and required(name)
+    return roles._replace(
+        episode=roles.episode and required(roles.episode),
+        step=roles.step and required(roles.step),
+        actions=list(map(required, roles.actions)),
+        terminated=boundary(roles.terminated),
+        truncated=boundary(roles.truncated),
+        observations={
+            required(name): boundary(after) for name, after in roles.observations.items()
+        },
+        unused=[],
+    )
+
+
 def _given_columns(options: LogOptions) -> dict[str, str]:
     """The roles that have a single column, where an option names it."""
     given = {role: getattr(options, role) for role in ("episode", "step", "reward")}

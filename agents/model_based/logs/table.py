@@ -6,7 +6,7 @@ their cells into numbers (`values.py`), sort the rows (`order.py`), and join the
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from .columns import LogColumns
 from .episodes import join_steps
 from .options import LogOptions, Option, OptionNeededError, as_list
 from .order import sort_rows
-from .roles import ColumnRoles, find_roles, role_of
+from .roles import ColumnRoles, find_roles, role_of, same_roles
 from .steps import LogSteps
 from .values import (
     MAX_LISTED_LABELS,
@@ -39,6 +39,20 @@ from .values import (
 )
 
 
+class LogLayout(NamedTuple):
+    """How a log was read, so that others like it can be read in the same way.
+
+    Attributes:
+        roles: what its columns hold.
+        literal: the columns in which every cell is a label.
+        columns: the range and the words of each observation column, and then of each action column.
+    """
+
+    roles: ColumnRoles
+    literal: Sequence[str]
+    columns: list[Column]
+
+
 class Log(NamedTuple):
     """A log, ready to learn from.
 
@@ -48,6 +62,7 @@ class Log(NamedTuple):
         actions: the range of each component of an action, and its labels if they are words.
         names: what the log calls those columns.
         is_shuffled: whether its rows are separate transitions, as in a replay buffer.
+        layout: how it was read.
     """
 
     episodes: Episodes
@@ -55,6 +70,7 @@ class Log(NamedTuple):
     actions: list[Column]
     names: LogNames
     is_shuffled: bool
+    layout: LogLayout
 
 
 def read_log(
@@ -90,6 +106,7 @@ def read_log(
     controls = _real_actions(table, taken, task)
     if controls is not None:
         components = [Column(each.name) for each in components]
+    states, state_words = _hidden_states(table, roles.hidden_state)
     steps = LogSteps(
         observations,
         next_observations,
@@ -97,16 +114,13 @@ def read_log(
         table.numbers(roles.reward),
         table.flags(roles.terminated),
         table.flags(roles.truncated),
-        _hidden_states(table, roles.hidden_state),
+        states,
     )
     endings = options.endings if isinstance(options.endings, str) else None
     order = sort_rows(table, roles)
     time_limit = task.horizon if task else None
     episodes, is_shuffled = join_steps(table, roles, steps, order, endings, time_limit)
-    if controls is not None:
-        is_first = episodes.actions == START
-        controls = np.where(is_first[:, None], 0.0, controls[episodes.actions])
-        episodes = episodes._replace(actions=np.where(is_first, START, 0), controls=controls)
+    episodes = _with_controls(episodes, controls)
     if options.drop and options.observations is None and task is None:
         _refuse_end_flags(table, list(roles.observations), episodes)
     names = [*roles.observations, *roles.actions]
@@ -115,8 +129,62 @@ def read_log(
         for name, column in zip(names, [*columns, *components], strict=True)
         if column.labels and task is None and name not in map(table.spelled, options.labels)
     ]
-    log_names = LogNames(list(roles.observations), roles.actions[0], in_sorted_order)
-    return Log(episodes, columns, components, log_names, is_shuffled)
+    log_names = LogNames(list(roles.observations), roles.actions[0], in_sorted_order, state_words)
+    layout = LogLayout(roles, options.literal, [*columns, *components])
+    return Log(episodes, columns, components, log_names, is_shuffled, layout)
+
+
+def read_again(
+    source: pd.DataFrame | PathLike, layout: LogLayout
+) -> "tuple[Episodes, Ints, pd.Index[Any]]":
+    """Read the observations and actions of a log like one that has been read before.
+
+    Args:
+        source: a DataFrame, or the file of a table. It needs no rewards.
+        layout: that of the earlier log.
+
+    Returns:
+        The episodes, with no rewards, in which only a flag terminates; the log's row for each of
+        their rows, or `MISSING` for what followed a last action; and the labels of the log's rows.
+    """
+    roles = layout.roles
+    options = LogOptions(roles.episode, roles.step, roles.actions, None, list(roles.observations))
+    # A literal column that is not needed here may be absent.
+    needed = [roles.episode, roles.step, *roles.observations, *roles.actions]
+    literal = [name for name in as_list(layout.literal) if name in needed]
+    table = LogColumns(_with_index_levels(source, options), literal)
+    roles = same_roles(table, roles)
+    pairs = [*roles.observations.items(), *((name, None) for name in roles.actions)]
+    values = []
+    for (name, next_name), column in zip(pairs, layout.columns, strict=True):
+        if column.labels:
+            numbers = read_labels(table, name, next_name, column.labels, True) + column.start
+        else:
+            numbers = read_numbers(table, name, next_name)
+        _require_within(table, [column], numbers[0][:, None])
+        values.append(ColumnValues(numbers, column))
+    observed, taken = values[: len(roles.observations)], values[len(roles.observations) :]
+    observations, next_observations = np.stack([each.numbers for each in observed], axis=2)
+    steps = LogSteps(
+        observations,
+        next_observations,
+        _action_numbers(table, taken),
+        np.zeros(table.length),
+        table.flags(roles.terminated),
+        table.flags(roles.truncated),
+        np.arange(table.length),  # In place of a hidden state, each row carries its own number.
+    )
+    episodes, _ = join_steps(table, roles, steps, sort_rows(table, roles), "truncated", None)
+    return _with_controls(episodes, _real_actions(table, taken, None)), episodes.states, table.index
+
+
+def _with_controls(episodes: Episodes, controls: Floats | None) -> Episodes:
+    """Put the real `controls`, if any, in place of the row numbers that stood for them."""
+    if controls is None:
+        return episodes
+    is_first = episodes.actions == START
+    controls = np.where(is_first[:, None], 0.0, controls[episodes.actions])
+    return episodes._replace(actions=np.where(is_first, START, 0), controls=controls)
 
 
 def _env_columns(task: Task) -> list[Column]:
@@ -265,12 +333,13 @@ def _require_within(table: LogColumns, columns: list[Column], rows: Floats) -> N
         table.refuse(*fault)
 
 
-def _hidden_states(table: LogColumns, name: str | None) -> Ints:
+def _hidden_states(table: LogColumns, name: str | None) -> tuple[Ints, Sequence[str]]:
+    """Return each row's logged state, or `MISSING`, and the words that those numbers stand for."""
     if name is None or table.is_empty(name):
-        return np.full(table.length, MISSING)
-    states = infer_values(table, name).numbers[0]
+        return np.full(table.length, MISSING), ()
+    (states, _), column = infer_values(table, name)
     _require_within(table, [Column(name, MAX_COLUMN_VALUES)], states[:, None])
-    return np.array(np.nan_to_num(states, nan=MISSING), np.int64)
+    return np.array(np.nan_to_num(states, nan=MISSING), np.int64), column.labels or ()
 
 
 def _refuse_end_flags(table: LogColumns, names: list[str], episodes: Episodes) -> None:

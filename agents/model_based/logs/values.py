@@ -68,13 +68,18 @@ def read_numbers(table: LogColumns, name: str, next_name: str | None) -> Floats:
 
 
 def read_labels(
-    table: LogColumns, name: str, next_name: str | None, labels: Sequence[str]
+    table: LogColumns,
+    name: str,
+    next_name: str | None,
+    labels: Sequence[str],
+    are_fixed: bool = False,
 ) -> Floats:
     """Read a column of words whose numbers are known.
 
     Args:
         table, name, next_name: as for `read_numbers`.
         labels: the words, in the order of their numbers.
+        are_fixed: whether they are those of a finished model, so that no option can change them.
 
     Returns:
         (2, N): each cell's index in `labels`, with NaN for a gap.
@@ -95,10 +100,13 @@ def read_labels(
         if (unknown := numbers[part] < 0).any():
             row = int(unknown.argmax())
             listed = list(labels[:MAX_LISTED_LABELS])
+            problem = f"{words[codes[row]]!r} in column {column!r} is none of {listed}"
+            if are_fixed:
+                table.refuse(row, problem)
             table.ask(
                 row,
-                f"{words[codes[row]]!r} in column {column!r} is none of {listed}. To "
-                "say what the log calls each value, in the order of their numbers, add ",
+                f"{problem}. To say what the log calls each value, in the order of their numbers, "
+                "add ",
                 Option("labels", {name: ["FIRST", "SECOND", "..."]}),
             )
     return numbers
