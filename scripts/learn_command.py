@@ -88,9 +88,20 @@ def learn(
         _log("A column's words, in the order of their numbers.", metavar="COLUMN=A,B..."),
     ] = None,
     agent: Annotated[Path | None, _agent("Save the agent.")] = None,
+    report: Annotated[
+        Path | None, _agent("Write an .html page on the states, the values and the policy.")
+    ] = None,
     env: Annotated[str | None, _agent("The env whose spaces the agent is for.")] = None,
     states: Annotated[str | None, _agent("observed, hidden, or their number.")] = None,
     discount: Annotated[float | None, _agent("By default the env's, else 0.99.")] = None,
+    horizon: Annotated[
+        int | None,
+        _agent(
+            "The steps over which values are summed. By default, the usual episode's.",
+            min=1,
+            metavar="N",
+        ),
+    ] = None,
 ) -> None:
     """Learn a Bayes net from a table, or a model and an agent from a log of episodes.
 
@@ -102,7 +113,7 @@ def learn(
         from ..models.plotting.graph_drawing import require_picture_suffix
 
         require_picture_suffix(plot)
-    check_outputs([out, plot, agent], inputs=[data, structure], specs=[env])
+    check_outputs([out, plot, agent, report], inputs=[data, structure], specs=[env])
     table = TableArguments(data, header, drop or [], literal or [])
     search = StructureArguments(
         method, score, require or [], forbid or [], tier or [], max_parents, hidden
@@ -111,7 +122,19 @@ def learn(
         structure, prior, trees, bins or [], discrete or [], weights, search
     )
     for_log = LogArguments(
-        episode, step, action, reward, observations, endings, labels, env, states, discount, agent
+        episode,
+        step,
+        action,
+        reward,
+        observations,
+        endings,
+        labels,
+        env,
+        states,
+        discount,
+        horizon,
+        agent,
+        report,
     )
     writes_network = out is not None and out.suffix.lower() not in MODEL_SUFFIXES
     if not (for_log.given() or holds_log(table, for_network.any_given() or writes_network)):

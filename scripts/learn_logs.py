@@ -1,16 +1,12 @@
 """`beliefgym learn`, for a table that is a log of episodes."""
 
-from collections.abc import Sequence
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 
 from .learn_network import TableArguments
-
-if TYPE_CHECKING:
-    from ..agents.model_based.logs.learn import LogFit
 
 # The formats in which a log's model can be written.
 MODEL_SUFFIXES = (".npz", ".pomdp")
@@ -30,7 +26,9 @@ class LogArguments:
     env: str | None
     states: str | None
     discount: float | None
+    horizon: int | None
     agent: Path | None
+    report: Path | None
 
     def given(self) -> list[str]:
         """The options that were given, such as `--env`."""
@@ -84,6 +82,9 @@ def learn_log(
 
     if out:
         require_choice("suffix for a model:", out.suffix.lower(), MODEL_SUFFIXES)
+    report = arguments.report
+    if report:
+        require_choice("suffix for a report:", report.suffix.lower(), (".html", ".htm"))
     agent = arguments.agent
     states = arguments.states
     try:
@@ -100,14 +101,21 @@ def learn_log(
             drop=data.drop,
             literal=data.literal,
             discount=arguments.discount,
+            horizon=arguments.horizon,
             seed=seed,
+            # A person who is watching sees each stage. A script sees those of a long log.
+            progress=sys.stderr.isatty() or None,
             states=int(states) if states and states.isdecimal() else states,
         )
     except OptionNeededError as error:
         raise ValueError(error.on_command_line()) from None
-    _print_summary(fit)
     if agent:
         fit.agent.save(agent)
+    typer.echo(fit)
+    if report:
+        from .report.log_page import write_log_report
+
+        write_log_report(fit, data.path.name, report)
     if isinstance(fit.model, StateSpaceModel):
         if plot or (out and out.suffix.lower() != ".npz"):
             raise ValueError(
@@ -120,8 +128,8 @@ def learn_log(
         write(out)
     if plot and not isinstance(fit.model, StateSpaceModel):
         fit.model.plot(plot)
-    written = ", ".join(str(path) for path in (agent, out, plot) if path)
-    hint = "To keep it, add --agent agent.npz --out model.pomdp --plot model.png"
+    written = ", ".join(str(path) for path in (agent, report, out, plot) if path)
+    hint = "To keep it, add --report report.html --agent agent.npz --out model.npz"
     typer.echo(f"Wrote {written}" if written else hint)
 
 
@@ -152,48 +160,3 @@ def _split(form: str, text: str) -> tuple[str, str]:
     if not (key and value):
         raise ValueError(f"Expected {form}; got {text!r}.")
     return key, value
-
-
-def _print_summary(fit: "LogFit") -> None:
-    agent = fit.agent
-    from ..models.discrete import DiscreteModel
-    from ..models.gaussian.learned import StateSpaceModel
-    from ..models.gaussian_pomdp.model import GaussianPOMDP
-
-    learned = fit.agent.policy.learned
-    assert agent.episodes is not None
-    typer.echo(f"Read {agent.steps:,} steps in {len(agent.episodes.firsts):,} episodes.")
-    names = agent.log_names.observations
-    used = [names[sensor.column] for sensor in learned.sensors]
-    model = fit.model
-    real: Sequence[str] = model.sensors.real_names if isinstance(model, GaussianPOMDP) else ()
-    if isinstance(model, StateSpaceModel):
-        real = [sensor.name for sensor in learned.sensors]
-    described = [
-        name
-        if agent.columns[sensor.column].size or sensor.name in real
-        else f"{name} (in {len(sensor.labels)} bins)"
-        for name, sensor in zip(used, learned.sensors, strict=True)
-    ]
-    typer.echo(f"Observed: {', '.join(described)}")
-    if unused := [name for name in names if name not in used]:
-        typer.echo(f"Left out, as nothing that matters depends on them: {', '.join(unused)}")
-    kind = learned.family.description
-    if isinstance(model, DiscreteModel):
-        typer.echo(
-            f"{kind}: the model has {model.n_states:,} states, at discount {model.discount:g}."
-        )
-    else:
-        typer.echo(f"{kind}, at discount {model.discount:g}. The model is a {model}")
-    typer.echo(agent.reason.removeprefix(f"{kind}. "))
-    if check := fit.held_out:
-        typer.echo(
-            f"Held-out log-likelihood: {check.log_likelihood:.3f} nats a step over {check.steps:,} "
-            f"steps, against {check.baseline:.3f} from frequencies alone."
-        )
-        if check.surprises:
-            typer.echo(f"The model had ruled out {check.surprises:,} of those steps.")
-    else:
-        typer.echo("No held-out log-likelihood: the log is too short, or the model too large.")
-    rare = [f"{name} ({fit.action_counts[name]:,} times)" for name in fit.rare_actions]
-    typer.echo(f"Barely covered actions: {', '.join(rare) or 'none'}.")

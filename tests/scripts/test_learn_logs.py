@@ -1,6 +1,9 @@
+import re
 import shlex
 import sys
+from html.parser import HTMLParser
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -38,6 +41,61 @@ def test_a_log_gives_an_agent_a_model_and_a_picture(run, tmp_path):
     assert (tmp_path / "model.png").exists()
 
 
+class Page(HTMLParser):
+    """The tags, the addresses and the text of a report, with a list of cells for each table row."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.addresses, self.rows, self.text = [], [], [], ""
+        self.feed(path.read_text(encoding="utf-8"))
+        self.text = " ".join(self.text.split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+        if tag == "tr":
+            self.rows.append([])
+
+    def handle_data(self, data):
+        self.text += f" {data} "
+        if self.rows and data.strip():
+            self.rows[-1].append(data.strip())
+
+
+def test_the_report_holds_the_states_the_values_and_the_departures_as_text(run, tmp_path):
+    red, green, go, wait = "<img src=x>", r"$\nope$ 緑", "<script>go()</script>", '$x^$ & "wait"'
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"episode": np.arange(800) // 20, "<i>light": rng.choice([red, green], 800)})
+    is_green = log["<i>light"] == green
+    log["action"] = rng.choice([go, wait], 800)
+    log["reward"] = (log.action == go) * np.where(is_green, 1, -5)
+    log.to_csv("a&b.csv", index=False)
+    code, text = run("a&b.csv", "--states", "observed", "--horizon", "7", "--report", "report.html")
+    assert not code
+    page = Page(tmp_path / "report.html")
+    assert not {"script", "i", "link"} & set(page.tags)
+    assert all(each.startswith(("#", "data:image/png;base64,")) for each in page.addresses)
+    assert page.tags.count("img") >= 2
+    assert "What was learned from a&b.csv" in page.text
+    assert "an episode of up to 7 steps" in page.text
+    assert "The log shows that the learned policy is better." in page.text
+    printed = re.findall(r"^  the [a-z ]+ (\S+) \((\S+ to \S+)\)$", text, re.M)
+    assert len(printed) == 3
+    for mean, interval in printed:
+        assert f"{mean} 95% interval: {interval}" in page.text
+    beginnings = [row[:2] for row in page.rows]
+    assert [red, wait] in beginnings
+    assert [green, go] in beginnings
+    missed = str((is_green & (log.action == wait)).sum())
+    assert [green, wait, go, missed] in [row[:4] for row in page.rows]
+
+
+def test_a_log_of_three_rows_has_a_report(run, tmp_path):
+    pd.read_csv("log.csv")[:3].drop(columns="worker").to_csv("short.csv", index=False)
+    assert not run("short.csv", "--report", "report.html")[0]
+    assert "The log is too short" in Page(tmp_path / "report.html").text
+
+
 def test_numbered_actions_can_be_taken_as_names(run):
     log = pd.read_csv("log.csv")
     log.assign(action=log.action.astype("Int64") * 10 + 5).to_csv("log.csv", index=False)
@@ -52,6 +110,8 @@ def test_numbered_actions_can_be_taken_as_names(run):
         (["--out", "net.bif"], ".pomdp"),
         (["--agent", "log.csv"], "an input of this command"),
         (["--agent", "a.npz", "--out", "a.npz"], "a file of its own"),
+        (["--report", "log.csv"], "an input of this command"),
+        (["--report", "report.pdf"], "Unknown suffix for a report"),
         (["--trees"], "is a log"),
         (["--drop", "episode", "--discount", "0.9", "--trees"], "leave out --discount"),
         (["--reward", "pay"], "Unknown column for reward: 'pay'"),
