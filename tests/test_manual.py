@@ -19,6 +19,7 @@ def code_blocks(page):
 def run(script, *arguments, monkeypatch, folder):
     monkeypatch.chdir(folder)
     monkeypatch.syspath_prepend(folder)
+    monkeypatch.syspath_prepend(script.parent)
     monkeypatch.setattr(sys, "argv", [str(script), *arguments])
     runpy.run_path(str(script), run_name="__main__")
 
@@ -26,6 +27,9 @@ def run(script, *arguments, monkeypatch, folder):
 @pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=lambda page: page.name)
 def test_a_pages_code_runs(page, tmp_path, monkeypatch, capsys):
     """A `print(...)  # prints text` line must print that text."""
+    if page.name == "logs.md":  # It starts from the log that examples/pump.py writes.
+        crew_log = runpy.run_path(str(ROOT / "examples" / "pump.py"))["crew_log"]
+        crew_log(pumps=20).to_csv(tmp_path / "pump.csv", index=False)
     script = tmp_path / "page.py"
     script.write_text("\n".join(code_blocks(page)), encoding="utf-8")
     run(script, monkeypatch=monkeypatch, folder=tmp_path)
