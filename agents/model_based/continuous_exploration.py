@@ -61,6 +61,8 @@ _NOVELTY_STEPS = 150
 """That plan is made afresh after so many steps, because where it leads is then no longer new."""
 _NOVELTY_GROWTH = 1.4
 """It also lasts until the steps that such plans have chosen have grown by this factor."""
+_NOVELTY_GROWTH_WITH_GOAL = 2.5
+"""The factor once there is a reward to seek. New places matter less then, and a plan is costly."""
 _EXTREME_SHARE = 0.5
 """The chance that a dimension of a random real action is at an end of its range."""
 _NEGLIGIBLE_EFFECT = 0.3
@@ -143,7 +145,8 @@ class ContinuousBehaviourPolicy:
         self._novel_means.append(mean)
         count = len(self._novel_means)
         if count >= self._replan_at:
-            self._replan_at = max(count + _NOVELTY_STEPS, count * _NOVELTY_GROWTH)
+            growth = _NOVELTY_GROWTH_WITH_GOAL if self._has_goal else _NOVELTY_GROWTH
+            self._replan_at = max(count + _NOVELTY_STEPS, count * growth)
             self._planners.pop(_Aim.NOVELTY, None)
 
     def _planner(self, aim: _Aim) -> FittedValue:

@@ -38,8 +38,10 @@ _EM_CYCLES = 12
 """The cycles of accelerated EM from each start of a linear model."""
 _DIMENSION_COST = 0.005
 """The nats a step that each further dimension of a nonlinear hidden state must gain."""
-_RESTART_GROWTH = 2
-"""A nonlinear model is fitted afresh, beside the last one, when the data have grown by this."""
+_RESTART_GROWTH = 3
+"""Once a nonlinear model has won, rivals are fitted only when the data grow by this factor."""
+_OVERFLOWS = (ValueError, np.linalg.LinAlgError)
+"""What an unstable model raises when its filter overflows."""
 _MIN_STEPS_FOR_HIDDEN_STATE = 100
 """With fewer steps than this, the last reading is taken to be the state."""
 _COVERAGE_SIZE = 4000
@@ -126,6 +128,36 @@ class Identification:
         return best
 
     def _best_hidden_state(self) -> Candidate | None:
+        """Train the last fit's nonlinear model further and, unless that is enough, start afresh."""
+        data = self._data
+        nonlinear = []
+        if last := self.warm_start.pop("nonlinear", None):
+            model = StateSpaceModel.from_content(last).replace(actions=data.coding)
+            with suppress(*_OVERFLOWS):
+                nonlinear.append(assess(model, data))
+            nonlinear += self._trained(model)
+        linear = None
+        if not nonlinear or len(data.times) >= _RESTART_GROWTH * self.warm_start["restart_rows"]:
+            self.warm_start["restart_rows"] = len(data.times)
+            linear = self._best_linear()
+        if linear and (last or has_predictable_errors(linear, data, self._rng)):
+            nonlinear += self._trained(linear.model)
+            # A linear model imitates a nonlinear one with more dimensions. So a smaller order is
+            # tried too: one that gives each channel a position and a velocity.
+            if (order := 2 * linear.model.reading_size) < linear.model.state_size:
+                with suppress(*_OVERFLOWS):
+                    smaller = as_state_space(fit_order(data, order, _EM_CYCLES), data)
+                    nonlinear += self._trained(smaller)
+        if not nonlinear:
+            return linear
+        best = max(nonlinear, key=lambda each: each.score - _DIMENSION_COST * each.model.state_size)
+        self.scores[f"a nonlinear hidden state of order {best.model.state_size}"] = best.score
+        if linear and best.score < linear.score + _NONLINEAR_GAIN:
+            return linear
+        self.warm_start["nonlinear"] = best.model.to_content()
+        return best
+
+    def _best_linear(self) -> Candidate | None:
         data = self._data
         earlier = map(LinearGaussian.from_content, self.warm_start.get("linear", []))
         fitted, starts = fit_orders(data, {each.state_size: each for each in earlier}, _EM_CYCLES)
@@ -134,45 +166,11 @@ class Identification:
             return None
         linear = assess(as_state_space(fitted, data), data)
         self.scores[f"a linear hidden state of order {fitted.state_size}"] = linear.score
-        nonlinear = self._best_nonlinear(linear)
-        if nonlinear is None:
-            return linear
-        order = nonlinear.model.state_size
-        self.scores[f"a nonlinear hidden state of order {order}"] = nonlinear.score
-        if nonlinear.score < linear.score + _NONLINEAR_GAIN:
-            return linear
-        self.warm_start["nonlinear"] = nonlinear.model.to_content()
-        return nonlinear
+        return linear
 
-    def _best_nonlinear(self, linear: Candidate) -> Candidate | None:
-        """Train the last fit's nonlinear model further and, now and then, some new ones."""
-        data = self._data
-        last = self.warm_start.pop("nonlinear", None)
-        if not last and not has_predictable_errors(linear, data, self._rng):
-            return None
-        models = []
-        # Any of the filters may overflow.
-        with suppress(ValueError, np.linalg.LinAlgError):
-            if last:
-                models.append(StateSpaceModel.from_content(last).replace(actions=data.coding))
-                models.append(fit_nonlinear(models[0], data, self._rng))
-        if not last or len(data.times) >= _RESTART_GROWTH * self.warm_start["restart_rows"]:
-            self.warm_start["restart_rows"] = len(data.times)
-            # A linear model imitates a nonlinear one with more dimensions. So a smaller order is
-            # tried too: one that gives each channel a position and a velocity.
-            order = linear.model.state_size
-            for each in sorted({order, min(order, 2 * linear.model.reading_size)}):
-                with suppress(ValueError, np.linalg.LinAlgError):
-                    start = linear.model
-                    if each < order:
-                        start = as_state_space(fit_order(data, each, _EM_CYCLES), data)
-                    models.append(fit_nonlinear(start, data, self._rng))
-        candidates = []
-        for model in models:
-            with suppress(ValueError):
-                candidates.append(assess(model, data))
-        return max(
-            candidates,
-            key=lambda each: each.score - _DIMENSION_COST * each.model.state_size,
-            default=None,
-        )
+    def _trained(self, start: StateSpaceModel) -> list[Candidate]:
+        """Return the nonlinear model that is trained from a `start`, or nothing if it overflows."""
+        try:
+            return [assess(fit_nonlinear(start, self._data, self._rng), self._data)]
+        except _OVERFLOWS:
+            return []
