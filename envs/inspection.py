@@ -31,6 +31,8 @@ from .world import World
 
 # The discount of an env that does not state one. It is also SB3's default.
 DEFAULT_DISCOUNT = 0.99
+# A name with one of these extensions is taken for a model's file, even if there is no such file.
+MODEL_FILE_SUFFIXES = (".pomdp", ".pomdpx", ".npz")
 # The wrappers that `gym.make` adds. They change no observation, action or reward.
 _GYM_MAKE_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 # For each batch of worker processes, a local env that describes its first worker's.
@@ -52,7 +54,7 @@ def make_env(source: PathLike | Simulator, **parameters: Any) -> gym.Env[Any, An
         for name in (source, f"{source}-v0"):
             if name in WORLDS:
                 return gym.make(f"{NAMESPACE}/{name}", **parameters)
-        if Path(source).suffix.lower() not in (".pomdp", ".npz") and not Path(source).is_file():
+        if Path(source).suffix.lower() not in MODEL_FILE_SUFFIXES and not Path(source).is_file():
             return _make_registered(source, parameters)
     return gym.make(f"{NAMESPACE}/POMDP-v0", model=source, **parameters)
 

@@ -20,7 +20,7 @@ def own_model(
     """Make a world of the user's model, with the picture that suits any model.
 
     Args:
-        model: any `Simulator`, a .pomdp file, or a saved model or learning agent.
+        model: any `Simulator`, a .pomdp or .pomdpx file, or a saved model or learning agent.
         observation_space: as for `World`.
 
     Returns:

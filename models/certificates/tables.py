@@ -73,7 +73,7 @@ class Tables:
     def batches(self, supports: Ints) -> Iterator[slice]:
         """Cut nodes into small ranges, given how many states each has in its `supports`."""
         reach = np.minimum(supports * (self.moves.nnz / len(self.rewards)) + 1, self.n_states)
-        entries = reach * self.sensors.nnz / self.sensors.shape[0] + self.sensors.shape[1]
+        entries = reach * self.sensors.nnz / self.sensors.shape[0] + self.sensors.shape[1] / 16
         _, firsts = np.unique(entries.cumsum() // _BATCH_ENTRIES, return_index=True)
         return starmap(slice, pairwise([*firsts, len(supports)]))
 

@@ -170,22 +170,26 @@ def _check_nodes(tables: Tables, proof: SimpleNamespace) -> None:
         reached = (taking @ tables.moves).tocoo()
         seen = tables.sensors[actions[reached.row] * count + reached.col].tocoo()
         owners, states = reached.row[seen.row], reached.col[seen.row]
-        # Row `node * O + o` is the probability of o and of each next state, times the discount.
-        columns = tables.later(proof.belief_stages[ids])[owners] * count + states
-        entries = reached.data[seen.row] * seen.data, (owners * n_observations + seen.col, columns)
-        successors = csr_array(entries, (len(ids) * n_observations, len(floor)))
+        # A branch is a node and an observation, as `node * O + o`. Those in use get a row each.
         ours = np.flatnonzero((proof.sources >= nodes.start) & (proof.sources < nodes.stop))
         branches = (proof.sources[ours] - nodes.start) * n_observations + proof.observations[ours]
+        arrivals = owners * n_observations + seen.col
+        in_use = np.bincount(np.append(arrivals, branches), minlength=1) > 0
+        rows = in_use.cumsum() - 1
+        # Its row holds the probability of o and of each next state, times the discount.
+        columns = tables.later(proof.belief_stages[ids])[owners] * count + states
+        entries = reached.data[seen.row] * seen.data, (rows[arrivals], columns)
+        successors = csr_array(entries, (in_use.sum(), len(floor)))
         weights = proof.weights[ours]
-        left_over = successors[branches] - weights @ beliefs
+        left_over = successors[rows[branches]] - weights @ beliefs
         excess = left_over.copy()
         left_over.data, excess.data = left_over.data.clip(min=0), -excess.data.clip(max=0)
         interpolated = weights @ values + left_over @ corners - excess @ floor[:, None]
         next_values = successors @ corners
-        np.minimum.at(next_values, branches, interpolated)
-        backups = taking @ tables.rewards + next_values.max(axis=1).reshape(len(ids), -1).sum(1)
-        claimed = proof.node_values[nodes]
-        require(backups <= claimed + tables.error, "an upper bound is below its backup")
+        np.minimum.at(next_values, rows[branches], interpolated)
+        later = np.bincount(np.flatnonzero(in_use) // n_observations, next_values.max(1), len(ids))
+        shortfall = taking @ tables.rewards + later - proof.node_values[nodes]
+        require(shortfall <= tables.error, "an upper bound is below its backup")
 
 
 def _known_values(

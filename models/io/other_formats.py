@@ -35,7 +35,7 @@ _FORMATS = {
         (".rda", ".rds", ".rdata"),
         ("an R data file", "Load it in R, and use write.csv or, for a net, bnlearn's write.bif"),
     ),
-    ".pomdpx": ("a factored model in APPL's POMDPX format", _AS_POMDP),
+    ".pomdpx": ("a factored model in APPL's POMDPX format", "POMDP.read and solve take it"),
     ".pgmx": ("an OpenMarkov model (ProbModelXML)", "Write it as a BIF or a .pomdp file"),
     ".dpomdp": ("a model of several agents (Dec-POMDP)", f"{_AS_POMDP}, with joint actions"),
     ".spudd": ("a factored model in SPUDD's format", _AS_POMDP),

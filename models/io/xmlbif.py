@@ -10,13 +10,13 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from html import escape
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from ..bayesnet.factors import require_table_size
 from ..bayesnet.states import States, checked_states
 from ..numerics.arrays import Floats
 from .bif import Parts, numbers
+from .xml_tree import bare_tag, parse_xml
 
 _SYNONYMS = {"VALUE": "OUTCOME", "PROBABILITY": "DEFINITION"}
 """JavaBayes' earlier tags, with those of version 0.3."""
@@ -53,13 +53,8 @@ def parse(text: str) -> Parts:
 
 
 def _network(text: str) -> Element:
-    if "<!ENTITY" in text:
-        raise ValueError("XML entities are not allowed: they can expand without limit.")
-    try:
-        # JavaBayes spells the declaration in capitals, which is not XML.
-        root = ElementTree.fromstring(re.sub(r"(?i)\A(\s*)<\?xml[^>]*>", r"\1", text))
-    except ElementTree.ParseError as error:
-        raise ValueError(f"not valid XML: {error}.") from None
+    # JavaBayes spells the declaration in capitals, which is not XML.
+    root = parse_xml(re.sub(r"(?i)\A(\s*)<\?xml[^>]*>", r"\1", text))
     networks = _children(root, "NETWORK")
     if len(networks) != 1:
         raise ValueError(f"expected one NETWORK element inside BIF; found {len(networks)}.")
@@ -69,7 +64,7 @@ def _network(text: str) -> Element:
 @lru_cache(64)
 def _kind(tag: str) -> str:
     """A tag without its namespace, in capitals, and as version 0.3 spells it."""
-    bare = tag.rpartition("}")[2].upper()
+    bare = bare_tag(tag).upper()
     return _SYNONYMS.get(bare, bare)
 
 

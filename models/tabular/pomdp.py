@@ -98,10 +98,10 @@ class POMDP(TabularModel):
 
     @classmethod
     def read(cls, path: PathLike) -> "POMDP":
-        """Read a file in Cassandra's .pomdp format.
+        """Read a file in Cassandra's .pomdp format, or in SARSOP's POMDPX.
 
         Args:
-            path: the file.
+            path: the file. It is taken for POMDPX if its name ends in .pomdpx or .xml.
 
         Returns:
             Its model. Costs become negative rewards.
@@ -110,8 +110,10 @@ class POMDP(TabularModel):
             ValueError: with the line of the first fault.
         """
         from ..io.pomdp.reader import open_pomdp
+        from ..io.pomdpx.reader import POMDPX_SUFFIXES, open_pomdpx
 
-        with open_pomdp(Path(path)) as arguments:
+        is_xml = Path(path).suffix.lower() in POMDPX_SUFFIXES
+        with (open_pomdpx if is_xml else open_pomdp)(Path(path)) as arguments:
             return POMDP(**arguments)
 
     def write(self, path: PathLike) -> None:

@@ -200,11 +200,11 @@ class WildcardTable:
         )
         entries = _joined([singles, *self._batches])
         self._batches = []
-        patterns = np.zeros(len(entries.values), np.uint8)
+        patterns = np.zeros(len(entries.values), np.min_scalar_type(2 ** len(self.shape) - 1))
         for axis, indices in enumerate(entries.places):
-            patterns |= (indices != WILDCARD).view(np.uint8) << axis
+            patterns |= (indices != WILDCARD).astype(patterns.dtype) << axis
         groups = []
-        for pattern in np.flatnonzero(np.bincount(patterns)).tolist():
+        for pattern in np.unique(patterns).tolist():
             axes = [axis for axis in range(len(self.shape)) if pattern >> axis & 1]
             members = np.flatnonzero(patterns == pattern)
             members = members[np.argsort(entries.offsets[members], kind="stable")]

@@ -26,7 +26,7 @@ def test_a_file_that_cannot_be_replaced_is_named_and_nothing_is_lost(tmp_path, m
 @pytest.mark.parametrize(
     ("read", "name", "message"),
     [
-        (POMDP.read, "model.pomdpx", "POMDPX format.*as a .pomdp file"),
+        (POMDP.read, "model.spudd", "SPUDD.*as a .pomdp file"),
         (POMDP.read, "model.XDSL", "GeNIe.*pyagrum.loadBN"),
         (POMDP.read, "model.net", "Hugin.*pyagrum.loadBN"),
         (POMDP.read, "model.pomdp.gz", "Decompress it"),

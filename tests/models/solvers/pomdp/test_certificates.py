@@ -18,6 +18,7 @@ from beliefgym.models import (
 from beliefgym.models.certificates.contents import digest, model_checksums
 from beliefgym.models.errors import UnsuitableError
 from beliefgym.models.io.archives import read_archive, write_archive
+from beliefgym.models.solvers.pomdp.belief_mdp import N_BRANCHES, N_NODES
 
 from .brute_force import exhaustive, random_pomdp, world
 
@@ -90,6 +91,19 @@ def test_the_first_bounds_are_proven_where_the_mdp_is_solved_roughly(seed, path)
     model = random_pomdp(seed, 0.99)
     solution = certified(model, path, 0)
     assert verify_certificate(model, path)[:2] == (solution.lower, solution.upper)
+
+
+def test_weights_that_support_no_value_are_left_out(path):
+    model = world("SlipperyGridFog")
+    solution = solve_pomdp(model, iterations=20)
+    mdp = solution._belief_bound.args[0]
+    # An LP may fail like this on an edge whose value still comes from the corners.
+    edges = mdp.edges[: mdp.used[N_BRANCHES] * mdp.actions]
+    unsolved = np.flatnonzero(edges["count"] == 0)[-1]
+    mdp.terms[-1] = 1e12, mdp.used[N_NODES] - 1
+    edges["first"][unsolved], edges["count"][unsolved] = len(mdp.terms) - 1, 1
+    write_certificate(model, solution, path)
+    assert verify_certificate(model, path).round_off < 1e-9
 
 
 def test_unavailable_and_dominated_actions_are_allowed_for(path):
