@@ -132,7 +132,8 @@ def draw_matrices(
         for place, (action, matrix) in enumerate(matrices.items()):
             axes = figure.add_subplot(down, across, place + 1)
             _draw_matrix(axes, matrix, has_numbers)
-            axes.set_title(textwrap.fill(action, _LABEL_LETTERS, max_lines=1), size=10)
+            title = f"action {action}" if action.isdecimal() else action
+            axes.set_title(textwrap.fill(title, _LABEL_LETTERS, max_lines=1), size=10)
             axes.set_xticks(range(len(names)), ticks, rotation=0 if has_numbers else 90)
             axes.set_yticks(range(len(names)), ticks if place % across else labels)
             axes.set_xlabel("next state")

@@ -20,6 +20,7 @@ from ...models.decision.network import DecisionNetwork
 from ...models.discrete import tables_of
 from ...models.io.files import write_text
 from ...models.memory.network import MemoryNetwork
+from ...models.numerics.codes import MISSING
 from ...models.plotting import transitions
 from ...models.plotting.fonts import fonts_for
 from .templates import render
@@ -78,7 +79,7 @@ def write_log_report(fit: LogFit, title: str, path: Path) -> None:
         conclusion=fit.summary().splitlines()[4 : 5 + fit.keeps_to_log],
         data=description.data_lines(fit.agent),
         evidence=description.evidence(fit.agent),
-        states=table and _states(table),
+        states=table and _states(fit, table),
         moves=_moves(fit, table) if table and has_tables(model) else None,
         structure=Picture.of("What depends on what", model.plot()) if has_structure else None,  # type: ignore[union-attr]
         likelihood_ratio=check and math.exp(min(check.log_likelihood - check.baseline, 700)),
@@ -95,7 +96,7 @@ def _common_actions(table: StateTable) -> list[int]:
     return sorted(np.argsort(-totals, kind="stable")[:_MAX_LISTED_ACTIONS].tolist())
 
 
-def _states(table: StateTable) -> dict[str, Any]:
+def _states(fit: LogFit, table: StateTable) -> dict[str, Any]:
     """What the template shows of the states."""
     counts = table.counts
     shares, rewards, durations = counts.shares, counts.mean_rewards, counts.durations
@@ -117,6 +118,7 @@ def _states(table: StateTable) -> dict[str, Any]:
         for state in table.commonest(_MAX_LISTED_STATES)
     ]
     return {
+        "are_logged": fit.agent.episodes and fit.agent.episodes.states.max() != MISSING,
         "are_hidden": counts.is_hidden,
         "readings": list(table.readings),
         "actions": [table.action_names[action] for action in actions],
@@ -143,9 +145,9 @@ def _common_values(values: Any, counts: Any) -> tuple[str, str]:
     shares = counts / counts.sum()
     first, *others = np.argsort(-shares, kind="stable")[:2]
     seconds = [
-        f"{values[i]} {percent(shares[i])}" for i in others if shares[i] >= _MIN_LISTED_SHARE
+        f"then {values[i]} ({percent(shares[i])})" for i in others if shares[i] >= _MIN_LISTED_SHARE
     ]
-    return str(values[first]), "; ".join([percent(shares[first]), *seconds])
+    return str(values[first]), ", ".join([percent(shares[first]), *seconds])
 
 
 def _moves(fit: LogFit, table: StateTable) -> dict[str, Any]:
