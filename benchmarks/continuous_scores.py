@@ -89,8 +89,8 @@ TASKS = {
     **{
         f"NoisyPositionOnlyCartPole{level}": (
             popgym(f"NoisyPositionOnlyCartPole{level}"),
-            30_000,
-            200,
+            30_000 if level == "Easy" else 100_000,
+            200 if level == "Easy" else 1000,
         )
         for level in LEVELS
     },
@@ -99,6 +99,7 @@ TASKS = {
     "MountainCarContinuous-v0": (registered("MountainCarContinuous-v0"), 10_000, 20),
     "Acrobot-v1": (registered("Acrobot-v1"), 10_000, 20),
     "CartPole-gaps": (degraded("CartPole-v1", [0, 1, 2, 3], 0, 0.2), 5000, 20),
+    "NoisyPositionOnlyPendulumEasy": (popgym("NoisyPositionOnlyPendulumEasy"), 10_000, 50),
     "Pendulum-noisy": (degraded("Pendulum-v1", [0, 1], 0.2), 10_000, 50),
     "Pendulum-gaps": (degraded("Pendulum-v1", [0, 1], 0.05, 0.2), 10_000, 50),
     "MountainCar-noisy": (degraded("MountainCar-v0", [0], 0.02), 10_000, 50),

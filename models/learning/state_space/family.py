@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 from scipy import stats
+from scipy.special import ndtr
 
 from ...gaussian.learned import ActionCoding, StateSpaceModel
-from ...numerics.arrays import Floats, Ints
+from ...numerics.arrays import Bools, Floats, Ints
 from ...numerics.codes import MISSING, number_rows
 from ...simulator import START
 from ..binning import is_smooth
@@ -31,6 +32,8 @@ _SETTLED_LEAD = 150.0
 """Once this family leads by so many nats, the costlier families are no longer fitted."""
 _SETTLED_ROWS = 4000
 """That takes so many rows, for the other searches to have had their chance."""
+_MIN_BIN_CHANCE = 1e-5
+"""Every bin keeps this probability, so that an outlier costs a bounded amount."""
 _REWARD_CONTEXTS = 24
 """Classes of reward are scored given one of so many quantiles of the predicted reward."""
 _ENDING_CONTEXTS = (1e-3, 0.01, 0.05, 0.2, 0.5, 0.9)
@@ -132,9 +135,14 @@ class StateSpaceFamily(ModelFamily):
         scales = np.maximum(scales, resolution_of(values) / 2)
         belief = stats.t(TAIL_DEGREES, predicted[is_used], scales[is_used])
         if _smooth_columns(data)[sensor.column]:
-            return float(
-                belief.logpdf(values[is_used]).sum() - log_density_within_bins(data, index)
-            )
+            # A discrete state must not win only by describing the shape of the noise.
+            values, predicted = values[is_used], predicted[is_used]
+            deviations = _deviations(values - predicted, series.times[is_used] == 0)
+            deviations = np.maximum(deviations, resolution_of(values) / 2)
+            gaussian = stats.norm.logpdf(values, predicted, deviations).sum()
+            density = max(belief.logpdf(values).sum(), gaussian)
+            binned = _binned_score(sensor.edges, codes[is_used], predicted, deviations)
+            return max(float(density) - log_density_within_bins(data, index), binned)
         edges = np.concatenate([[-np.inf], sensor.edges, [np.inf]])
         chances = belief.cdf(edges[codes[is_used] + 1]) - belief.cdf(edges[codes[is_used]])
         return float(np.log(np.maximum(chances, np.finfo(float).eps)).sum())
@@ -151,6 +159,31 @@ class StateSpaceFamily(ModelFamily):
         contexts: list[list[Ints]] = [[risks], [risks, levels], [risks, levels, actions]]
         outcomes = self._data.coded.outcomes[rows]
         return max(log_marginal_of_pairs(number_rows(each)[1], outcomes) for each in contexts)
+
+
+def _deviations(errors: Floats, is_first: Bools) -> Floats:
+    """Return the root mean square of (N,) `errors`, apart for the rows where `is_first` holds."""
+    groups = 1 * is_first
+    mean_squares = np.bincount(groups, errors**2) / np.maximum(np.bincount(groups), 1)
+    return np.asarray(np.sqrt(mean_squares)[groups])
+
+
+def _binned_score(edges: Floats, codes: Ints, means: Floats, deviations: Floats) -> float:
+    """Return the log-probability of a reading's bins, for noise that is only roughly Gaussian.
+
+    Each bin's Gaussian probability is multiplied by a factor that makes it about as frequent as it
+    really was. That allows for a sensor that saturates, or is skewed. BIC charges for the factors.
+
+    Args:
+        edges: (O - 1,), between the bins.
+        codes: (N,), the bin of each reading.
+        means, deviations: (N,), of its prediction.
+    """
+    below = ndtr((edges - means[:, None]) / deviations[:, None])
+    chances = np.diff(below, prepend=0, append=1) + _MIN_BIN_CHANCE
+    chances *= np.bincount(codes, minlength=len(edges) + 1) / chances.sum(axis=0)
+    shown = chances[np.arange(len(codes)), codes] / chances.sum(axis=1)
+    return float(np.log(shown).sum() - len(edges) * np.log(len(codes)) / 2)
 
 
 def action_coding(problem: LearningProblem, episodes: Episodes | None) -> ActionCoding:
