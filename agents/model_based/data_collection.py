@@ -5,7 +5,8 @@ explorer and is not uniform, and that epsilon changes from one episode to the ne
 
 Counts cannot lead the way along a corridor whose cells all look alike. So some episodes explore by
 repeating a random action for a heavy-tailed number of steps (Dabney, Ostrovski and Barreto,
-"Temporally-Extended epsilon-Greedy Exploration", 2021).
+"Temporally-Extended epsilon-Greedy Exploration", 2021). A model with many hidden states knows its
+corridors, so there the agent mostly makes trips instead; see `travel.py`.
 """
 
 import math
@@ -37,6 +38,7 @@ from .families import behaviour_of
 from .imitation import Imitator
 from .policy import LearnedPolicy
 from .restarts import FULL_EPISODE_PERIOD, useful_episode_length
+from .travel import Traveller
 
 
 def single_env(env: Any) -> gym.Env[Any, Any]:
@@ -83,6 +85,9 @@ class BehaviourPolicy:
         # Before any reward has been seen, every plan is as good as any other.
         self._has_goal = bool(past and past.rewards.any())
         self._repeats: list[int] = []
+        self._traveller = None
+        if self._policy and past:
+            self._traveller = Traveller.for_model(self._policy.learned, past, self._random)
         self._agent_state: State = ()
         if self._policy:
             self._agent_state = self._policy.agent.initial_state(np.zeros(1, np.uint64))
@@ -112,6 +117,8 @@ class BehaviourPolicy:
         if action == START:
             self._n_episodes += is_new
             self._repeats = []
+            if self._traveller:
+                self._traveller.stop()
         situation = self._advance(action, row)
         cause = self._last_ending if action == START else (self._situation, action)
         if cause and is_new:
@@ -126,12 +133,17 @@ class BehaviourPolicy:
         explores = explores or not (self._policy and self._has_goal)
         # A state that seems absorbing may be a long corridor, which only persistence would leave.
         periods = (tuning.PERSISTENT_EPISODE_PERIOD, tuning.ABSORBING_CHECK_PERIOD)
-        is_persistent = self._n_episodes % periods[self.absorbed_steps > 0] == 0
+        is_seldom = self.absorbed_steps > 0 or self._traveller is not None
+        is_persistent = self._n_episodes % periods[is_seldom] == 0
         if explores and is_persistent and not (self._repeats or self._explorer.has_frontier):
             duration = min(int(1 / (1 - self._random.random())), tuning.MAX_REPEATS)
             self._repeats = [self._random.randrange(self._n_actions)] * duration
         if self._repeats:
             return self._repeats.pop()
+        if self._traveller:
+            onward = self._traveller.action(self._situation[-1], explores)
+            if onward is not None:
+                return onward
         if explores or self._explorer.is_rare(self._situation):
             return self._explorer.action(self._situation)
         return int(self._planned_action[0])

@@ -13,7 +13,7 @@ ends. It is a POMDP with the choice of actions taken as given. Its tables have t
 Three nested loops fit it. The innermost is the forward-backward algorithm, which gives expected
 counts. Around it, EM (Baum-Welch, and then its variational form) fits the tables for a fixed number
 of states. The outermost is a split-merge search, which chooses the number of states by the ELBO.
-If that finds many states, Gibbs sampling takes over, and grows the model to as many as 400.
+If that finds many states, a faster method takes over, and grows the model to as many as 400.
 
 Reading order
     family.py                 the family's interface: which search runs, and the warm start
@@ -26,8 +26,9 @@ Reading order
     tables.py, m_step.py      the parts' conditional probability tables, and their M-step
     priors.py                 the tables' priors, and the tying of actions that do the same thing
     proposals.py, splits.py   the changes that the search tries
-    growth.py, memory_bit.py  the splits and merges around the sampler
-    gibbs.py                  the sampler; its kernel is in gibbs_sweep.py
+    growth.py                 doubling and merging the states of a large model
+    incremental_em.py         EM for that model. Its data is in outputs.py, its M-step in
+                              smoothing.py, and its kernels in pruned_passes.py
     constrained.py            tables that obey what the user knows
     export.py                 the result as a `DecisionNetwork`
 

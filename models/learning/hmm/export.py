@@ -6,7 +6,7 @@ variable, and a reading that was sometimes missing gets the further value "missi
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,19 +19,35 @@ from ..columns import Sensor, unused_name
 from ..constraints import REWARD, ModelConstraints
 from ..penalties import lower_bound_gaps, untried_action_penalties
 from .em import HMMFit
-from .priors import SuccessorPrior
 from .transitions import REWARD_TABLE, TRANSITION_TABLE
 
 ParentsAndTable: TypeAlias = tuple[list[str], Floats]
 
-# These are round numbers, and were not tuned.
 _MIN_RELATIVE_PROBABILITY = 1e-5
 """A probability under this fraction of its row's largest becomes 0, which keeps planning sparse."""
-_MIN_UNSEEN_PROBABILITY = 3e-3
-"""In a sampled model, the same for a transition that has not been seen. Its prior spreads a little
-over hundreds of states, which would make every belief dense and stall the point-based solver."""
-_MIN_SEEN_COUNT = 0.5
-"""A transition with a lower expected count than this has not been seen."""
+
+
+class HMMTables(NamedTuple):
+    """The probabilities of a model.
+
+    Attributes:
+        initial: (S,).
+        transitions: (A, S, S + E), where the last E columns are the kinds of ending.
+        reward_classes: (A, S, C).
+        emissions: (A + 1, S, O) for each sensor, where the last input is the reset.
+    """
+
+    initial: Floats
+    transitions: Floats
+    reward_classes: Floats
+    emissions: list[Floats]
+
+    @classmethod
+    def of(cls, fit: HMMFit) -> "HMMTables":
+        """Return the posterior means of a `fit`."""
+        transitions, reward_classes = fit.transitions.probabilities()
+        initial = fit.initial.probabilities()[0].ravel()
+        return cls(initial, transitions, reward_classes, fit.emissions.probabilities())
 
 
 def decision_network(
@@ -40,6 +56,7 @@ def decision_network(
     sensors: Sequence[Sensor],
     action_names: Sequence[str],
     discount: float,
+    tables: HMMTables | None = None,
 ) -> DecisionNetwork:
     """Export a model.
 
@@ -49,6 +66,7 @@ def decision_network(
         sensors: its sensors.
         action_names: the name of each action.
         discount: the network's discount.
+        tables: the probabilities, if they are not the fit's own.
 
     Returns:
         The network.
@@ -74,16 +92,12 @@ def decision_network(
         joint[fit.n_states :] = joint[0]
         return joint.reshape(*shape, -1, *shape)
 
-    transitions, reward_classes = fit.transitions.probabilities()
-    if isinstance(fit.transitions.priors[TRANSITION_TABLE], SuccessorPrior):
-        is_unseen = fit.transitions.counts[TRANSITION_TABLE] < _MIN_SEEN_COUNT
-        is_small = transitions < _MIN_UNSEEN_PROBABILITY * transitions.max(axis=2, keepdims=True)
-        transitions[is_unseen & is_small] = 0
-    initial = np.pad(fit.initial.probabilities()[0].ravel(), (0, n_joint - fit.n_states))
+    initial, transitions, reward_classes, sensor_tables = tables or HMMTables.of(fit)
+    initial = np.pad(initial, (0, n_joint - fit.n_states))
     step = _by_chain_rule(causes, sizes, by_variables(transitions))
     start = _by_chain_rule([], sizes, initial.reshape(shape))
     sensor_values = {}
-    for index, emissions in enumerate(fit.emissions.probabilities()):
+    for index, emissions in enumerate(sensor_tables):
         name, _, _, labels = sensors[index]
         table = _sensor_table(coded, index, emissions, n_joint)
         n_inputs, _, n_values = table.shape

@@ -1,7 +1,8 @@
 """The family of input-output HMMs, behind the interface of all families.
 
 The split-merge search always runs. If it finds many states, there are usually more that the ELBO
-will not pay for, so Gibbs sampling grows its model further, and that larger model is exported.
+will not pay for, so `growth.py` grows its model further. That model is exported if it
+predicts held-out episodes better.
 
 The warm start is a path of states from each of those. A path stays meaningful when more episodes
 arrive and the bins or the classes of reward change, which tables would not.
@@ -78,7 +79,7 @@ class HMMFamily(ModelFamily):
         check_size(prepared, n_given, n_logged)
 
         was_grown = bool(warm_start and "search_path" in warm_start)
-        fraction = tuning.SEARCH_EFFORT_BESIDE_SAMPLING if was_grown else 1.0
+        fraction = tuning.SEARCH_EFFORT_BESIDE_GROWTH if was_grown else 1.0
         search = SplitMergeSearch(prepared, rng, fraction * effort)
         if n_logged or constraints.tables or constraints.parents or len(variables) > 1:
             fit = _best_of_restarts(search, constraints, data.sensors, warm_start)
@@ -91,9 +92,12 @@ class HMMFamily(ModelFamily):
         if n_given:
             return cls(data, constraints, search, search.resize(fit, n_given))
         family = cls(data, constraints, search, fit)
-        if fit.n_states >= tuning.MIN_STATES_TO_SAMPLE and not family.reduces_to():
+        if fit.n_states >= tuning.MIN_STATES_TO_GROW and not family.reduces_to():
             path = warm_start["path"] if warm_start and was_grown else family._path
-            family._grown = GrownModel(prepared, path, fit.reward_on_arrival, effort, rng)
+            grown = GrownModel(prepared, path, fit.reward_on_arrival, effort, rng)
+            as_found = GrownModel(prepared, family._path, fit.reward_on_arrival, 0.0, rng)
+            if grown.held_out_score > as_found.held_out_score + tuning.MIN_HELD_OUT_LEAD:
+                family._grown = grown
         return family
 
     def score(self, threshold: float = -np.inf) -> float:
@@ -106,12 +110,15 @@ class HMMFamily(ModelFamily):
         fit = self._fit
         if not constraints.hidden_variables:
             if self._grown:
-                fit = self._grown.posterior_mean()
+                fit = self._grown.fit
             else:
                 fit = self._search.refine(fit)
                 self._path = fit.sample_path(self._search.rng)
             constraints = _with_one_variable(constraints, sensors, fit.n_states)
-        model = decision_network(fit, constraints, sensors, problem.action_names, problem.discount)
+        tables = self._grown.tables if self._grown else None
+        model = decision_network(
+            fit, constraints, sensors, problem.action_names, problem.discount, tables
+        )
         return ExportedModel(model, sensors, planning_penalties(fit, constraints))
 
     def warm_start(self) -> WarmStart:

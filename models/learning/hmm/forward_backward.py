@@ -137,7 +137,7 @@ class ForwardBackward:
         self._sequence = sequence
         self._n_states = n_states
         self._matrix_rows = n_matrices * n_states
-        self.weights = _aligned_zeros(self._matrix_rows + n_emissions, n_states)
+        self.weights = aligned_zeros(self._matrix_rows + n_emissions, n_states)
         # The jobs do not depend on the number of threads, so neither does the order of the sums.
         row_work = _ROW_OVERHEAD + n_states * self.weights.shape[1] / WIDTH
         work = len(sequence.transition_of) * row_work
@@ -153,12 +153,12 @@ class ForwardBackward:
         longest = int((segments[:, -1] - segments[:, 0]).max()) + N_STREAMS
         return _PassWorkspace(
             segments,
-            beliefs=_aligned_zeros(longest, self._n_states),
+            beliefs=aligned_zeros(longest, self._n_states),
             scales=np.empty(longest, np.float32),
-            messages=_aligned_zeros(2 * N_STREAMS, self._n_states),
-            transposed=_aligned_zeros(self._matrix_rows, self._n_states),
-            pair_sums=_aligned_zeros(self._matrix_rows, self._n_states),
-            totals=_aligned_zeros(len(self.weights), self._n_states, np.float64),
+            messages=aligned_zeros(2 * N_STREAMS, self._n_states),
+            transposed=aligned_zeros(self._matrix_rows, self._n_states),
+            pair_sums=aligned_zeros(self._matrix_rows, self._n_states),
+            totals=aligned_zeros(len(self.weights), self._n_states, np.float64),
         )
 
     def expected_counts(self) -> tuple[Floats, float]:
@@ -196,7 +196,7 @@ class ForwardBackward:
         return path
 
 
-def _aligned_zeros(n_rows: int, n_states: int, dtype: type = np.float32) -> Array:
+def aligned_zeros(n_rows: int, n_states: int, dtype: type = np.float32) -> Array:
     """Return (n_rows, W) zeros that begin at a 64-byte cache line."""
     width = math.ceil(n_states / WIDTH) * WIDTH
     padded: Array = np.zeros(n_rows * width + WIDTH, dtype)

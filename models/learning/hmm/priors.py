@@ -10,11 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import gammaln
 
 from ...numerics.arrays import Floats, Ints
 from ..dirichlet import best_prior, row_log_marginals
-from . import tuning
 from .components import Tying
 
 
@@ -85,7 +83,7 @@ class TiedPrior(NamedTuple):
             return cls(groups, best_prior(_pooled(counts, groups)))
         apart = cls.fitted(counts, np.arange(len(counts)))
         options = [cls.fitted(counts, np.zeros(len(counts), np.int64)), apart]
-        groups = _clustered(counts, apart.pseudo_counts)
+        groups = clustered(counts, apart.pseudo_counts)
         if 0 < groups.max() < len(groups) - 1:
             options.append(cls.fitted(counts, groups))
         return max(options, key=lambda option: option.log_marginal(counts))
@@ -112,97 +110,24 @@ class TiedPrior(NamedTuple):
         return np.asarray(merged.sum(axis=0) - alone[first] - alone[second])
 
 
-class SuccessorPrior(NamedTuple):
-    """A hierarchical prior for the transitions, in which each state has its own base measure.
-
-    Attributes:
-        groups: (A,): the group of each action, from 0 up.
-        pseudo_counts: (S, S + E): for each state left.
-    """
-
-    groups: Ints
-    pseudo_counts: Floats
-
-    @classmethod
-    def fitted(cls, counts: Floats, groups: Ints, concentration: float) -> "SuccessorPrior":
-        """Return the prior with `successor_weights` as its base measure.
-
-        Args:
-            counts: (A, S, S + E): the transitions and endings.
-            groups: the tying of the actions.
-            concentration: the sum of each state's pseudo-counts.
-        """
-        steps, endings = np.split(_pooled(counts, groups), [counts.shape[1]], axis=2)
-        weights = successor_weights(steps)
-        # Endings keep their rate in the state. The overall rate counts as one more visit.
-        overall = (endings.sum(axis=(0, 1)) + 1) / (counts.sum() + 1)
-        rates = (endings.sum(axis=0) + overall) / (steps.sum(axis=(0, 2))[:, None] + 1)
-        weights = np.hstack([weights / weights.sum(axis=1, keepdims=True), rates])
-        return cls(groups, concentration * weights / weights.sum(axis=1, keepdims=True))
-
-    def log_marginal(self, counts: Floats) -> float:
-        prior = self.pseudo_counts
-        posterior = _pooled(counts, self.groups) + prior
-        cells = gammaln(posterior) - gammaln(prior)
-        rows = gammaln(posterior.sum(axis=-1)) - gammaln(prior.sum(axis=-1))
-        return float(cells.sum() - rows.sum())
-
-    def blocks(self, shape: tuple[int, ...]) -> Sequence[ParameterBlock]:
-        return TiedPrior(*self).blocks(shape)
-
-    def refitted(self, counts: Floats, tying: Tying) -> "SuccessorPrior":
-        return self.fitted(counts, self.groups, self.pseudo_counts[0].sum())
-
-
-def successor_weights(counts: Floats) -> Floats:
-    """Return the base measure that all of a state's actions share, up to a factor for each state.
-
-    Where one action leads, another is likely to lead too, if only by a slip, and a step can often
-    be undone. So a successor weighs 1 for each group of actions that has led to it, which
-    approximates a hierarchical Dirichlet process, and a little for each that has led back. The
-    state itself and all the other states have some weight from the start.
-
-    Args:
-        counts: (groups, S, S): the transitions of each group of tied actions.
-
-    Returns:
-        (S, S), by state left and state reached.
-    """
-    n_states = counts.shape[1]
-    used = np.minimum(counts, 1).sum(axis=0, dtype=np.float64)
-    prior = (
-        tuning.SELF_SUCCESSOR_WEIGHT * np.eye(n_states) + tuning.NOVEL_SUCCESSOR_WEIGHT / n_states
-    )
-    return np.asarray(used + tuning.REVERSE_SUCCESSOR_WEIGHT * used.T + prior)
-
-
-def successor_concentration(counts: Floats) -> float:
-    """Return the concentration under which each step is best predicted from all the others.
-
-    Args:
-        counts: (groups, S, S): the whole numbers of transitions on one path.
-    """
-    weights = successor_weights(counts)
-    groups, left, reached = counts.nonzero()
-    seen = counts[groups, left, reached]
-    # A step that is the only one of its kind also takes its weight out of the base measure.
-    is_alone = seen == 1
-    base = (weights[left, reached] - is_alone) / (weights.sum(axis=1)[left] - is_alone)
-    options = np.array(tuning.SUCCESSOR_CONCENTRATIONS)[:, None]
-    predicted = (seen - 1 + options * base) / (counts.sum(axis=2)[groups, left] - 1 + options)
-    return tuning.SUCCESSOR_CONCENTRATIONS[int(np.argmax(np.log(predicted) @ seen))]
-
-
 def _pooled(counts: Floats, groups: Ints) -> Floats:
     """Sum (inputs, rows, values) counts into (groups, rows, values)."""
     membership = groups == np.arange(groups.max() + 1)[:, None]
     return np.reshape(membership @ counts.reshape(len(counts), -1), (-1, *counts.shape[1:]))
 
 
-def _clustered(counts: Floats, prior: Floats) -> Ints:
+def clustered(counts: Floats, prior: Floats) -> Ints:
     """Group the actions greedily. From the most used on, each joins the group that gains most.
 
-    One empty group is always on offer, so an action that suits no other starts a new group.
+    One empty group is always on offer, so an action that suits no other starts a new group. With
+    the first two axes swapped, this groups states instead.
+
+    Args:
+        counts: (actions, rows, values).
+        prior: (values,): the pseudo-counts of each row.
+
+    Returns:
+        (actions,): the group of each, from 0 up.
     """
     groups = np.zeros(len(counts), np.int64)
     group_counts = np.zeros_like(counts)

@@ -10,7 +10,7 @@ import numpy as np
 from ...numerics.arrays import Floats, Ints
 from .components import Component, MStep, Tying
 from .m_step import TableMStep, WeightLayout
-from .priors import SuccessorPrior, TablePrior, TiedPrior
+from .priors import TablePrior, TiedPrior
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class CategoricalTables(Component):
     def action_groups(self, index: int) -> Ints:
         """Return a number for each input, equal for those that share the table at `index`."""
         prior = self.priors[index]
-        if isinstance(prior, TiedPrior | SuccessorPrior):
+        if isinstance(prior, TiedPrior):
             return prior.groups
         return np.arange(len(self.counts[index]))
 

@@ -1,4 +1,4 @@
-"""The constants of the split-merge search, and how its work is counted.
+"""The constants of the split-merge search and of growing a large model, and how work is counted.
 
 None of them was tuned by a systematic search. They are round numbers, chosen by trial on the worlds
 that docs/learning.md names.
@@ -11,8 +11,8 @@ from ...numerics.simd import WIDTH
 # The size of a model.
 MAX_HIDDEN_STATES = 64
 """The most states that the split-merge search tries."""
-MAX_SAMPLED_STATES = 400
-"""The most states to which sampling then grows a model."""
+MAX_GROWN_STATES = 400
+"""The most states to which `growth.py` then takes a model."""
 MAX_TRANSITION_WEIGHTS = 5_000_000
 """Both also keep M * S * S under this, which bounds the memory when there are many actions."""
 MAX_HMM_TABLE_ENTRIES = 4 * MAX_TRANSITION_WEIGHTS
@@ -117,59 +117,78 @@ MIN_FINAL_SPLIT_Z = 5.0
 FINAL_SPLIT_EM_ITERATIONS = 40
 """The iterations of plain EM after each pass. Variational EM would undo the splits."""
 
-# The Gibbs sampler. These and the next were chosen on hallway, hallway2, mit and random mazes.
+# EM for a large model. These and the next were chosen on hallway, hallway2, mit, an office floor
+# of the same kind, and random mazes.
 BLOCK_ROWS = 256
-"""A longer episode is sampled in blocks of so many rows."""
-BELIEF_RESOLUTION = 0.02
-"""States that are less probable than this are thinned out of the belief at random."""
-SAMPLING_CONCENTRATION = 3.0
-"""The pseudo-counts of a row of transitions while sampling. With few, the path would freeze."""
-INITIAL_CONCENTRATION = 10.0
-"""The same for the initial state."""
-REVERSE_SUCCESSOR_WEIGHT = 0.25
-"""The weight, in a state's base measure, of a state that has led to it. A successor's is 1."""
+"""A longer episode is cut into blocks of so many rows, which are treated as independent."""
+N_FOLDS = 4
+"""The folds of incremental EM. One of them is held out while the states are chosen."""
+INCREMENTAL_EM_MOMENTUM = 0.7
+"""The fraction of the change in the counts over the last pass that each M-step adds again."""
+MIN_KEPT_PROBABILITY = 1e-3
+"""The passes prune the states that are less probable than this."""
+RESTORED_FRACTION = 0.1
+"""The fraction of the pruned probability that they spread over all the states."""
+MIN_MERGED_PROBABILITY = 3e-3
+"""A row bears on the merges of the states that are more probable than this."""
+MAX_MERGE_RATIO = 2.0
+"""The most by which one row's likelihood is taken to grow in a merge. Otherwise a single surprise
+would count in full at each of the rows around it."""
+
+# The priors of a large model.
+MIN_CONCENTRATION = 0.15
+"""The pseudo-counts of a row of transitions in which nothing is rare."""
+MAX_RARE_COUNT = 1.5
+"""A transition with a lower expected count is rare, and adds that count to its row's."""
+COUNT_DISCOUNT = 0.3
+"""A transition's count c is discounted to c * c / (c + this)."""
+REVERSE_SUCCESSOR_WEIGHT = 0.5
+"""The weight, in a state's base measure, of a state that surely leads to it. A successor's is 1."""
 SELF_SUCCESSOR_WEIGHT = 0.25
 """The weight there of the state itself."""
-NOVEL_SUCCESSOR_WEIGHT = 0.8
-"""The weight there that is spread over all the states."""
-SWEEPS_PER_SAMPLE = 2
-"""The posterior mean counts one path in so many."""
-SUCCESSOR_CONCENTRATIONS = tuple(2.0**power for power in range(-6, 4))
-"""The concentrations among which the posterior mean's is chosen."""
-EXTRA_SMOOTHING = 1.5
-"""The best is multiplied by this, since new data will fit less well than the sampled path."""
+NOVEL_SUCCESSOR_FRACTION = 0.04
+"""The base measure also spreads this much over all the states."""
+MAX_CLASS_PSEUDO_COUNTS = 1000
+"""The readings of a state's class count as at most so many of its own."""
+CLASS_EVIDENCE_WEIGHT = 0.5
+"""Counts weigh so much when the classes are found. EM exaggerates the differences of states."""
+MIN_SEEN_COUNT = 0.5
+"""A transition with a lower expected count than this has not been seen."""
+MIN_UNSEEN_PROBABILITY = 3e-3
+"""Such a transition is exported only if it has this fraction of its row's largest probability."""
 
-# Growing a model by sampling.
-MIN_STATES_TO_SAMPLE = 16
+# Growing a large model.
+MIN_STATES_TO_GROW = 16
 """A model with fewer states than this is left to the split-merge search."""
-SEARCH_EFFORT_BESIDE_SAMPLING = 0.25
-"""The fraction of its effort that the split-merge search keeps once sampling has taken over."""
-SETTLING_SWEEPS = 4
-"""The sweeps that give states to the rows which are new since the last fit."""
-SWEEPS_PER_CYCLE = 15
-"""The sweeps between splitting and merging."""
-MAX_CYCLES_PER_EFFORT = 8
-"""On few rows, cycles are cheap but find nothing more."""
-AVERAGING_FRACTION = 0.3
-"""The fraction of the sweeps that go to the posterior mean."""
-MIN_SPLIT_Z = 3.5
-"""A state is split if its past predicts its future by so many standard errors."""
-SPECULATIVE_SPLIT_FRACTION = 0.15
-"""At least this fraction of the states are split in each cycle, if there are rows to spare."""
-ROWS_PER_SPECULATIVE_STATE = 250
-"""There are rows to spare while there are more than so many for each state."""
-SAMPLED_PRESENT_AS_PAST_PROBABILITY = 0.8
-"""As `PRESENT_AS_PAST_PROBABILITY`, for those splits."""
-MERGE_CANDIDATES = 3
-"""Each state is compared with so many of the states that are most like it."""
-MIN_MERGE_GAIN = -7.0
-"""The nats that a merge must gain. It is negative because sampling sets even equal states apart."""
-MERGE_PASSES = 3
-"""One merge can make the states that lead to it alike, so merging is repeated so many times."""
-MIN_MEMORY_Z = 5.0
-"""A bit of memory is added if a result repeats within episodes by so many standard errors."""
-SAMPLED_ELBO_ITERATIONS = 3
-"""The iterations of variational EM that give a sampled model its ELBO."""
+SEARCH_EFFORT_BESIDE_GROWTH = 0.25
+"""The fraction of its effort that the split-merge search keeps once growth has taken over."""
+MAX_FAILED_CYCLES = 3
+"""Growth stops after so many cycles in a row have failed."""
+MIN_HELD_OUT_GAIN = 5.0
+"""A cycle succeeds if it adds more nats than this to the best held-out log-likelihood so far."""
+MIN_HELD_OUT_LEAD = 5.0
+"""The grown model replaces the search's if its held-out log-likelihood is higher by this much."""
+SETTLING_PASSES = 4
+"""The passes of EM that give states to the rows which are new since the last fit."""
+GROWTH_BIT_PERSISTENCE = 0.9
+"""The probability, at first, that a step keeps the bit which doubling adds."""
+GROWTH_NOISE_SHAPE = 4
+"""The doubled transitions are multiplied by gamma noise of this shape and mean 1."""
+PASSES_AFTER_DOUBLING = 24
+"""The passes of EM in which the copies find their roles."""
+MIN_MERGE_GAIN = -0.5
+"""Two states are merged unless the held-out rows would lose more nats than this."""
+MAX_TRAINING_LOSS_PER_PARAMETER = 3.0
+"""Nor are they if the training rows would lose more nats than this for each parameter saved, which
+is far more than overfitting gains. The held-out rows may hardly visit them."""
+MERGE_ROUNDS = 4
+"""The most rounds of merges in a cycle."""
+PASSES_AFTER_MERGING = 2
+"""The passes of EM after each such round."""
+FINAL_PASSES = 5
+"""The passes over all the folds that finish the model."""
+GROWN_ELBO_ITERATIONS = 2
+"""The iterations of exact variational EM that give a grown model its ELBO."""
 
 # The budget. The unit of work is one multiply-add of the forward-backward pass. The other weights
 # say how many of those each thing counts as. They are ratios from one profile, rounded.
@@ -185,20 +204,28 @@ _WORK_PER_EMISSION_WEIGHT = 40
 """The same for each entry of an emission vector, and each sensor."""
 _WORK_PER_TABLE = 600_000
 """What each table adds to an iteration, whatever its size. There are three besides the sensors'."""
-_SWEEP_WORK_PER_ROW = 800
-"""What a row of a Gibbs sweep counts as. Each sensor adds an eighth to this and the next."""
-_SWEEP_WORK_PER_STATE = 12
+_PRUNED_WORK_PER_ROW = 600
+"""What a row of the pruned passes counts as. Each output adds an eighth to this and the next."""
+_PRUNED_WORK_PER_STATE = 6
 """What each state adds to that."""
-_MAX_CACHED_STATES = 200
-"""Past this, each state costs more in proportion, as the counts outgrow the processor's cache."""
+MERGE_GAINS_WORK_FACTOR = 4
+"""Estimating the gains of all merges makes a pruned pass count so many times."""
+_WORK_PER_SMOOTHED_TRANSITION = 40
+"""What the M-step of a large model counts as, for each entry of a transition matrix."""
 _SETUP_ITERATIONS = 5
 """Preparing a run of EM counts as so many iterations of that fixed work."""
 
 
-def sweep_work(n_rows: int, n_states: int, n_sensors: int) -> float:
-    """Count the work of a Gibbs sweep over `n_rows`, with `n_states` and `n_sensors`."""
-    per_state = _SWEEP_WORK_PER_STATE * max(n_states / _MAX_CACHED_STATES, 1)
-    return n_rows * (_SWEEP_WORK_PER_ROW + per_state * n_states) * (1 + n_sensors / 8)
+def pruned_pass_work(n_rows: int, n_states: int, n_groups: int, n_outputs: int) -> float:
+    """Count the work of a step of incremental EM.
+
+    Args:
+        n_rows: the rows of its fold.
+        n_states, n_groups, n_outputs: the model's states, transition matrices and outputs.
+    """
+    per_row = (_PRUNED_WORK_PER_ROW + _PRUNED_WORK_PER_STATE * n_states) * (1 + n_outputs / 8)
+    transitions = n_groups * n_states**2 * _WORK_PER_SMOOTHED_TRANSITION
+    return n_rows * per_row + transitions + n_outputs * _WORK_PER_TABLE
 
 
 def em_work(
