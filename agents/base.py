@@ -210,7 +210,7 @@ class Agent(ABC):
         )
 
     def with_gaps(self, observations: Any) -> Any:
-        """Return what to show `act` for a batch of one observation that has NaN for a gap.
+        """Return what to show `act` for `observations`, a batch of one with NaN for a gap.
 
         It is None, as by default, if the agent cannot act unless it has every reading.
         """

@@ -108,6 +108,7 @@ class RowReader:
             pairs = zip(self._columns, names.values, strict=True)
             self._columns = [column._replace(labels=words) for column, words in pairs]
         self._sensors = names.sensors if len(names.sensors) == count else ()
+        self._names = self._sensors or [column.name for column in self._columns]
         self._earlier_labels: set[str] = set()
 
     def read(self, row: Any) -> list[Array]:
@@ -133,38 +134,44 @@ class RowReader:
         return leaf_values(self._space, row)
 
     def _labelled(self, readings: dict[str, Any]) -> list[Any]:
-        space = self._space
+        """Find each leaf's value in some `readings`, by the first kind of label that they have."""
         if not readings:
             return [None] * len(self._parts)
-        has_words = any(column.labels for column in self._columns)
-        names = self._sensors or [column.name for column in self._columns]
-        labels = [_label_for(*pair, readings) for pair in zip(names, self._columns, strict=True)]
-        if isinstance(space, spaces.Dict) and not has_words and not (labels and all(labels)):
-            keys = list(map(str, space))
-            if not labels or not readings.keys().isdisjoint(keys):
-                self._check_absent(
-                    keys, [key if key in readings else None for key in keys], readings
-                )
-                return [
-                    value
-                    for key, part in space.items()
-                    for value in _split(part, readings.get(str(key)))
-                ]
+        pairs = zip(self._names, self._columns, strict=True)
+        labels = [_label_for(name, column, readings) for name, column in pairs]
+        if self._goes_by_keys(labels, readings):
+            return self._by_keys(readings)
         if not any(labels):
             places = [str(place) for place in range(len(readings))]
             if readings.keys() == set(places):
                 return self._plain([readings[place] for place in places])
-            if space.shape == () and len(readings) == 1 and not self._sensors:
+            # One unnamed number may go by any label, if that is the only one in the episode.
+            is_alone = len({*readings, *self._earlier_labels}) == 1
+            if is_alone and self._space.shape == () and not self._sensors:
                 return self._plain(*readings.values())
             if not labels:
-                raise ValueError(f"An observation in {space} has no labels. Pass an array.")
-        self._check_absent(names, labels, readings)
-        values = [label and readings[label] for label in labels]
+                raise ValueError(f"An observation in {self._space} has no labels. Pass an array.")
+        self._check_absent(self._names, labels, readings)
         are_words = [
             bool(self._sensors) and (label or "").casefold() == name.casefold()
-            for label, name in zip(labels, names, strict=True)
+            for label, name in zip(labels, self._names, strict=True)
         ]
-        return self._numbered(values, are_words)
+        return self._numbered([label and readings[label] for label in labels], are_words)
+
+    def _goes_by_keys(self, labels: Sequence[str | None], readings: Mapping[str, Any]) -> bool:
+        """Whether the `readings` use a Dict space's keys, where its columns lack `labels`."""
+        if not isinstance(self._space, spaces.Dict) or any(each.labels for each in self._columns):
+            return False
+        has_a_key = any(str(key) in readings for key in self._space)
+        return not labels or (has_a_key and not all(labels))
+
+    def _by_keys(self, readings: Mapping[str, Any]) -> list[Any]:
+        """Split the values that some `readings` have for the keys of a Dict space."""
+        assert isinstance(self._space, spaces.Dict)
+        keys = list(map(str, self._space))
+        self._check_absent(keys, [key if key in readings else None for key in keys], readings)
+        parts = zip(keys, self._space.values(), strict=True)
+        return [value for key, part in parts for value in _split(part, readings.get(key))]
 
     def _check_absent(
         self, names: Sequence[str], labels: Sequence[str | None], readings: Mapping[str, Any]
@@ -186,18 +193,14 @@ class RowReader:
             values: the K values.
             are_words: for each, whether even a number must be one of its column's words.
         """
-        names = self._sensors or [column.name for column in self._columns]
         numbers = []
-        for value, is_word, name, column in zip(
-            values, are_words, names, self._columns, strict=True
-        ):
+        for place, (name, column) in enumerate(zip(self._names, self._columns, strict=True)):
+            value = values[place]
             if np.size(value) != 1:
                 raise ValueError(f"The reading {name!r} must be one value; got {value!r}.")
-            is_plain = not (is_word or isinstance(value, str))
-            value = np.ravel(value)[0]
-            numbers.append(
-                _number(value, name, column._replace(labels=None) if is_plain else column)
-            )
+            if not (are_words[place] or isinstance(value, str)):
+                column = column._replace(labels=None)
+            numbers.append(_number(np.ravel(value)[0], name, column))
         return leaf_values(self._space, self._reader.observations(np.array(numbers, np.float64)))
 
 

@@ -1,14 +1,13 @@
 """What a model, and so its env, calls the readings and the actions that a space only numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gymnasium import spaces
 
-from ..models.decision.network import DecisionNetwork
+from ..models.discrete import FiniteModel
 from ..models.errors import UnsuitableError
-from ..models.gaussian_pomdp.model import GaussianPOMDP
 from ..models.simulator import Simulator
 from .inspection import layers, single_spaces, visible_model
 
@@ -43,11 +42,14 @@ def model_names(model: Simulator, most: float = _MAX_NAMED_OBSERVATIONS) -> Spac
     sensors: Sequence[str] = ()
     values: list[Sequence[str] | None] = []
     sizes = model.observation_sizes or ()
-    if isinstance(model, DecisionNetwork):
-        variables = model.sensors or model.states
-        sensors, values = list(variables), list(variables.values())
-    elif isinstance(model, GaussianPOMDP):
-        sensors = model.sensors.names
+    # Every agent imports this file, so it tells the classes of model apart without importing them.
+    own = getattr(model, "sensors", None) if isinstance(model, FiniteModel) else None
+    if isinstance(own, Mapping):  # A DecisionNetwork.
+        variables = own or vars(model)["states"]
+        sensors = list(variables)
+        values = list(variables.values())
+    elif own is not None:  # A GaussianPOMDP.
+        sensors = own.names
     elif len(sizes) == 1 and sizes[0] <= most:
         values = [model.observation_names]
     return SpaceNames(

@@ -58,7 +58,7 @@ def _agreeing(readings: Ints, sizes: Sequence[int]) -> Floats:
     for values, reading in zip(possible, readings, strict=False):
         if reading != MISSING:
             values *= np.arange(len(values)) == reading
-    return np.asarray(reduce(np.kron, possible))
+    return np.asarray(reduce(lambda left, right: np.kron(left, right), possible))
 
 
 def _likelihoods(tables: TabularModel, action: int, agreeing: Floats) -> Floats:

@@ -42,7 +42,7 @@ _SCREEN_DPI = 110
 """The CSS pixels that an inch of a picture takes, at which its text is as large as the page's."""
 
 
-class Picture(NamedTuple):
+class PageImage(NamedTuple):
     """A figure as the page shows it.
 
     Attributes:
@@ -56,7 +56,7 @@ class Picture(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, title: str, figure: Figure) -> "Picture":
+    def of(cls, title: str, figure: Figure) -> "PageImage":
         """Render a `figure` with this `title`, finely enough for a dense screen."""
         image = io.BytesIO()
         with fonts_for([]):  # It keeps quiet about letters that no font has.
@@ -81,7 +81,7 @@ def write_log_report(fit: LogFit, title: str, path: Path) -> None:
         evidence=description.evidence(fit.agent),
         states=table and _states(fit, table),
         moves=_moves(fit, table) if table and has_tables(model) else None,
-        structure=Picture.of("What depends on what", model.plot()) if has_structure else None,  # type: ignore[union-attr]
+        structure=PageImage.of("What depends on what", model.plot()) if has_structure else None,  # type: ignore[union-attr]
         likelihood_ratio=check and math.exp(min(check.log_likelihood - check.baseline, 700)),
         departures=_departures(fit, table) if model.action_names else None,
         controls=None if model.action_names else list(_controls(fit)),
@@ -99,11 +99,12 @@ def _common_actions(table: StateTable) -> list[int]:
 def _states(fit: LogFit, table: StateTable) -> dict[str, Any]:
     """What the template shows of the states."""
     counts = table.counts
-    shares, rewards, durations = counts.shares, counts.mean_rewards, counts.durations
+    shares = counts.shares
+    rewards = counts.mean_rewards
+    durations = counts.durations
     actions = _common_actions(table)
     rows = [
         {
-            "number": counts.states[state],
             "name": table.names[state],
             "advised": table.advised[state] or "",
             "logged": _common_values(table.action_names, counts.actions[state]),
@@ -168,9 +169,9 @@ def _moves(fit: LogFit, table: StateTable) -> dict[str, Any]:
     }
     graph = transitions.draw_state_graph(names, matrices)
     return {
-        "graph": graph and Picture.of("The likely moves between the states", graph),
+        "graph": graph and PageImage.of("The likely moves between the states", graph),
         "matrices": [
-            Picture.of(
+            PageImage.of(
                 f"The moves after {action}",
                 transitions.draw_matrices(names, {action: matrix}, numbers=states.tolist()),
             )

@@ -201,6 +201,13 @@ def test_an_agent_without_a_filter_is_shown_the_latest_value():
     assert agent.shown[-1]["mode"].dtype == np.int64
 
 
+def test_another_column_is_not_taken_for_the_only_reading():
+    agent, live = echo(spaces.Discrete(5))
+    live.act({"observation": 3, "day": 0})
+    live.act({"day": 1})
+    assert np.ravel(agent.shown).tolist() == [3, 3]
+
+
 def test_images_and_text_pass_through():
     space = spaces.Dict(image=spaces.Box(0, 255, (40, 40, 3), np.uint8), mission=spaces.Text(9))
     agent, live = echo(space)

@@ -55,7 +55,9 @@ def filtered(policy: LearnedPolicy, episodes: Episodes) -> Iterator[tuple[Ints, 
             yield rows, beliefs
             rows = rows + 1
             if not (going := goes_on[rows]).all():
-                rows, keys, beliefs = rows[going], keys[going], beliefs[going]
+                rows = rows[going]
+                keys = keys[going]
+                beliefs = beliefs[going]
 
 
 def row_beliefs(
@@ -68,8 +70,9 @@ def row_beliefs(
         assert isinstance(model, FiniteModel)
         what = "The number of rows times states"
         require_count(what, len(index) * model.n_states, most=MAX_BELIEF_NUMBERS)
-    # Rows that follow the log's last ones hold no reading, and are not asked for.
-    episodes, sources = episodes.take(sources != MISSING), sources[sources != MISSING]
+    # The row that stands for what followed an episode's last action is none of the log's.
+    episodes = episodes.take(sources != MISSING)
+    sources = sources[sources != MISSING]
     steps = [(rows, _numbers(model, beliefs)) for rows, beliefs in filtered(policy, episodes)]
     rows, numbers = map(np.concatenate, zip(*steps, strict=True))
     table = _table(model, numbers).set_axis(sources[rows])

@@ -46,7 +46,7 @@ class Amounts(NamedTuple):
 
     @classmethod
     def of(cls, values: Floats, states: Ints, n_states: int) -> "Amounts":
-        """Summarise (N,) `values` without gaps, by the (N,) `states`, of which are `n_states`."""
+        """Summarise (N,) `values` without gaps, by their (N,) `states` among `n_states`."""
         ends = np.cumsum(np.bincount(states, minlength=n_states))[:-1]
         groups = np.split(values[np.argsort(states, kind="stable")], ends)
         rows = [
@@ -180,7 +180,8 @@ class StateCounts:
 
     def _summary(self, column: Column, values: Floats) -> Amounts | Categories:
         is_read = ~np.isnan(values)
-        values, states = values[is_read], self._before[is_read]
+        values = values[is_read]
+        states = self._before[is_read]
         if column.size and len(values):
             levels, codes = np.unique(values.astype(np.int64), return_inverse=True)
             if column.labels or len(levels) <= MAX_COUNTED_STATES:

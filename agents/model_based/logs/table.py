@@ -163,7 +163,8 @@ def read_again(
             numbers = read_numbers(table, name, next_name)
         _require_within(table, [column], numbers[0][:, None])
         values.append(ColumnValues(numbers, column))
-    observed, taken = values[: len(roles.observations)], values[len(roles.observations) :]
+    observed = values[: len(roles.observations)]
+    taken = values[len(roles.observations) :]
     observations, next_observations = np.stack([each.numbers for each in observed], axis=2)
     steps = LogSteps(
         observations,
