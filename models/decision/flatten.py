@@ -1,14 +1,10 @@
 """Flatten a decision network: multiply its tables out into those of a tabular MDP or POMDP.
 
-Each row of a joint table is built one variable at a time, parents first, following only the entries
-that are not zero. The work is therefore in proportion to the size of the sparse result.
-
 Shapes use S for the number of joint states.
 """
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,17 +13,16 @@ from scipy.sparse import csr_array
 from ..bayesnet.network import BayesNet
 from ..bayesnet.states import States
 from ..numerics.arrays import Ints
+from ..numerics.joint import Conditional, joint_names, joint_size, joint_table, stride_of, value_of
 from ..numerics.sparse import entry_rows, with_entries
 from ..numerics.threads import in_threads
 from ..tabular.mdp import MDP
 from ..tabular.pomdp import POMDP
-from .slices import ACTION, NetworkTables, Node, joint_size, nodes_of, previous, stride_of, value_of
+from .slices import ACTION, NetworkTables, Node, nodes_of, previous
 
 MAX_FLAT_ENTRIES = 30_000_000
 """The most nonzero entries in the transitions, or in the observations. A round number, at which the
 probabilities and their indices take 360 MB."""
-_MAX_JOINT_NAMES = 100_000
-"""With more joint values than this round number, they are numbered instead of named."""
 _STATES_PER_THREAD = 512
 """One thread is used for each so many states, so that small networks start none."""
 
@@ -142,35 +137,17 @@ def _joint_table(
     Returns:
         The (n_rows, joint values) probabilities.
     """
-    # Each entry is a row, the code of the variables assigned so far, and their probability.
-    rows = np.arange(n_rows)
-    codes = np.zeros(n_rows, np.int64)
-    probabilities = np.ones(n_rows)
+    conditionals = []
     for name, (parents, table) in nodes.items():
-        conditional = csr_array(table.reshape(-1, table.shape[-1]))
-        parent_codes = np.zeros(len(rows), np.int64)
-        for parent, size in zip(parents, table.shape, strict=False):
-            is_assigned = parent in variables
-            value = value_of(variables, codes, parent) if is_assigned else given(rows, parent)
-            parent_codes = parent_codes * size + value
-        # Each entry splits into one for every value that this variable can then take.
-        branch_counts = np.diff(conditional.indptr)[parent_codes]
-        _require_within_limit(int(branch_counts.sum()) * copies)
-        branches = conditional[parent_codes]
-        rows = rows.repeat(branch_counts)
-        codes = codes.repeat(branch_counts)
-        codes += branches.indices.astype(np.int64) * stride_of(variables, name)
-        probabilities = probabilities.repeat(branch_counts)
-        probabilities *= branches.data
-    return csr_array((probabilities, (rows, codes)), (n_rows, joint_size(variables)))
-
-
-def joint_names(variables: States) -> list[str] | None:
-    """Join the values' names by commas. Return None if there are too many, or two are alike."""
-    if joint_size(variables) > _MAX_JOINT_NAMES:
-        return None
-    names = list(map(",".join, product(*variables.values())))
-    return names if len(set(names)) == len(names) else None
+        rows = csr_array(table.reshape(-1, table.shape[-1]))
+        entries = rows.data, rows.indices.astype(np.int64) * stride_of(variables, name), rows.indptr
+        sizes = dict(zip(parents, table.shape, strict=False))
+        conditionals.append(
+            Conditional(sizes, csr_array(entries, (rows.shape[0], joint_size(variables))))
+        )
+    return joint_table(
+        conditionals, variables, n_rows, given, lambda count: _require_within_limit(count * copies)
+    )
 
 
 def _require_within_limit(entries: int) -> None:

@@ -30,21 +30,19 @@ from ..filters.interface import Belief, weighted_histogram
 from ..io.files import PathLike
 from ..numerics.arrays import Floats, Ints
 from ..numerics.checks import require_count
+from ..numerics.joint import joint_names, joint_size, stride_of, value_of
 from ..tabular.mdp import MDP
 from ..tabular.pomdp import POMDP
 from ..tabular.validation import checked_discount, dense
 from . import slices
-from .flatten import flatten, joint_names
+from .flatten import flatten
 from .packed_tables import MAX_PACKED_BITS, bits_needed, pack_tables
 from .slices import (
     ACTION,
     NetworkTables,
     Node,
     TableSpec,
-    joint_size,
     previous,
-    stride_of,
-    value_of,
 )
 
 if TYPE_CHECKING:

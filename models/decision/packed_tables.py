@@ -14,9 +14,10 @@ import numpy as np
 
 from ..bayesnet.states import States
 from ..numerics.arrays import Array, frozen
+from ..numerics.joint import radix_of
 from . import network_dynamics as groups
 from .network_dynamics import DRAW_BITS, END_OF_LIST, GROUP_COUNT, NetworkDynamics
-from .slices import ACTION, NetworkTables, Node, nodes_of, previous, radix_of
+from .slices import ACTION, NetworkTables, Node, nodes_of, previous
 
 MAX_PACKED_BITS = 62
 """The bit fields of all state variables, or of all sensors, must fit in a positive int64."""

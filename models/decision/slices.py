@@ -4,7 +4,6 @@ A *slice* is the variables of one time step. The first slice is a Bayes net for 
 two-slice Bayes net gives each later slice from the one before.
 """
 
-import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -14,9 +13,8 @@ from numpy.typing import ArrayLike
 from ..bayesnet.factors import require_table_size
 from ..bayesnet.network import BayesNet
 from ..bayesnet.states import States, require_distinct
-from ..numerics.arrays import Array, Ints, frozen
+from ..numerics.arrays import Array, frozen
 from ..numerics.checks import require_choice
-from ..numerics.codes import MixedRadix
 from ..tabular.validation import dense
 
 ACTION = "action"
@@ -70,35 +68,6 @@ class NetworkTables(NamedTuple):
     two_slices: BayesNet
     utilities: Mapping[str, Node]
     ending: Node
-
-
-def joint_size(variables: States) -> int:
-    """Return the number of joint values of some `variables`."""
-    return math.prod(map(len, variables.values()))
-
-
-def radix_of(variables: States) -> MixedRadix:
-    """Return the numbering of the joint values of some `variables`."""
-    return MixedRadix([len(values) for values in variables.values()])
-
-
-def stride_of(variables: States, name: str) -> int:
-    """Return how much the joint code of `variables` grows when the one called `name` grows by 1."""
-    return int(radix_of(variables).strides[list(variables).index(name)])
-
-
-def value_of(variables: States, codes: Ints, name: str) -> Ints:
-    """Decode one variable, without the memory that decoding all of them would take.
-
-    Args:
-        variables: the variables whose joint values the codes number.
-        codes: joint codes, of any shape.
-        name: one of the variables.
-
-    Returns:
-        The index of its value in each code.
-    """
-    return codes // stride_of(variables, name) % len(variables[name])
 
 
 def previous(name: str) -> str:
