@@ -18,7 +18,7 @@ def verify(
     """Check the bounds that `solve` found, with no use of the solver."""
     from ..agents.comparison.building import resolve_env
     from ..envs.inspection import model_of
-    from ..models.certificates.verify import EPISODE_STEPS, verify_certificate
+    from ..models.certificates.verify import MAX_EXPECTED_STEPS, verify_certificate
     from ..models.discrete import tables_of
 
     found = model_of(resolve_env(world))
@@ -38,7 +38,7 @@ def verify(
         typer.echo(f"{round_off} for each step of an episode.")
         typer.echo(
             "The upper bound covers the policies that always expect to end the episode within "
-            f"{EPISODE_STEPS:,} steps."
+            f"{MAX_EXPECTED_STEPS:,} steps."
         )
     else:
         typer.echo(f"{round_off}.")

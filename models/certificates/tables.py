@@ -17,7 +17,7 @@ from ..tabular.base import TabularModel
 from ..tabular.pomdp import POMDP
 
 # Nodes are checked in batches of about this many entries, which keeps them in the CPU's cache.
-_BATCH_ENTRIES = 200_000
+_ENTRIES_PER_CHECK = 200_000
 
 
 class Tables:
@@ -35,7 +35,8 @@ class Tables:
     """
 
     def __init__(self, model: TabularModel, proof: SimpleNamespace) -> None:
-        self.n_states, self.horizon = model.n_states, proof.horizon
+        self.n_states = model.n_states
+        self.horizon = proof.horizon
         self.steps = min(proof.horizon or np.inf, 1 / np.float64(1 - proof.discount))
         rows = (proof.actions[:, None] + np.arange(model.n_states) * model.n_actions).ravel()
         self.rewards = np.append(model.rewards.ravel()[rows], 0.0)
@@ -47,7 +48,8 @@ class Tables:
 
         # A sum of n terms is wrong by at most n * eps / 2 times the sum of their magnitudes. That
         # is at most the largest of the `numbers` times the `mass` of the probabilities and weights.
-        n_terms, mass = _longest_row(self.moves) + model.n_actions + 4, 1.0
+        n_terms = _longest_row(self.moves) + model.n_actions + 4
+        mass = 1.0
         numbers = [proof.state_values, getattr(proof, "policy_values", 0.0)]
         if isinstance(model, POMDP):
             self.sensors = _stacked_sensors(model, proof.actions)
@@ -74,7 +76,7 @@ class Tables:
         """Cut nodes into small ranges, given how many states each has in its `supports`."""
         reach = np.minimum(supports * (self.moves.nnz / len(self.rewards)) + 1, self.n_states)
         entries = reach * self.sensors.nnz / self.sensors.shape[0] + self.sensors.shape[1] / 16
-        _, firsts = np.unique(entries.cumsum() // _BATCH_ENTRIES, return_index=True)
+        _, firsts = np.unique(entries.cumsum() // _ENTRIES_PER_CHECK, return_index=True)
         return starmap(slice, pairwise([*firsts, len(supports)]))
 
     def shifted(self, rows: csr_array, offsets: Ints, width: int) -> csr_array:

@@ -23,7 +23,7 @@ from ..tabular.pomdp import POMDP
 from .contents import checked_contents, digest, require
 from .tables import Tables, can_reach
 
-EPISODE_STEPS = 100_000
+MAX_EXPECTED_STEPS = 100_000
 """At discount 1, the upper bound is for policies that always expect to end within so many steps."""
 
 
@@ -124,7 +124,8 @@ def _check_controller(tables: Tables, proof: SimpleNamespace) -> None:
     parts = (_step(tables, proof, nodes, numbers) for nodes in batches)
     if proof.episodic:
         # The controller plays some steps, and then the policy that is checked above takes over.
-        stored, values = list(parts), proof.policy_values[0, vectors.indices]
+        stored = list(parts)
+        values = proof.policy_values[0, vectors.indices]
         for _ in range(proof.controller_steps + 1):
             values = np.concatenate([r + moves @ (onward @ values) for r, moves, onward in stored])
         require(proof.lower <= values[0] + tables.error, "its lower bound is above its policy's")
@@ -160,7 +161,8 @@ def _step(
 
 def _check_nodes(tables: Tables, proof: SimpleNamespace) -> None:
     """Each node's value must be at least its reward plus its successors' interpolated values."""
-    count, n_observations, floor = tables.n_states, tables.sensors.shape[1], proof.floor.ravel()
+    count, n_observations = tables.n_states, tables.sensors.shape[1]
+    floor = proof.floor.ravel()
     # From here on, a column is a stage and a state. Belief 0 is node 0's, which nothing weighs.
     beliefs = tables.shifted(proof.beliefs[1:], proof.belief_stages[1:], len(floor))
     corners, values = _known_values(tables, proof, beliefs)
@@ -196,7 +198,8 @@ def _known_values(
     tables: Tables, proof: SimpleNamespace, beliefs: csr_array
 ) -> tuple[Floats, Floats]:
     """Return each action's upper bound at the corners and at `beliefs`, and check the floor."""
-    floor, margin = proof.floor.reshape(-1, 1), 3 * tables.error
+    floor = proof.floor.reshape(-1, 1)
+    margin = 3 * tables.error
     corners = np.zeros((len(floor), len(proof.actions)))
     qmdp = np.vstack([backup.T for _, backup in tables.backups(proof.state_values)])
     corners[: len(qmdp)] = qmdp
@@ -208,7 +211,7 @@ def _known_values(
     np.minimum.at(values, (rows, actions), proof.node_values[1:])
     if proof.episodic:
         least = 2 * min(values.min(initial=0), corners.min())
-        worst = least + (tables.rewards.min() - margin) * EPISODE_STEPS
+        worst = least + (tables.rewards.min() - margin) * MAX_EXPECTED_STEPS
         require(floor[tables.live] <= worst, "its floor is too high")
     else:
         for stage_floor, backup in tables.backups(proof.floor):

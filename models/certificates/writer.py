@@ -20,7 +20,7 @@ from ..tabular.base import TabularModel
 from ..tabular.pomdp import POMDP
 from .contents import MAX_CONTROLLER_STEPS, digest, model_checksums
 
-MAX_TABLE_ENTRIES = 50_000_000
+MAX_CERTIFIED_ENTRIES = 50_000_000
 """The limit on an MDP's states times its horizon, and on controller nodes times observations."""
 # With a cost of over this many times the other rewards, round-off would leave nothing to prove.
 _MAX_COST_RATIO = 1e4
@@ -62,7 +62,8 @@ def _mdp_content(model: TabularModel, solution: MDPSolution) -> dict[str, Any]:
     """The values plus and minus their error, and the policy."""
     if not np.isfinite(solution.error):
         raise UnsuitableError("The solver was stopped before it had any bounds to certify.")
-    values, policy, horizon = solution.values[None], solution.policy[None], 0
+    values, policy = solution.values[None], solution.policy[None]
+    horizon = 0
     if solution.values_to_go is not None and solution.policy_to_go is not None:
         values, policy = solution.values_to_go[:0:-1], solution.policy_to_go[:0:-1]
         horizon = len(values)
@@ -201,7 +202,7 @@ def _best_fallback(model: POMDP) -> tuple[Ints, Floats]:
 
 
 def _sparse(name: str, values: Floats, columns: Ints, counts: Ints) -> dict[str, Any]:
-    """The three entries that store a sparse matrix by rows."""
+    """The entries that store the matrix `name`: its `values`, `columns` and rows' `counts`."""
     return {name: values, f"{name}_columns": _small(columns), f"{name}_counts": _small(counts)}
 
 
@@ -211,8 +212,8 @@ def _small(numbers: Ints) -> Ints:
 
 
 def _require_room(entries: int) -> None:
-    if entries > MAX_TABLE_ENTRIES:
+    if entries > MAX_CERTIFIED_ENTRIES:
         raise UnsuitableError(
             f"A table of the certificate would hold {entries:,} numbers, over the limit of "
-            f"{MAX_TABLE_ENTRIES:,}."
+            f"{MAX_CERTIFIED_ENTRIES:,}."
         )

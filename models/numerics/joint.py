@@ -51,7 +51,7 @@ def value_of(variables: Variables, codes: Ints, name: str) -> Ints:
 
 
 def joint_names(variables: Variables) -> list[str] | None:
-    """Join the values' names by commas. Return None if there are too many, or two are alike."""
+    """Name the joint values of `variables`, with commas; None if too many, or two are alike."""
     if joint_size(variables) > _MAX_JOINT_NAMES:
         return None
     names = list(map(",".join, product(*variables.values())))

@@ -179,5 +179,6 @@ def _numbers(cells: list[str], count: int) -> Floats:
         word = next(cell for cell in cells if as_number(cell) is None)
         raise ValueError(f"expected a finite number, but found {word[:40]!r}.") from None
     if len(values) != count:
-        raise ValueError(f"expected {count:,} numbers here, but found {len(values):,}.")
+        hint = " Each '-' stands for all the values that its variable declares." * (count > 1)
+        raise ValueError(f"expected {count:,} numbers here, but found {len(values):,}.{hint}")
     return values

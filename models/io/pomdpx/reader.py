@@ -218,7 +218,9 @@ class _Reader:
             names = joint_names(sensors) if sensors else None
             return {"observations": sensed, "observation_names": names}, np.arange(n_readings)
         states = np.arange(self._n_states)
-        shown = sum(value_of(current, states, name) * stride_of(visible, name) for name in visible)
+        shown = np.zeros_like(states)
+        for name in visible:
+            shown += value_of(current, states, name) * stride_of(visible, name)
         # At the start there is no reading yet, which counts as one more joint reading.
         width = n_readings + bool(sensors)
         first = csr_array((np.ones(len(states)), (states, np.full(len(states), width - 1))))
@@ -280,7 +282,7 @@ def _conditional(table: _Table, variables: _Variables) -> Conditional:
     rows = radix_of(parents).strides @ places[: len(parents)]
     columns = np.array([stride_of(variables, name) for name in own]) @ places[len(parents) :]
     matrix = csr_array((values, (rows, columns)), (n_rows, joint_size(variables)))
-    sums = matrix.sum(axis=1)
+    sums: Floats = matrix.sum(axis=1)
     if parents.keys() & variables.keys():
         # Parents of the same step may have joint values that never occur, and need no row.
         sums[np.diff(matrix.indptr) == 0] = 1.0
