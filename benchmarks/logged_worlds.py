@@ -82,7 +82,7 @@ class World:
         return log[log.episode < log.episode[n_rows]]
 
     def labels(self):
-        """Return `labels=` for `learn_from_log`, so that values the log lacks keep their numbers."""
+        """Return `labels=` for `learn_from_log`, so that every value keeps its number."""
         labels = {f"observation_{k}": list(range(size)) for k, size in enumerate(self.sizes)}
         return labels | ({"action": list(range(self.n_actions))} if self.n_actions else {})
 
@@ -181,7 +181,7 @@ class Doors(World):
 
 
 class RandomMDP(World):
-    """25 observed states, sparse moves, noisy rewards and endings. The crew is right half the time."""
+    """25 observed states, with noisy rewards and endings. The crew is right in half of them."""
 
     length = 50
     discount = 0.95
