@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from ...envs.batches import patch_attribute, reset_some
+from ...envs.batches import patch_attribute, reset_some, sub_envs
 from ...envs.inspection import layers, make_env, native_vector, time_limit_of
 from ...envs.model_env import ModelEnv
 from ...envs.spaces import stack, with_dtype_of
@@ -63,6 +63,9 @@ class EnvBatch(Protocol):
         Returns:
             The N observations, rewards, terminations and truncations.
         """
+
+    def envs(self) -> list[Any]:
+        """The N single envs, with their wrappers; or, if the batch is compiled, the batch alone."""
 
     def states(self) -> Array | None:
         """The N hidden states, or None if these are not beliefgym envs."""
@@ -238,6 +241,9 @@ class _VectorEnvBatch:
                 self._info = {"action_mask": np.where(ended[:, None], *masks)}
         return observations, rewards, terminated, truncated
 
+    def envs(self) -> list[Any]:
+        return [each.env for each in sub_envs(self._envs)] or [self._envs]
+
     def states(self) -> Array | None:
         inner = self._envs.unwrapped
         return inner.states if isinstance(inner, ModelVectorEnv) else None
@@ -271,6 +277,9 @@ class _SB3Batch:
             self._infos[i] = self._envs.unwrapped.reset_infos[i]
         # An evaluation treats both kinds of ending alike, so they are not told apart here.
         return observations, rewards, dones, np.zeros_like(dones)
+
+    def envs(self) -> list[Any]:
+        return [each.env for each in sub_envs(self._envs)] or [self._envs]
 
     def states(self) -> None:
         return None
@@ -317,6 +326,9 @@ class _SingleEnvBatch:
                 )
         self._ended = ~running | terminated | truncated
         return stack(self._observation_space, self._observations), rewards, terminated, truncated
+
+    def envs(self) -> list[Any]:
+        return self._envs
 
     def states(self) -> Array | None:
         inner = [list(layers(env))[-1] for env in self._envs]

@@ -23,6 +23,7 @@ from ...models.numerics.kernels import kernel
 from ...models.numerics.threads import in_threads, one_blas_thread
 from ...models.tabular.validation import checked_discount
 from ..base import Agent, State, require_fit
+from .decision_log import DecisionLog
 from .env_batches import (
     EnvBatch,
     env_maker,
@@ -109,7 +110,7 @@ def episode_seed(seed: int, episode: int = 0) -> int:
     Returns:
         The env's seed. Consecutive episodes have consecutive seeds, as the envs of a vector env do.
     """
-    return int(stream(seed, "evaluation")) % 2**31 + episode
+    return int(stream(seed, "evaluation")) % 2**31 + int(episode)
 
 
 def episode_keys(seed: int, first: int, count: int) -> Keys:
@@ -136,6 +137,7 @@ def evaluate(
     horizon: int | None = None,
     deterministic: bool = True,
     watch: Callable[[Decisions], bool | None] | None = None,
+    log: DecisionLog | None = None,
 ) -> Evaluation:
     """Score an agent by its returns over a fixed set of episodes.
 
@@ -151,6 +153,7 @@ def evaluate(
         horizon: the most steps in an episode: by default the env's limit, else 1,000.
         deterministic: passed to the agent's `predict`.
         watch: called with the `Decisions` of each step, in order, until it returns True.
+        log: is given every decision in the model's own terms, for `explain` and `compare`.
 
     Returns:
         Each episode's return and length, and how many the default horizon cut short.
@@ -170,7 +173,7 @@ def evaluate(
         new_batch = partial(open_env_batch, agent, env, make, size, horizon, cleanup)
         batch = new_batch()
         policy = agent if isinstance(agent, Agent) else ExternalPolicy(agent, env)
-        loop = _BatchLoop(policy, episodes, seed, discount, horizon, deterministic, watch)
+        loop = _BatchLoop(policy, episodes, seed, discount, horizon, deterministic, watch, log)
 
         thread_safe = isinstance(agent, Agent) and agent.thread_safe
         if thread_safe:
@@ -200,6 +203,7 @@ class _BatchLoop:
     horizon: int
     deterministic: bool
     watch: Callable[[Decisions], bool | None] | None
+    log: DecisionLog | None
 
     def __post_init__(self) -> None:
         self._returns = np.zeros(self.episodes)
@@ -219,6 +223,13 @@ class _BatchLoop:
         Returns:
             The mean seconds of a step, leaving out the first step, which loads kernels.
         """
+        if self.log is None:
+            return self._play(batch, first, lambda running, actions: None)
+        with self.log.logging(batch, first) as log_step:
+            return self._play(batch, first, log_step)
+
+    def _play(self, batch: EnvBatch, first: int, log_step: Callable[[Bools, Any], None]) -> float:
+        """`play`, which calls `log_step` before each step with the running envs and the actions."""
         count = min(batch.size, self.episodes - first)
         keys = episode_keys(self.seed, first, count)
         policy = _BatchPolicy(self.agent, keys, batch, self.deterministic)
@@ -241,6 +252,7 @@ class _BatchLoop:
                 )
                 if self.watch(decisions) is True:
                     self.watch = None
+            log_step(running, actions)
             observations, rewards, terminated, truncated = batch.step(actions, running)
             rewards = np.asarray(rewards, np.float64)
             ended = np.logical_or(terminated, truncated)

@@ -14,15 +14,17 @@ from ...envs.episode_loop import EpisodeLoop
 from ...envs.inspection import time_limit_of
 from ...envs.model_env import ModelEnv
 from ...envs.rendering.external_env import ExternalEnvPicture
-from ...envs.rendering.picture import Picture, Scene
+from ...envs.rendering.picture import MistakeNote, Picture, Scene
 from ...envs.rendering.scene_builder import SceneBuilder
 from ...envs.spaces import stack
 from ...envs.world import Insight, StepRecord
 from ...models.simulator import START
 from ..base import Agent, require_fit
+from .advantages.values import ValueFunction
 from .env_masks import action_masks
 from .evaluate import DEFAULT_HORIZON, episode_keys, episode_seed
 from .external_policy import ExternalPolicy
+from .mistake_marker import MistakeMarker
 from .normalizers import freeze_normalizers
 from .same_model import require_same_model
 from .signal_traces import SignalTraces
@@ -62,6 +64,8 @@ class Playthrough:
         env: the env to copy.
         label: the title of the scenes.
         seed: the seed of the evaluation whose episodes are played.
+        values: the solver's values, if mistakes are to be marked. An agent's mistake is marked
+            while it is the next action, and a person's once it has been made.
 
     Attributes:
         picture: draws the scenes.
@@ -69,7 +73,12 @@ class Playthrough:
     """
 
     def __init__(
-        self, agent: Any, env: gym.Env[Any, Any], label: str | None = None, seed: int = 0
+        self,
+        agent: Any,
+        env: gym.Env[Any, Any],
+        label: str | None = None,
+        seed: int = 0,
+        values: ValueFunction | None = None,
     ) -> None:
         if agent is not None:
             agent = require_fit(agent, env)
@@ -100,6 +109,7 @@ class Playthrough:
         space = self.env.action_space
         self._first_action = int(space.start) if isinstance(space, gym.spaces.Discrete) else None
         self._traces = SignalTraces.if_mixed(agent, self.env)
+        self._marker = values and MistakeMarker(values, self.env)
 
     @property
     def steps(self) -> int:
@@ -117,6 +127,8 @@ class Playthrough:
         self._state: Any = self.agent.initial_state(keys) if isinstance(self.agent, Agent) else None
         self._history: list[StepRecord] = []
         self._return = 0.0
+        if self._marker:
+            self._marker.reset()
         self._update_scene(START)
 
     def step(self, choice: int | None = None) -> None:
@@ -131,11 +143,19 @@ class Playthrough:
         action = shown = self.scene.action if choice is None else choice
         if self._first_action is not None:
             action = np.dtype(self.env.action_space.dtype).type(shown + self._first_action)
+        note = None
+        if self._marker and self.agent is None:
+            note = self._marker.judge(self.steps, shown)
         self._loop.step(action)
-        self._update_scene(shown)
+        self._update_scene(shown, note)
 
-    def _update_scene(self, last_action: Any) -> None:
-        """Take in the latest time step, let the agent decide, and build the scene of both."""
+    def _update_scene(self, last_action: Any, note: MistakeNote | None = None) -> None:
+        """Take in the latest time step, let the agent decide, and build the scene of both.
+
+        Args:
+            last_action: the action that led to this step.
+            note: what the marker of mistakes said of it, if a person chose it.
+        """
         latest = self._loop.latest
         over = self._loop.over
         self._history.append(
@@ -150,6 +170,9 @@ class Playthrough:
             action, insight = None, Insight()
         else:
             action, insight = self._decide(latest.observation)
+        if self._marker and note is None:
+            marker = self._marker
+            note = marker.summary if action is None or over else marker.judge(self.steps, action)
         if self._follower:
             scene = self._follower.scene(self._model_env.history, insight)
         else:
@@ -163,6 +186,7 @@ class Playthrough:
             action=None if over else action,
             over=over,
             shows_actions=True,
+            mistake_note=note,
             signals=self._traces.add(latest.observation, latest.first) if self._traces else {},
         )
 

@@ -32,6 +32,8 @@ def record_episode(
     size: tuple[int, int] | None = None,
     fps: float = 4,
     hide_state: bool = False,
+    mistakes: bool = False,
+    discount: float | None = None,
 ) -> Recording:
     """Record one of the episodes that `evaluate(agent, env, seed=seed)` plays. It needs no display.
 
@@ -44,6 +46,8 @@ def record_episode(
         size: the width and height in pixels; by default, what suits the number of agents.
         fps: the steps shown in a second.
         hide_state: whether to leave the true state out of the picture.
+        mistakes: whether to mark the decisions that `explain` counts as mistakes.
+        discount: the discount at which they are priced; by default the model's, else 0.99.
 
     Returns:
         The recording, with one panel for each agent. It lasts until every agent's episode is over.
@@ -54,17 +58,24 @@ def record_episode(
     labelled = _labelled(agents)
     if any(agent is None for _, agent in labelled):
         raise ValueError("A person cannot play in a recording: every agent needs a predict method.")
-    playthroughs = side_by_side(labelled, env, seed)
+    playthroughs = side_by_side(labelled, env, seed, mistakes, discount)
     return Recording(_frames(playthroughs, episode, steps, size, not hide_state), fps)
 
 
-def side_by_side(agents: Sequence[tuple[str, Any]], env: Any, seed: int) -> list[Playthrough]:
+def side_by_side(
+    agents: Sequence[tuple[str, Any]],
+    env: Any,
+    seed: int,
+    mistakes: bool = False,
+    discount: float | None = None,
+) -> list[Playthrough]:
     """Give each agent its own copy of an env, with the same random draws.
 
     Args:
         agents: each agent's label, and the agent. None stands for a person.
         env: one env, a function that makes one, or anything that `make_env` takes.
         seed: the seed of the evaluation whose episodes they play.
+        mistakes, discount: as for `record_episode`.
 
     Returns:
         A playthrough for each agent, not yet reset.
@@ -75,7 +86,12 @@ def side_by_side(agents: Sequence[tuple[str, Any]], env: Any, seed: int) -> list
     if not isinstance(env, gym.Env):
         raise ValueError(f"An episode is watched in one env, not in a {type(env).__name__}.")
     seed = require_count("The seed", seed, least=0)
-    return [Playthrough(agent, env, label, seed) for label, agent in agents]
+    values = None
+    if mistakes:
+        from .explain import values_for_mistakes  # It brings in pandas and the solvers.
+
+        values = values_for_mistakes(env, discount)
+    return [Playthrough(agent, env, label, seed, values) for label, agent in agents]
 
 
 def panels_of(playthroughs: Sequence[Playthrough], reveal: bool) -> list[tuple[Picture, Scene]]:

@@ -10,12 +10,14 @@ import pygame
 from ...models.numerics.arrays import Array
 from .actions import draw_actions
 from .canvas import Canvas, pixels_of
-from .picture import Picture, Scene
+from .picture import MistakeNote, Picture, Scene
 from .style import (
     BACKGROUND,
     BODY_SIZE,
     DIVIDER,
     FAINT_TEXT,
+    MISTAKE,
+    PLOT_BACKGROUND,
     SMALL_SIZE,
     TITLE_SIZE,
     LegendEntry,
@@ -33,6 +35,7 @@ _MIN_PANEL_HEIGHT = 380  # Traces add their own height to this.
 _USUAL_AREA = 600 * 440  # A panel of this area, in points, has text of a comfortable size.
 _PANEL_MARGIN = 16  # The blank space at a panel's left and right.
 _HEADING_HEIGHT = 54  # The title and the caption.
+_NOTE_HEIGHT = 22  # The line about mistakes.
 _LEGEND_ROW_HEIGHT = 18  # One row of the legend.
 _ACTIONS_HEIGHT = 88  # The strip of action values, where it is below the picture.
 _TRACES_HEIGHT = 120  # The strip of sensor traces.
@@ -100,6 +103,10 @@ def _draw_panel(
     """
     _draw_heading(canvas, rect, picture, scene)
     rect = rect.inset(top=_HEADING_HEIGHT)
+    if scene.mistake_note:
+        strip = rect._replace(y=rect.y - 6, height=_NOTE_HEIGHT)
+        _draw_mistake_note(canvas, strip, scene.mistake_note)
+        rect = rect.inset(top=_NOTE_HEIGHT + 2)
     if scene.shows_actions and picture.action_names:
         if picture.is_compact and rect.width > 1.55 * rect.height and not scene.signals:
             rect, strip = rect.cut_right(0.28 * rect.width, gap=16)
@@ -145,6 +152,14 @@ def _draw_heading(canvas: Canvas, rect: Rect, picture: Picture, scene: Scene) ->
         FAINT_TEXT,
         max_width=rect.width - text_width - 12,
     )
+
+
+def _draw_mistake_note(canvas: Canvas, rect: Rect, note: MistakeNote) -> None:
+    """Write the `note` in `rect` of `canvas`, as a dark banner if it marks a mistake."""
+    fill, colour = (MISTAKE, BACKGROUND) if note.is_mistake else (PLOT_BACKGROUND, FAINT_TEXT)
+    canvas.fill(rect, fill, 4)
+    x, y = rect.x + 8, rect.centre[1]
+    canvas.text(note.text, x, y, BODY_SIZE, colour, bold=note.is_mistake, max_width=rect.width - 16)
 
 
 def _symbol_width(entry: LegendEntry) -> float:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 _MAX_PRINTED_NUMBERS = 4
 
 
+class MistakeNote(NamedTuple):
+    """A line about the agent's mistakes, and whether it marks one at this step."""
+
+    text: str
+    is_mistake: bool
+
+
 @dataclass(frozen=True)
 class Scene:
     """An episode up to its latest step, and all that is shown with it.
@@ -29,7 +36,7 @@ class Scene:
         total: the sum of the rewards.
         insight: what the agent thinks now. For a world with a model, it always holds a belief.
         summaries: what the picture's `summarise` made of the belief at each step.
-        borrowed: whether the belief is the picture's own filter's, because no agent gave one.
+        belief_is_filtered: whether the belief is the picture's own filter's, as no agent gave one.
         title: the panel's title, in place of the picture's.
         action: what the agent does next, if that is known.
         reveal: whether the true state may be shown.
@@ -37,7 +44,8 @@ class Scene:
         shows_actions: whether the panel has a strip for the agent's actions.
         keys: for a person who plays, the keyboard key of each action.
         signals: (steps, channels) traces to draw below the picture, by their heading.
-        footage: the (height, width, 3) frame that another library's env drew.
+        env_frame: the (height, width, 3) frame that another library's env drew.
+        mistake_note: a line to show below the heading, if mistakes are being marked.
     """
 
     history: Sequence[StepRecord]
@@ -53,6 +61,7 @@ class Scene:
     keys: Sequence[str] | None = None
     signals: Mapping[str, Array] = field(default_factory=dict)
     env_frame: Array | None = None
+    mistake_note: MistakeNote | None = None
 
     @property
     def now(self) -> StepRecord:

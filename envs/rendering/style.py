@@ -1,4 +1,4 @@
-"""The colours, font sizes, number formats and rectangles that every picture probabilities.
+"""The colours, font sizes, number formats and rectangles that every picture shares.
 
 The hues are Okabe and Ito's, which stay apart under colour blindness. Each meaning also has a shape
 of its own, so a picture can be read when printed in grey.
@@ -29,6 +29,7 @@ GUESS: Colour = (230, 159, 0)  # Orange: the temperature that the agent names.
 PARTICLE: Colour = (170, 68, 153)  # Purple: a particle filter's samples.
 GOOD_EXIT: Colour = (196, 234, 220)  # An exit that pays.
 BAD_EXIT: Colour = (240, 208, 226)  # An exit that costs.
+MISTAKE: Colour = (136, 34, 85)  # Wine: the banner that marks a mistake.
 
 TITLE_SIZE = 18.0  # The font size of a panel's title, in points.
 BODY_SIZE = 13.0  # That of captions.

@@ -90,6 +90,17 @@ def regulator_gains(model: LinearGaussian, discount: float, horizon: int | None)
     return np.array(gains)
 
 
+def regulator_stages(model: LinearGaussian, discount: float, horizon: int) -> list[Stage]:
+    """Return the regulator at each step of an episode, from the first on.
+
+    Args:
+        model: the model.
+        discount: the discount of the cost.
+        horizon: the number of steps.
+    """
+    return list(islice(_riccati(model, discount), horizon))[::-1]
+
+
 def lqg_values(model: LinearGaussian, discount: float, horizon: int | None) -> LQGValues | None:
     """Compute the expected return of the optimal policy, and that of a random one.
 
@@ -109,7 +120,7 @@ def lqg_values(model: LinearGaussian, discount: float, horizon: int | None) -> L
         steps = math.ceil(math.log(_NEGLIGIBLE) / math.log(discount)) if discount else 1
     if steps > MAX_LQG_STEPS:
         return None
-    stages = list(islice(_riccati(model, discount), int(steps)))[::-1]
+    stages = regulator_stages(model, discount, int(steps))
     size, channels = model.state_size, model.reading_size
     no_gaps = np.zeros((len(stages), channels), bool)
     tree, nodes = factor_tree(model, no_gaps, np.array([0, len(stages)]), smoothing=False)
