@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-COMMANDS = ("list", "compare", "play", "solve", "verify", "learn", "query", "unmix")
+COMMANDS = ("list", "compare", "explain", "play", "solve", "verify", "learn", "query", "unmix")
 
 
 def _print_version(asked: bool) -> None:

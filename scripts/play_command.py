@@ -56,6 +56,10 @@ def play(
             help="By default the true state is shown, unless a person plays where it is hidden.",
         ),
     ] = None,
+    mistakes: Annotated[
+        bool,
+        typer.Option("--mistakes", help="Mark the steps that `beliefgym explain` finds mistaken."),
+    ] = False,
 ) -> None:
     """Watch agents play the same episode side by side, or play it yourself."""
     from ..agents.comparison.specs import split_specs
@@ -81,7 +85,7 @@ def play(
         if not has_display():
             raise OSError("There is no display to open a window on. Use --record episode.gif.")
     sys.path.append(str(Path.cwd()))  # An agent may import its neighbours as it plays.
-    setup = prepare_play(env, world, names, seed, steps)
+    setup = prepare_play(env, world, names, seed, steps, needs_values=mistakes)
     if hide_state is None:
         hide_state = HUMAN in names and is_state_hidden(setup.env)
     if record is not None:
@@ -94,6 +98,8 @@ def play(
             size=pixels,
             fps=fps,
             hide_state=hide_state,
+            mistakes=mistakes,
+            discount=setup.discount,
         )
         recording.save(record)
         print(f"Wrote {record}")
@@ -101,7 +107,7 @@ def play(
     from .viewer.controls import Controls
     from .viewer.screen import show
 
-    plays = side_by_side(setup.agents, setup.env, seed)
+    plays = side_by_side(setup.agents, setup.env, seed, mistakes, setup.discount)
     show(Controls(plays, episode, fps, not hide_state, episodes), setup.title, pixels)
 
 

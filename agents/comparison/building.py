@@ -17,7 +17,7 @@ from typing import Any, Self, cast
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from ...envs.inspection import make_env
+from ...envs.inspection import MODEL_FILE_SUFFIXES, make_env
 from ...envs.registry import NAMESPACE
 from ...models.simulator import Simulator
 from ...models.stored import StoredModel
@@ -120,7 +120,7 @@ def resolve_world_spec(spec: Spec) -> ResolvedSpec:
     if spec.given is not None:
         return ResolvedSpec(spec.given, options)
     path = spec.folder / spec.name
-    if path.is_file() or path.suffix.lower() in (".pomdp", ".npz"):
+    if path.is_file() or path.suffix.lower() in MODEL_FILE_SUFFIXES:
         return ResolvedSpec(path, options)
     try:
         with importing_from([spec.folder]), make_env(spec.name, **options) as env:

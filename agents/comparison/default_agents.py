@@ -50,8 +50,8 @@ def default_agents(worlds: Iterable[Spec]) -> list[str]:
 
 def _agents_for(world: Spec) -> Iterable[str]:
     """The default agents of one world. POMCP is not among them, since it would take hours."""
-    # This format numbers its actions, and a large file is slow to read a second time.
-    if world.name.lower().endswith(".pomdp"):
+    # These formats number its actions, and a large file is slow to read a second time.
+    if world.name.lower().endswith((".pomdp", ".pomdpx")):
         return _FOR_NUMBERED_ACTIONS
     with build_env(resolve_world_spec(world)) as env:
         space = env.action_space

@@ -5,7 +5,7 @@ import platform
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -14,24 +14,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeAlias
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numba.core import event
 
-from ...envs.inspection import is_unaltered, layers, model_of
-from ...envs.wrappers.mix import MixObservation
+from ...envs.inspection import model_of
 from ...models.discrete import DiscreteModel
 from ...models.errors import NoBetterThanRandomWarning, UnsuitableError
 from ...models.gaussian.linear import LinearGaussian
 from ...models.numerics.threads import thread_count
 from ...models.solvers.reference import reference_values
-from ...models.tabular.toy_text import has_toy_text_table
 from ..base import Agent, require_fit
 from ..evaluation.evaluate import Evaluation, evaluate
+from ..evaluation.model_access import Alteration, alteration_of, why_model_is_unusable
 from .belief_quality import BeliefWatcher
 from .building import ResolvedSpec, build_agent, build_env, is_ready_made
 from .content_hashes import require_model_hash
+from .control_variates import MISMATCH_NOTE, Adjustment, ScoreAdjuster
 from .error_notes import describe_error
 from .rare_events import largest_event_size
 from .records import RunRecord, WorldRecord
@@ -40,9 +38,6 @@ from .study import RunBudget
 from .training import can_learn, learn_in_stages, steps_learned
 
 EnvMaker: TypeAlias = Callable[..., Any]
-
-_MODEL_PRESERVING_WRAPPERS = (TimeLimit, OrderEnforcing, PassiveEnvChecker, MixObservation)
-"""The wrappers that are known to leave an env's states and rewards as its model has them."""
 
 _RECORDING_STEPS = 20
 """The most steps of an episode that the report shows, which keeps its page small."""
@@ -85,22 +80,18 @@ class ReferenceJob:
         with TemporaryDirectory() as scratch, build_env(self.spec.unpacked(Path(scratch))) as env:
             _require_the_studys_model(env, self.spec, self.world)
             model = model_of(env)
-            unaltered = is_unaltered(env)
-            plays_its_model = _plays_its_model(env)
-            inner = env.unwrapped
-            start_is_unknown = has_toy_text_table(inner) and not hasattr(
-                inner, "initial_state_distrib"
-            )
+            alteration = alteration_of(env)
+            reason = why_model_is_unusable(env)
         if not isinstance(model, DiscreteModel | LinearGaussian):
             return self.world
-        if not plays_its_model:
-            return replace(self.world, bound="a wrapper or subclass may alter the model")
-        if start_is_unknown:
-            return replace(self.world, bound="the env does not say where it starts")
+        if reason:
+            return replace(self.world, bound=reason)
         values = reference_values(model, settings["discount"], settings["horizon"])
-        if not unaltered:
-            # Mixing only hides the readings, so what they allow is still an upper bound.
-            values = replace(values, memoryless=None, lower=None, bound="readings unmixed")
+        if alteration is not Alteration.NONE:
+            # A wrapper can hide the model's observations, so what they allow is an upper bound.
+            values = replace(values, memoryless=None, lower=None, bound="without the wrappers")
+        if alteration is Alteration.INFORMATION and not getattr(model, "shows_state", False):
+            values = replace(values, upper=None, bound="a wrapper may reveal the state")
         if isinstance(model, LinearGaussian):
             return replace(self.world, **vars(values))
         return replace(
@@ -119,16 +110,6 @@ def _require_the_studys_model(env: Any, spec: ResolvedSpec, world: WorldRecord) 
         require_model_hash(env, world.settings["content"], world.label)
 
 
-def _plays_its_model(env: Any) -> bool:
-    """Whether the env's states and rewards are known to be those of the model underneath it."""
-    *wrappers, inner = layers(env)
-    classes = [kind for kind in type(inner).__mro__ if kind is not gym.Env]
-    overrides = any(sum(name in vars(kind) for kind in classes) > 1 for name in ("reset", "step"))
-    return not overrides and all(
-        type(wrapper) in _MODEL_PRESERVING_WRAPPERS for wrapper in wrappers
-    )
-
-
 def _timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     """The result, and the seconds that it took apart from compiling and loading kernels."""
     started = time.perf_counter()
@@ -136,6 +117,42 @@ def _timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     with event.install_listener("numba:compiler_lock", compiling):
         result = work(*arguments)
     return result, time.perf_counter() - started - (compiling.duration if compiling.done else 0)
+
+
+class _Scoring(NamedTuple):
+    """What one evaluation of an agent gave.
+
+    Attributes:
+        scores: the real returns.
+        measures: the other measures, by their column names.
+        adjustment: the returns with noise taken out, where the env's model allows it.
+        mistakes: as for `RunRecord`.
+        note: why there is no adjustment, if one was expected.
+    """
+
+    scores: Evaluation
+    measures: dict[str, float]
+    adjustment: Adjustment | None
+    mistakes: list[dict[str, Any]]
+    note: str
+
+
+def _with_adjustments(run: RunRecord, scorings: Sequence[_Scoring]) -> RunRecord:
+    """Add the adjusted scores to a run's record, if every one of its checkpoints has them."""
+    adjustments = [each.adjustment for each in scorings if each.adjustment]
+    if len(adjustments) < len(scorings):
+        return run
+    curve = [
+        [returns.mean(), discounted.mean(), event_size, *discounted_sizes]
+        for returns, discounted, event_size, discounted_sizes in adjustments
+    ]
+    return replace(
+        run,
+        adjusted_returns=adjustments[-1].returns,
+        adjusted_discounted_returns=adjustments[-1].discounted_returns,
+        adjusted_curve=np.array(curve),
+        mistakes=scorings[-1].mistakes,
+    )
 
 
 class RunOutput(NamedTuple):
@@ -224,12 +241,13 @@ class RunJob:
             learns: whether to train it.
             seconds: the time that building it took.
         """
-        stages: list[tuple[float, Evaluation, dict[str, float]]] = []
+        stages: list[tuple[float, _Scoring]] = []
         scoring_seconds = []
 
         def score(steps: float) -> None:
-            (scores, measures), scoring_time = _timed(self._score, agent, env, make)
-            stages.append((steps, scores, measures))
+            is_final = not learns or len(stages) + 1 == len(self.budget.checkpoints)
+            scoring, scoring_time = _timed(self._score, agent, env, make, is_final)
+            stages.append((steps, scoring))
             scoring_seconds.append(scoring_time)
 
         if learns:
@@ -240,18 +258,20 @@ class RunJob:
         else:
             score(steps_learned(agent, np.nan))
         curve = [
-            [steps, stage.returns.mean(), stage.discounted_returns.mean()]
-            for steps, stage, _ in stages
+            [steps, each.scores.returns.mean(), each.scores.discounted_returns.mean()]
+            for steps, each in stages
         ]
-        final_steps, scores, measures = stages[-1]
+        final_steps, (scores, measures, *_) = stages[-1]
+        scorings = [scoring for _, scoring in stages]
+        notes = [agent.note if isinstance(agent, Agent) else "", *{each.note for each in scorings}]
         costs = {
             "steps": final_steps,
             "train_seconds": seconds,
             "threads": thread_count(sys.maxsize),
         }
-        return replace(
+        run = replace(
             self.run,
-            note=agent.note if isinstance(agent, Agent) else "",
+            note=" ".join(filter(None, notes)),
             learns=learns,
             returns=scores.returns,
             discounted_returns=scores.discounted_returns,
@@ -259,27 +279,29 @@ class RunJob:
             measures=costs | measures,
             versions=library_versions(),
         )
+        return _with_adjustments(run, scorings)
 
     def _score(
-        self, agent: Any, env: Any, make: EnvMaker, may_repeat: bool = True
-    ) -> tuple[Evaluation, dict[str, float]]:
+        self, agent: Any, env: Any, make: EnvMaker, is_final: bool, may_repeat: bool = True
+    ) -> _Scoring:
         """Evaluate the agent as it is now.
 
         Args:
             agent, env, make: as for `_train_and_score`.
+            is_final: whether its training is over.
             may_repeat: whether to evaluate again if compiling has distorted the timing.
-
-        Returns:
-            The scores, and the other measures by their column names.
         """
         watcher = BeliefWatcher.of(agent, env)
         compiling = event.TimingListener()
         limits = {key: self.world.settings[key] for key in ("discount", "horizon")}
+        episodes = self.budget.episodes
+        adjuster = ScoreAdjuster.if_possible(env, episodes=episodes, is_final=is_final, **limits)
+        log = adjuster.log() if adjuster else None
         if self.is_default_horizon:
             del limits["horizon"]
         with event.install_listener("numba:compiler_lock", compiling):
             scores = evaluate(
-                agent, make, self.budget.episodes, self.run.seed, watch=watcher, **limits
+                agent, make, episodes, self.run.seed, watch=watcher, log=log, **limits
             )
         if not np.isfinite(scores.returns).all():
             raise ValueError("The env paid a reward that is not finite.")
@@ -288,10 +310,15 @@ class RunJob:
         deciding = scores.decision_seconds * scores.lengths.sum()
         distorted = compiling.done and compiling.duration > _MAX_COMPILING_SHARE * deciding
         if distorted and may_repeat and isinstance(agent, Agent):
-            return self._score(agent, env, make, may_repeat=False)
+            return self._score(agent, env, make, is_final, may_repeat=False)
         quality = watcher.measures() if watcher else {}
         timing = {"decision_seconds": scores.decision_seconds}
-        return scores, {**timing, **quality, "cut_short": scores.cut_short}
+        measures = {**timing, **quality, "cut_short": scores.cut_short}
+        if adjuster is None:
+            return _Scoring(scores, measures, None, [], "")
+        adjustment = adjuster.adjust(scores)
+        note = "" if adjustment else MISMATCH_NOTE
+        return _Scoring(scores, measures, adjustment, adjuster.mistakes(), note)
 
     def _save_and_record(
         self, run: RunRecord, agent: Any, make: EnvMaker, scratch: Path

@@ -4,10 +4,15 @@ A sample of episodes cannot show a loss that is too rare to have happened in it.
 the intervals in `statistics.py` make room for an unseen event of this size.
 """
 
+import threading
+
 import numpy as np
 
 from ...models.discrete import DiscreteModel
+from ...models.numerics.arrays import Floats
+from ...models.tabular.base import TabularModel
 from ...models.tabular.pomdp import POMDP
+from ..evaluation.decision_log import LoggedDecisions
 
 # The first three constants keep the computation to about a second. They are round numbers.
 _MAX_STATE_ACTION_PAIRS = 2e5
@@ -21,6 +26,12 @@ _MIN_ENTRIES_PER_SWEEP = 5000
 
 _EFFECTIVE_HORIZONS = 14
 """After 14 / (1 - discount) steps, a reward weighs under exp(-14), or about a millionth."""
+
+_ENOUGH_VISITS = 30
+"""A t interval can be trusted with an event that this many episodes met. It is a rule of thumb."""
+
+_PROHIBITIVE_COST = 1e5
+"""An action that costs this many event sizes, such as a reward of -1e9, stands for a ban."""
 
 
 def largest_event_size(model: DiscreteModel, discount: float, horizon: int) -> float | None:
@@ -39,23 +50,12 @@ def largest_event_size(model: DiscreteModel, discount: float, horizon: int) -> f
         The event size, which is 0 only if every episode has the same return whatever the agent
         does; or None if the model is too large.
     """
-    if model.n_states * model.n_actions > _MAX_STATE_ACTION_PAIRS:
+    if (solved := _value_iteration(model, discount, horizon)) is None:
         return None
-    try:
-        tables = model.tabulate()
-    except ValueError:
-        return None
+    tables, action_values, next_values = solved
+    values = action_values.max(axis=1)
     transitions = tables.transition_table
     rewards = tables.transition_rewards
-
-    # Value iteration on the underlying MDP. `next_values` are those with one step fewer to go.
-    sweeps = horizon if discount == 1 else min(horizon, int(_EFFECTIVE_HORIZONS / (1 - discount)))
-    if sweeps * max(transitions.nnz, _MIN_ENTRIES_PER_SWEEP) > _MAX_ENTRIES_READ:
-        return None
-    values = next_values = np.zeros(tables.n_states)
-    for _ in range(sweeps):
-        expected = (transitions @ values).reshape(tables.rewards.shape)
-        next_values, values = values, (tables.rewards + discount * expected).max(axis=1)
 
     # Each entry of the table is one outcome, and its row is state * n_actions + action.
     rows = np.repeat(np.arange(transitions.shape[0]), np.diff(transitions.indptr))
@@ -71,3 +71,87 @@ def largest_event_size(model: DiscreteModel, discount: float, horizon: int) -> f
         spreads.append(np.ptp(tables.outcome_rewards[np.isfinite(tables.outcome_rewards)]))
     # Where chance changes nothing, an agent that draws its actions at random still may.
     return float(max(spreads) or np.ptp(rewards[available]))
+
+
+def mistake_costs(model: DiscreteModel, discount: float, horizon: int) -> Floats | None:
+    """Find what each action costs beside the best, if the state is known and later play optimal.
+
+    Args:
+        model, discount, horizon: as for `largest_event_size`.
+
+    Returns:
+        (S, A) costs, which are 0 for actions that are not available; or None if the model is too
+        large.
+    """
+    if (solved := _value_iteration(model, discount, horizon)) is None:
+        return None
+    tables, action_values, _ = solved
+    costs = action_values.max(axis=1, keepdims=True) - action_values
+    return np.where(tables.available_actions, costs, 0.0)
+
+
+class RareStates:
+    """Finds the states of an MDP that an agent may reach, but that few of its episodes did.
+
+    The event size supposes optimal play after an event. But a rare event may lead to a state in
+    which the sample cannot show how the agent acts, and a mistake there may cost much more.
+
+    Args:
+        model: the MDP.
+        episodes: how many episodes the evaluation has.
+    """
+
+    def __init__(self, model: TabularModel, episodes: int) -> None:
+        self._model = model
+        self._enough = min(_ENOUGH_VISITS, episodes)
+        self._visits = np.zeros(model.n_states, np.int64)
+        self._taken = np.zeros(model.rewards.shape, bool)
+        self._lock = threading.Lock()
+
+    def add(self, decisions: LoggedDecisions) -> None:
+        """Take in all the `decisions` of some episodes."""
+        count = self._model.n_states
+        visited = np.unique(decisions.episodes * count + decisions.states) % count
+        with self._lock:
+            self._visits += np.bincount(visited, minlength=count)
+            self._taken[decisions.states, decisions.actions] = True
+
+    def event_size(self, size: float, costs: Floats) -> float:
+        """Raise an event size to the cost of the worst mistake in a rare state.
+
+        Args:
+            size: what `largest_event_size` gave.
+            costs: what `mistake_costs` gave.
+
+        Returns:
+            The greater of the two.
+        """
+        reachable = self._model.start + self._taken.ravel() @ self._model.transition_table > 0
+        possible = costs[reachable & (self._visits < self._enough)]
+        return float(possible[possible < _PROHIBITIVE_COST * size].max(initial=size))
+
+
+def _value_iteration(
+    model: DiscreteModel, discount: float, horizon: int
+) -> tuple[TabularModel, Floats, Floats] | None:
+    """Solve the underlying MDP, unless it is too large.
+
+    Returns:
+        Its tables, the (S, A) values of the first action, and the (S,) values a step later.
+    """
+    if model.n_states * model.n_actions > _MAX_STATE_ACTION_PAIRS:
+        return None
+    try:
+        tables = model.tabulate()
+    except ValueError:
+        return None
+    transitions = tables.transition_table
+    sweeps = horizon if discount == 1 else min(horizon, int(_EFFECTIVE_HORIZONS / (1 - discount)))
+    if sweeps * max(transitions.nnz, _MIN_ENTRIES_PER_SWEEP) > _MAX_ENTRIES_READ:
+        return None
+    action_values = np.zeros(tables.rewards.shape)
+    for _ in range(sweeps):
+        next_values = action_values.max(axis=1)
+        expected = (transitions @ next_values).reshape(tables.rewards.shape)
+        action_values = tables.rewards + discount * expected
+    return tables, action_values, next_values

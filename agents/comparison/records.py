@@ -10,6 +10,9 @@ import numpy as np
 
 from ...models.numerics.arrays import Array, Floats
 
+_NEGLIGIBLE_LEAD = 1e-4
+"""A lead under this share of the optimum's lead over the random policy counts as none."""
+
 
 def _empty_array() -> Array:
     return np.empty(0)
@@ -44,6 +47,28 @@ class WorldRecord:
     discounted_event_size: float | None = None
     constant: float | None = None
 
+    @property
+    def score_scale(self) -> tuple[float, float] | None:
+        """The discounted returns that score 0 and 1, or None if the world has no score.
+
+        0 is the better of the random policy and the best constant action, and 1 is the upper bound
+        on the optimum. But where no policy is known to beat a constant action, nothing would lie
+        between those two, and 0 is the random policy.
+        """
+        if self.random is None or self.upper is None or np.isclose(self.upper, self.random):
+            return None
+        zero = self.random
+        best_known = self.upper if self.lower is None else self.lower
+        tie = _NEGLIGIBLE_LEAD * (self.upper - self.random)
+        if self.constant is not None and self.constant < best_known - tie:
+            zero = max(zero, self.constant)
+        return zero, self.upper
+
+    def score(self, discounted: float) -> float:
+        """Put a `discounted` return on the `score_scale`. The result is NaN if there is none."""
+        zero, one = self.score_scale or (np.nan, np.nan)
+        return (discounted - zero) / (one - zero)
+
 
 @dataclass(frozen=True)
 class RunRecord:
@@ -63,6 +88,11 @@ class RunRecord:
         versions: the version of each library that the run used.
         sources: hashes of the user's modules and files that the run may depend on (`sources.py`).
             None if they were not recorded.
+        adjusted_returns, adjusted_discounted_returns: (episodes,), the scores with noise taken out
+            (`control_variates.py`). They are empty if that was not done.
+        adjusted_curve: (checkpoints, 5), or empty likewise: the means of those two, the event size
+            of the first, and the sizes of a loss and of a gain in the second.
+        mistakes: the first rows of the table that `explain` gives, for the same episodes.
     """
 
     world: str
@@ -79,8 +109,27 @@ class RunRecord:
     episode: Array = field(default_factory=_empty_array)
     versions: dict[str, str] = field(default_factory=dict)
     sources: dict[str, str] | None = None
+    adjusted_returns: Floats = field(default_factory=_empty_array)
+    adjusted_discounted_returns: Floats = field(default_factory=_empty_array)
+    adjusted_curve: Floats = field(default_factory=_empty_array)
+    mistakes: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def key(self) -> tuple[str, str, int]:
         """The world, agent and seed, which identify the run within a study."""
         return self.world, self.agent, self.seed
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether the run has scores with noise taken out."""
+        return len(self.adjusted_curve) > 0
+
+    def best_scores(self, discounted: bool = True) -> Floats:
+        """Return each episode's adjusted score if there is one, and otherwise its real one.
+
+        Args:
+            discounted: whether to give the discounted returns, or else the plain sums of rewards.
+        """
+        if self.is_adjusted:
+            return self.adjusted_discounted_returns if discounted else self.adjusted_returns
+        return self.discounted_returns if discounted else self.returns

@@ -2,25 +2,20 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ...models.numerics.arrays import Floats
+from ..evaluation.advantages.mistakes import MISTAKE_COLUMNS, standard_error
 from .records import RunRecord, WorldRecord
-from .specs import Spec
-from .statistics import (
-    IntervalEstimate,
-    estimate,
-    interquartile_mean,
-    mean_interval,
-    paired_differences,
-    regret,
-)
+from .samples import Sample, checkpoint_estimate
+from .statistics import IntervalEstimate, interquartile_mean, regret
+from .sweeps import agent_member, families, world_member
 
 Row = dict[str, Any]
 
@@ -36,14 +31,23 @@ MEASURE_COLUMNS = [
 ]
 """The columns that come from a run's `measures`."""
 
-TABLES = ("table", "runs", "curves", "differences", "overall", "sweeps")
+TABLES = ("table", "runs", "curves", "differences", "overall", "sweeps", "mistakes")
 """The tables of a study. Each is an attribute of `Results`, and a CSV file in a study's folder."""
 
 _STATUSES_BY_SEVERITY = ("done", "skipped", "failed")
 """A row of `table` shows the status among its runs that comes last here."""
 
-_REFERENCE_COLUMNS = ["random", "memoryless", "optimum_low", "optimum_high"]
-"""The columns that hold a world's reference values."""
+_REFERENCE_COLUMNS = {
+    "random": "random",
+    "constant": "constant",
+    "memoryless": "memoryless",
+    "optimum_low": "lower",
+    "optimum_high": "upper",
+}
+"""The columns that hold a world's reference values, each with its field of `WorldRecord`."""
+
+_PLAIN_COLUMNS = ["plain_return", "plain_discounted"]
+"""The columns that hold the means of the returns as they were earned, with no noise taken out."""
 
 
 def _interval_columns(name: str) -> list[str]:
@@ -52,6 +56,24 @@ def _interval_columns(name: str) -> list[str]:
 
 def _interval_cells(name: str, value: IntervalEstimate) -> Row:
     return dict(zip(_interval_columns(name), value, strict=True))
+
+
+def _plain_cells(runs: Sequence[RunRecord]) -> Row:
+    means = [[run.returns.mean(), run.discounted_returns.mean()] for run in runs]
+    return dict(zip(_PLAIN_COLUMNS, np.mean(means, axis=0), strict=True))
+
+
+def _note_on_spread(means: Floats, score: IntervalEstimate) -> str:
+    """Point out seeds' adjusted `means` that differ far more than the interval of their `score`.
+
+    That happens when the noise in the real returns hid the differences between the seeds.
+    """
+    if not standard_error(means) > score.mean - score.low or np.allclose(means, score.mean):
+        return ""
+    return (
+        f"Its seeds score from {means.min():.4g} to {means.max():.4g}, so its interval is too "
+        "narrow by chance. Run more seeds."
+    )
 
 
 class Results:
@@ -103,6 +125,9 @@ class Results:
             "interval",
             "seeds",
             "episodes",
+            *_PLAIN_COLUMNS,
+            "worst_seed",
+            "worst_discounted",
         ]
         comparison = ["regret_low", "regret_high", "score", *_REFERENCE_COLUMNS, "bound"]
         columns = ["world", "agent", "status", *scores, *comparison, *MEASURE_COLUMNS, "note"]
@@ -115,16 +140,22 @@ class Results:
         worst = max(
             self.records[label, agent], key=lambda run: _STATUSES_BY_SEVERITY.index(run.status)
         )
-        references = np.array([world.random, world.memoryless, world.lower, world.upper], float)
+        references = np.array([getattr(world, name) for name in _REFERENCE_COLUMNS.values()], float)
         row: Row = {"world": label, "agent": agent, "status": worst.status, "note": worst.note}
         row |= {"bound": world.bound, **dict(zip(_REFERENCE_COLUMNS, references, strict=True))}
         if not runs:
             return row | {"interval": "", "seeds": 0, "episodes": 0}
         learns = runs[0].learns
-        discounted, sampled = estimate(_by_seed(runs), learns, world.discounted_event_size)
-        returns, _ = estimate({run.seed: run.returns for run in runs}, learns, world.event_size)
+        discounted, sampled = Sample.of(runs, world).estimate()
+        returns, _ = Sample.of(runs, world, discounted=False).estimate()
+        row |= _plain_cells(runs)
+        notes = [run.note for run in runs]
+        if learns and len(runs) > 1:
+            means = np.array([run.best_scores().mean() for run in runs])
+            row |= {"worst_seed": runs[means.argmin()].seed, "worst_discounted": means.min()}
+            notes.append(_note_on_spread(means, discounted))
         if worst.status == "done":
-            row["note"] = " ".join(dict.fromkeys(run.note for run in runs if run.note))
+            row["note"] = " ".join(dict.fromkeys(filter(None, notes)))
         measures = {
             name: np.array([run.measures.get(name, np.nan) for run in runs])
             for name in MEASURE_COLUMNS
@@ -142,7 +173,7 @@ class Results:
             | {"regret_low": regret_low, "regret_high": regret_high}
             | typical
             | {"interval": sampled, "seeds": len(runs), "episodes": len(runs[0].returns)}
-            | {"score": _normalised(discounted.mean, world)}
+            | {"score": world.score(discounted.mean)}
         )
 
     @cached_property
@@ -152,11 +183,12 @@ class Results:
         for run in (run for runs in self.records.values() for run in runs):
             row: Row = {"world": run.world, "agent": run.agent, "seed": run.seed}
             if run.status == "done":
-                mean = run.discounted_returns.mean()
-                row |= {"return": run.returns.mean(), "discounted": mean, **run.measures}
-                row["score"] = _normalised(mean, self.worlds[run.world])
+                mean = run.best_scores().mean()
+                row |= {"return": run.best_scores(discounted=False).mean(), "discounted": mean}
+                row |= _plain_cells([run]) | run.measures
+                row["score"] = self.worlds[run.world].score(mean)
             rows.append(row | {"status": run.status, "note": run.note})
-        scores = ["return", "discounted", "score", *MEASURE_COLUMNS]
+        scores = ["return", "discounted", *_PLAIN_COLUMNS, "score", *MEASURE_COLUMNS]
         return pd.DataFrame(rows, columns=["world", "agent", "seed", "status", *scores, "note"])
 
     @cached_property
@@ -165,13 +197,11 @@ class Results:
         rows = []
         for (label, agent), runs in self._done.items():
             world = self.worlds[label]
-            episodes = sum(len(run.returns) for run in runs)
-            # The shape is (checkpoints, 3, seeds).
-            points = np.stack([run.curve for run in runs], axis=-1) if runs[0].learns else ()
-            for steps, returns, discounted in points:
-                undiscounted = mean_interval(returns, world.event_size, episodes)
-                with_discount = mean_interval(discounted, world.discounted_event_size, episodes)
-                rows.append([label, agent, steps.mean(), *undiscounted, *with_discount])
+            for point in range(len(runs[0].curve) if runs[0].learns else 0):
+                steps = np.mean([run.curve[point, 0] for run in runs])
+                undiscounted = checkpoint_estimate(runs, world, point, discounted=False)
+                discounted = checkpoint_estimate(runs, world, point, discounted=True)
+                rows.append([label, agent, steps, *undiscounted, *discounted])
         columns = [
             "world",
             "agent",
@@ -190,13 +220,12 @@ class Results:
         )
         for world in self.worlds:
             for agent, other in combinations(ranked.agent[ranked.world == world], 2):
-                agents_runs = self._done[world, agent]
-                others_runs = self._done[world, other]
-                if differences := paired_differences(_by_seed(agents_runs), _by_seed(others_runs)):
-                    learns = agents_runs[0].learns or others_runs[0].learns
-                    difference, sampled = estimate(
-                        differences, learns, self.worlds[world].discounted_event_size
-                    )
+                ours, theirs = (
+                    Sample.of(self._done[world, each], self.worlds[world])
+                    for each in (agent, other)
+                )
+                if (differences := ours.minus(theirs)).plain:
+                    difference, sampled = differences.estimate()
                     rows.append([world, agent, other, *difference, sampled])
         columns = ["world", "agent", "other", *_interval_columns("difference"), "interval"]
         return pd.DataFrame(rows, columns=columns)
@@ -229,27 +258,24 @@ class Results:
         return pd.DataFrame(rows, columns=columns)
 
     def _mean_score(self, agent: str, labels: Sequence[str], seeds: set[int]) -> IntervalEstimate:
-        """An agent's normalised score, averaged over the worlds with these labels.
-
-        Worlds share their random draws, so their scores are not independent. Episode k is therefore
-        averaged over the worlds into one sample.
-        """
-        samples = defaultdict(list)
-        event_sizes = []
-        learns = False
+        """An agent's score on these seeds, averaged over the worlds with these labels."""
+        samples = []
         for world in (self.worlds[label] for label in labels):
-            if world.discounted_event_size is not None:
-                normalised_size = _normalised(world.discounted_event_size, world) - _normalised(
-                    0.0, world
-                )
-                event_sizes.append(abs(normalised_size) / len(labels))
-            for run in self._done[world.label, agent]:
-                if run.seed in seeds:
-                    samples[run.seed].append(_normalised(run.discounted_returns, world))
-                    learns |= run.learns
-        by_seed = {seed: np.mean(scores, axis=0) for seed, scores in samples.items()}
-        event_size = max(event_sizes) if len(event_sizes) == len(labels) else None
-        return estimate(by_seed, learns, event_size)[0]
+            runs = [run for run in self._done[world.label, agent] if run.seed in seeds]
+            assert world.score_scale is not None
+            samples.append(Sample.of(runs, world).rescaled(*world.score_scale))
+        return Sample.average(samples).estimate()[0]
+
+    @cached_property
+    def mistakes(self) -> pd.DataFrame:
+        """The costliest mistakes of each run, as `explain` gives them."""
+        rows = [
+            {"world": run.world, "agent": run.agent, "seed": run.seed, **mistake}
+            for runs in self._done.values()
+            for run in runs
+            for mistake in run.mistakes
+        ]
+        return pd.DataFrame(rows, columns=["world", "agent", "seed", *MISTAKE_COLUMNS])
 
     @cached_property
     def sweeps(self) -> pd.DataFrame:
@@ -258,14 +284,15 @@ class Results:
         The world or agent that is swept is written without the swept option.
         """
         specs = {
-            "world": {label: _world_member(world) for label, world in self.worlds.items()},
-            "agent": {agent: _agent_member(runs[0]) for (_, agent), runs in self._done.items()},
+            "world": {label: world_member(world) for label, world in self.worlds.items()},
+            "agent": {agent: agent_member(runs[0]) for (_, agent), runs in self._done.items()},
         }
         kept = [*_interval_columns("discounted"), "optimum_low", "optimum_high", "filter_distance"]
+        kept.append("score")
         rows = [
             row | {"swept": swept, "option": option, "value": value, swept: family}
             for swept, by_label in specs.items()
-            for family, option, value, label in _families(by_label)
+            for family, option, value, label in families(by_label)
             for row in self.table[(self.table[swept] == label) & (self.table.seeds > 0)].to_dict(
                 "records"
             )
@@ -280,73 +307,3 @@ class Results:
             for name, frame in frames.items()
         }
         return json.dumps({"version": 1, **tables}, indent=1)
-
-
-def _by_seed(runs: Iterable[RunRecord]) -> dict[int, Floats]:
-    return {run.seed: run.discounted_returns for run in runs}
-
-
-def _normalised(discounted: Any, world: WorldRecord) -> Any:
-    """Scale a discounted return: 0 is the random policy, and 1 the upper bound on the optimum."""
-    if world.random is None or world.upper is None or np.isclose(world.upper, world.random):
-        return np.nan
-    return (discounted - world.random) / (world.upper - world.random)
-
-
-class _SweepMember(NamedTuple):
-    """A world or an agent that may belong to a sweep.
-
-    Attributes:
-        name, options: those of its spec.
-        controls: the other settings that a sweep must hold fixed, to compare like with like.
-    """
-
-    name: str
-    options: Mapping[str, Any]
-    controls: Mapping[str, Any]
-
-
-def _world_member(world: WorldRecord) -> _SweepMember:
-    settings = world.settings
-    options = world.settings["options"]
-    controls = {"step_factor": settings["step_factor"] or 1}
-    for setting, option in (("horizon", "max_episode_steps"), ("discount", "discount")):
-        # A setting that merely follows the world's own option may be the one that is swept.
-        if settings[setting] != options.get(option):
-            controls[setting] = settings[setting]
-    return _SweepMember(settings["name"], options, controls)
-
-
-def _agent_member(run: RunRecord) -> _SweepMember:
-    controls = {"steps": run.settings["checkpoints"][-1]} if run.learns else {}
-    return _SweepMember(run.settings["name"], run.settings["options"], controls)
-
-
-def _families(specs: Mapping[str, _SweepMember]) -> Iterator[tuple[str, str, float, str]]:
-    """Find the specs that are alike but for one numeric option.
-
-    Args:
-        specs: the worlds or the agents, by label.
-
-    Yields:
-        For each member of such a family: the family's spec without the option, the option's name,
-            the member's value of it, and the member's label.
-    """
-    families: dict[tuple[str, str], dict[float, str]] = defaultdict(dict)
-    control_values = defaultdict(set)
-    for name, _, controls in specs.values():
-        for setting, value in controls.items():
-            control_values[name, setting].add(value)
-    for label, (name, options, controls) in specs.items():
-        differing = {
-            setting: value
-            for setting, value in controls.items()
-            if len(control_values[name, setting]) > 1
-        }
-        for option, value in options.items():
-            if isinstance(value, int | float) and not isinstance(value, bool):
-                others = {key: options[key] for key in sorted(options) if key != option}
-                families[str(Spec(name, others | differing)), option][value] = label
-    for (family, option), members in families.items():
-        if len(members) > 1:
-            yield from ((family, option, value, members[value]) for value in sorted(members))

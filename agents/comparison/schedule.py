@@ -189,7 +189,7 @@ class StudySchedule:
             run = replace(run, sources=self._sources.record(modules, options))
             self.folder.add_run(run, files)
         self.runs[run.key] = run
-        score = f"{run.discounted_returns.mean():.4g}" if run.status == "done" else run.status
+        score = f"{run.best_scores().mean():.4g}" if run.status == "done" else run.status
         return f"{run.agent} on {run.world}, seed {run.seed}: {score} {run.note}".rstrip()
 
 

@@ -12,6 +12,10 @@ one event can change the return (`rare_events.py`), that probability times the e
 to the margin, in quadrature. It shrinks faster than the t margin, and matters only while such
 events are few. With no model, a sample that shows no variance gets no interval.
 
+Scores from which the noise has been taken (`control_variates.py`) have little left in them but the
+agent's mistakes, which can only lower them. So their events have a size for each direction, and
+their intervals reach further below the mean than above it.
+
 The interquartile mean across worlds and its stratified bootstrap follow "Deep Reinforcement
 Learning at the Edge of the Statistical Precipice" (NeurIPS 2021) and its library,
 https://github.com/google-research/rliable. `interquartile_mean` says how our interval differs.
@@ -19,7 +23,7 @@ https://github.com/google-research/rliable. `interquartile_mean` says how our in
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,6 +33,13 @@ from ...models.numerics.arrays import Floats
 
 CONFIDENCE = 0.95
 """The confidence level of every interval."""
+
+_ADJUSTED_SEEDS_CONFIDENCE = 0.97
+"""The level of an interval over seeds' adjusted means, before `no_wider_than` cuts it.
+
+With few seeds the plain margin is often small by chance, and the lesser of two 95% margins covers
+only 92.5% with three. From this level it covers 94% or more.
+"""
 
 _BOOTSTRAP_RESAMPLES = 2000
 """Enough to estimate a standard error to within about 2%. It is a round number."""
@@ -48,13 +59,25 @@ class IntervalEstimate(NamedTuple):
     high: float
 
 
+class EventSizes(NamedTuple):
+    """The most that one chance event can lower an adjusted score, and the most it can raise one."""
+
+    loss: float
+    gain: float
+
+    @classmethod
+    def both(cls, size: float | None) -> Self:
+        """Return the same `size` for both directions, or 0 if it is None."""
+        return cls(size or 0.0, size or 0.0)
+
+
 @cache
-def _t_quantile(degrees_of_freedom: int) -> float:
-    return float(stats.t.ppf((1 + CONFIDENCE) / 2, degrees_of_freedom))
+def _t_quantile(degrees_of_freedom: int, confidence: float = CONFIDENCE) -> float:
+    return float(stats.t.ppf((1 + confidence) / 2, degrees_of_freedom))
 
 
 def mean_interval(
-    samples: ArrayLike, event_size: float | None = None, episodes: int = 0
+    samples: ArrayLike, event_size: float | EventSizes | None = None, episodes: int = 0
 ) -> IntervalEstimate:
     """Student's t interval for the mean of independent samples, widened for unseen events.
 
@@ -73,13 +96,35 @@ def mean_interval(
     spread_is_known = (
         event_size == 0 or (event_size is not None and not episodes) or _varies(values)
     )
-    if count < 2 or not spread_is_known:
+    # Whether adjusted scores have an interval is decided by the real ones: see `no_wider_than`.
+    is_adjusted = isinstance(event_size, EventSizes)
+    if count < 2 or not (spread_is_known or is_adjusted):
         return IntervalEstimate(mean, np.nan, np.nan)
+    confidence = _ADJUSTED_SEEDS_CONFIDENCE if is_adjusted and episodes else CONFIDENCE
+    sizes = event_size if isinstance(event_size, EventSizes) else EventSizes.both(event_size)
     # The largest probability of an event that this many episodes could all have missed.
     unseen_probability = 1 - ((1 - CONFIDENCE) / 2) ** (1 / (episodes or count))
-    t_margin = _t_quantile(count - 1) * values.std(ddof=1) / np.sqrt(count)
-    margin = float(np.hypot(t_margin, unseen_probability * (event_size or 0)))
-    return IntervalEstimate(mean, mean - margin, mean + margin)
+    t_margin = _t_quantile(count - 1, confidence) * values.std(ddof=1) / np.sqrt(count)
+    below, above = (float(np.hypot(t_margin, unseen_probability * size)) for size in sizes)
+    return IntervalEstimate(mean, mean - below, mean + above)
+
+
+def no_wider_than(plain: IntervalEstimate, adjusted: IntervalEstimate) -> IntervalEstimate:
+    """Keep the margins of an adjusted estimate within that of the plain mean.
+
+    Adjusted scores vary no more than real ones, so the plain margin serves for them too. The mean
+    is always the adjusted one: choosing between the two by their widths would bias it.
+
+    Args:
+        plain: the estimate from the real scores.
+        adjusted: that from the same scores with noise taken out.
+
+    Returns:
+        The adjusted mean and its interval. It has none if the plain mean has none.
+    """
+    mean, low, high = adjusted
+    below, above = np.minimum([mean - low, high - mean], plain.high - plain.mean).tolist()
+    return IntervalEstimate(mean, mean - below, mean + above)
 
 
 def _varies(values: Floats) -> bool:
@@ -87,7 +132,7 @@ def _varies(values: Floats) -> bool:
 
 
 def estimate(
-    by_seed: Mapping[int, Floats], learns: bool, event_size: float | None = None
+    by_seed: Mapping[int, Floats], learns: bool, event_size: float | EventSizes | None = None
 ) -> tuple[IntervalEstimate, str]:
     """Estimate an agent's mean score from its runs.
 
@@ -138,6 +183,7 @@ def regret(score: IntervalEstimate, lower: float, upper: float) -> tuple[float, 
         The least and the greatest regret.
     """
     least = np.maximum(lower - score.high, 0)
+    least *= least > _RELATIVE_ROUND_OFF * abs(lower)
     most = np.maximum(upper - score.mean, 0) + score.mean - score.low
     return float(least), float(most)
 

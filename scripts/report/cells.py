@@ -12,6 +12,9 @@ Row = Mapping[Any, Any]
 _SMALLEST_SHOWN_VALUE = 1e-10
 """A value below this is taken for round-off, and gets no extra decimal places."""
 
+_MAX_LOPSIDEDNESS = 2
+"""If an interval's two margins are within this factor, the greater is shown for both."""
+
 _MIN_WORLDS_FOR_IQM = 8
 """The interquartile mean drops half of the scores, which with fewer worlds hides whole worlds."""
 
@@ -66,19 +69,24 @@ def number(value: float, places: int | None = None) -> str:
 
 
 def interval(row: Row, name: str) -> str:
-    """Format an estimate as "mean ± margin".
+    """Format an estimate as "mean ± margin", or as "mean +above -below" if those differ much.
 
     Args:
         row: a row of one of the study's tables.
-        name: the column of the mean. The interval's upper end is in `name` + "_high".
+        name: the column of the mean. The interval's ends are in `name` + "_low" and "_high".
 
     Returns:
         The text, which is the mean alone if there is no interval.
     """
     mean = row[name]
-    margin = row[f"{name}_high"] - row[name]
+    below, above = mean - row[f"{name}_low"], row[f"{name}_high"] - mean
+    margin = max(below, above)
     places = _places_to_show(margin, decimals(mean, margin))
-    return number(mean, places) + ("" if math.isnan(margin) else f" ± {number(margin, places)}")
+    if math.isnan(margin):
+        return number(mean, places)
+    if margin <= _MAX_LOPSIDEDNESS * min(below, above) + _SMALLEST_SHOWN_VALUE:
+        return f"{number(mean, places)} ± {number(margin, places)}"
+    return f"{number(mean, places)} +{number(above, places)} -{number(below, places)}"
 
 
 def bounds(low: float, high: float, places: int) -> str:
@@ -124,12 +132,13 @@ def references(row: Row) -> str:
     """
     low = row["optimum_low"]
     high = row["optimum_high"]
-    values = {name: number(row[name]) for name in ("random", "memoryless")}
+    values = {name: number(row[name]) for name in ("random", "constant", "memoryless")}
     if optimum := bounds(low, high, decimals(low, high)):
         values["optimum"] = f"{optimum} ({row['bound']})"
-    known = ", ".join(f"{name} {value}" for name, value in values.items() if value)
-    reasons = {"": "no model of this env", "none": "the model is too large"}
-    return known or f"no optimum is known ({reasons.get(row['bound'], row['bound'])})"
+    else:
+        reasons = {"": "no model of this env", "none": "the model is too large"}
+        values["no optimum"] = f"is known ({reasons.get(row['bound'], row['bound'])})"
+    return ", ".join(f"{name} {value}" for name, value in values.items() if value)
 
 
 def sampling(settings: Row) -> str:
@@ -217,6 +226,13 @@ def across_worlds(overall: pd.DataFrame) -> dict[str, list[str]]:
     return columns
 
 
+def score_scale(results: Results) -> str:
+    """Say what the scores of a study's `results` are measured from and to."""
+    has_constant = any(world.constant is not None for world in results.worlds.values())
+    zero = "the better of random and a constant action" if has_constant else "random"
+    return f"0 is {zero}, 1 the upper bound on the optimum"
+
+
 def _samples(row: Row) -> str:
     """What a row's intervals sample: its seeds or its episodes."""
     if row["interval"] == "seeds":
@@ -233,6 +249,11 @@ def _regret(row: Row) -> str:
     return bounds(low, high, _places_to_show(high - low, places))
 
 
+def _worst_seed(row: Row) -> str:
+    worst = number(row["worst_discounted"])
+    return worst and f"{worst} (#{row['worst_seed']:.0f})"
+
+
 def _cut_short(row: Row) -> str:
     return f"{row['cut_short']:,.0f}" if row["cut_short"] > 0 else ""
 
@@ -241,13 +262,20 @@ MAIN_COLUMNS = (
     TableColumn(
         "return",
         lambda row: interval(row, "return"),
-        "The mean sum of an episode's rewards, ± its 95% interval. There is no interval where all "
-        "samples were equal and nothing says how much another might differ.",
+        "The mean sum of an episode's rewards, with its 95% interval. Where the world has a model, "
+        "the noise that it accounts for has been taken out, which does not bias the mean. There is "
+        "no interval where all samples were equal and nothing says how much another might differ.",
     ),
     TableColumn(
         "discounted",
         lambda row: interval(row, "discounted"),
-        "The same with each reward discounted. The references, the regret and every figure use it.",
+        "The same with each reward discounted. The references, the regret and every figure use it. "
+        "An interval may reach further down than up, for a mistake that no episode met.",
+    ),
+    TableColumn(
+        "worst seed",
+        _worst_seed,
+        "The discounted return of a learner's worst training, and the number of that seed.",
     ),
     TableColumn(
         "cut short",
@@ -289,8 +317,9 @@ FURTHER_COLUMNS = (
     TableColumn(
         "score",
         lambda row: number(row["score"], 3),
-        "The discounted return on a scale from 0, acting at random, to 1, the upper bound on the "
-        "optimum. Lucky episodes can put it a little above 1.",
+        "The discounted return on a scale from 0, the better of acting at random and the best "
+        "constant action, to 1, the upper bound on the optimum. Where a constant action is "
+        "optimal, 0 is acting at random.",
     ),
     TableColumn(
         "log-loss",

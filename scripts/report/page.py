@@ -1,18 +1,18 @@
 """A comparison as one HTML file that needs no other file, no script and no network."""
 
-import base64
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from ...agents.comparison.folder import StudyFolder, derived_file
+from ...agents.comparison.records import WorldRecord
 from ...agents.comparison.results import Results
 from ...agents.comparison.specs import Spec
 from ...models.io.files import write_text
-from . import cells
+from . import cells, mistake_cells
 from .figures import write_figures
+from .templates import render
 
 _PAGE_COLUMNS = (*cells.MAIN_COLUMNS, *cells.FURTHER_COLUMNS)
 """The columns of a world's table on the page."""
@@ -29,23 +29,19 @@ def write_report(folder: StudyFolder, results: Results) -> Path:
     Returns:
         The page's path.
     """
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["base64"] = lambda content: base64.b64encode(bytes(content)).decode()
-    templates.filters["interval"] = cells.interval
-    page = templates.get_template("report.html.jinja").render(
-        title=folder.path.resolve().name,
-        worlds=list(_worlds(results)),
+    title = folder.path.resolve().name
+    page = render(
+        "report.html.jinja",
+        title=title,
+        worlds=list(_worlds(results, title)),
         overall=results.overall.to_dict("records"),
         across=cells.across_worlds(results.overall),
+        score_scale=cells.score_scale(results),
+        interval=cells.interval,
         differences=results.differences.to_dict("records"),
         figures=write_figures(results, folder.path / "figures"),
         columns=_PAGE_COLUMNS,
+        mistake_columns=(*mistake_cells.WORD_COLUMNS, *mistake_cells.NUMBER_COLUMNS),
         settings=list(_settings(results)),
         versions=_versions(results),
     )
@@ -54,8 +50,8 @@ def write_report(folder: StudyFolder, results: Results) -> Path:
     return path
 
 
-def _worlds(results: Results) -> Iterator[dict[str, Any]]:
-    """What the template shows of each world."""
+def _worlds(results: Results, folder: str) -> Iterator[dict[str, Any]]:
+    """What the template shows of each world of the `results`, kept in the `folder` of this name."""
     for label, rows in results.table.groupby("world", sort=False):
         world = results.worlds[str(label)]
         done = rows[rows.seeds > 0]
@@ -69,7 +65,25 @@ def _worlds(results: Results) -> Iterator[dict[str, Any]]:
             "rows": list(zip(done.agent, *(texts for _, texts in columns), strict=True)),
             "remarks": list(cells.remarks(results, rows)),
             "episodes": [run for run in first_runs if len(run.episode)],
+            "mistakes": _mistakes(results, world, folder),
         }
+
+
+def _mistakes(results: Results, world: WorldRecord, folder: str) -> dict[str, Any] | None:
+    """What the template shows of the agents' mistakes on one world, or None if there are none."""
+    agents = list(mistake_cells.costliest_mistakes(results, world))
+    rows = [row for each in agents for row in each["mistakes"]]
+    if not rows:
+        return None
+    first = next(each for each in agents if each["mistakes"])
+    arguments = [folder, "--world", world.label, "--agent", first["agent"]]
+    return {
+        "agents": agents,
+        "words": [each for each in mistake_cells.WORD_COLUMNS if any(map(each.cell, rows))],
+        "numbers": mistake_cells.NUMBER_COLUMNS,
+        "arguments": f"{shlex.join(arguments)} --seed {first['seed']}",
+        "episode": rows[0]["episode"],
+    }
 
 
 def _versions(results: Results) -> list[str]:

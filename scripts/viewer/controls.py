@@ -69,6 +69,12 @@ class Controls:
         """Whether nothing moves until the person at the keyboard chooses an action."""
         return self.person is not None and not self.person.scene.over
 
+    @property
+    def can_seek_mistake(self) -> bool:
+        """Whether mistakes are being marked, and the episode can go on to the next by itself."""
+        is_marking = self.plays[0].scene.mistake_note is not None
+        return is_marking and not (self.over or self.awaits_person)
+
     def panels(self) -> list[tuple[Picture, Scene]]:
         """Return what to draw. The person's panel also shows the keys, and the selected action."""
         panels = panels_of(self.plays, self.reveal)
@@ -94,6 +100,11 @@ class Controls:
             case "." | "right" if not self.awaits_person:
                 self.paused = True
                 self._step()
+            case "m" if self.can_seek_mistake:
+                self.paused = True
+                self._step()
+                while not (self.over or self._shows_mistake()):
+                    self._step()
             case "+" | "=":
                 self.speed = next((s for s in SPEEDS if s > self.speed), SPEEDS[-1])
             case "-":
@@ -104,6 +115,10 @@ class Controls:
                 self.reveal = not self.reveal
             case "q" | "escape":
                 self.quit = True
+
+    def _shows_mistake(self) -> bool:
+        notes = (play.scene.mistake_note for play in self.plays if not play.scene.over)
+        return any(note and note.is_mistake for note in notes)
 
     def _press_for_person(self, key: str) -> bool:
         """Take or select the person's action, and return whether the key was one for that."""

@@ -1,7 +1,9 @@
 """Builds the env and the agents that `beliefgym play` was asked for, or loads a study's."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,15 +45,24 @@ class PlaySetup(NamedTuple):
         title: the world's name, for the window.
         env: the env, of which each agent gets a copy.
         agents: each panel's label and agent. The agent of a person's panel is None.
+        make_env: makes another env like it.
+        discount: the study's discount, if there is a study.
     """
 
     title: str
     env: gym.Env[Any, Any]
     agents: list[tuple[str, Any]]
+    make_env: Callable[[], gym.Env[Any, Any]]
+    discount: float | None
 
 
 def prepare_play(
-    source: str, world: str | None, names: list[str], seed: int, steps: int
+    source: str,
+    world: str | None,
+    names: list[str],
+    seed: int,
+    steps: int,
+    needs_values: bool = False,
 ) -> PlaySetup:
     """Build the env and the agents, and train those that must learn first.
 
@@ -62,9 +73,11 @@ def prepare_play(
             none, the study's first agents play, or else the first built-in one that suits the env.
         seed: the agents' seed, which also chooses among a study's runs.
         steps: the experience for an agent that must learn.
+        needs_values: whether mistakes are to be priced. An env in which they cannot be is then
+            refused before any agent is trained.
 
     Returns:
-        The title, the env and the agents.
+        The env and the agents.
     """
     require_count("The number of agents", len(names), least=0, most=MAX_AGENTS)
     if names.count(HUMAN) > 1:
@@ -72,23 +85,28 @@ def prepare_play(
     study = _StudyWorld(Path(source), world, seed) if _is_study_folder(source) else None
     if study:
         title = study.world
-        env = study.make_env()
+        make_env = study.env_maker()
         names = names or study.first_agents()
     elif world is not None:
         raise ValueError(f"--world picks one of a study's worlds, but {source} is not a study.")
     else:
         title = parse_spec(source).label
-        env = build_env(resolve_world_spec(parse_spec(source)))
+        make_env = partial(build_env, resolve_world_spec(parse_spec(source)))
+    env = make_env()
     # Every name is checked before any agent is trained.
     resolved = {name: _resolve_agent(name, study) for name in names if name != HUMAN}
     discount = study.discount if study else None
+    if needs_values:
+        from ...agents.evaluation.explain import values_for_mistakes
+
+        values_for_mistakes(env, discount)
     agents = [
         (HUMAN, None)
         if name == HUMAN
         else _build_and_train(*resolved[name], env, seed, steps, discount)
         for name in names
     ]
-    return PlaySetup(title, env, agents or [_default_agent(env, seed)])
+    return PlaySetup(title, env, agents or [_default_agent(env, seed)], make_env, discount)
 
 
 def is_state_hidden(env: gym.Env[Any, Any]) -> bool:
@@ -163,17 +181,19 @@ class _StudyWorld:
                 print(f"Note: {change} has changed since the study ran.", file=sys.stderr)
                 break
 
-    def make_env(self) -> gym.Env[Any, Any]:
+    def env_maker(self) -> Callable[[], gym.Env[Any, Any]]:
+        """Return a function that makes the world's env, having checked that it is unchanged."""
         settings = self._settings
         recipe = resolve_world_spec(Spec(settings["name"], settings["options"]))
         if isinstance(recipe.target, Path) and not recipe.target.is_file():
             raise FileNotFoundError(
                 f"The study read {settings['name']}. Run this from the folder where that is found."
             )
-        env = build_env(recipe, max_episode_steps=settings["horizon"])
-        if world_content_hash(recipe, env) != settings["content"]:
-            raise self._changed_error(settings["name"])
-        return env
+        make = partial(build_env, recipe, max_episode_steps=settings["horizon"])
+        with make() as env:
+            if world_content_hash(recipe, env) != settings["content"]:
+                raise self._changed_error(settings["name"])
+        return make
 
     def first_agents(self) -> list[str]:
         if not self._runs:

@@ -20,7 +20,7 @@ from .controls import Controls
 # The height of the bar that lists the keys, in points.
 _KEY_BAR_HEIGHT = 30
 # The width that its text needs. In a narrower window, the bar shrinks.
-_KEY_BAR_WIDTH = 860
+_KEY_BAR_WIDTH = 960
 # The loop looks for key presses 60 times a second, and draws only after a change.
 _FRAME_SECONDS = 1 / 60
 # A held key repeats after the first of these, and then at intervals of the second.
@@ -99,6 +99,8 @@ def _draw_key_bar(canvas: Canvas, controls: Controls) -> None:
     elif controls.awaits_person:
         keys = {"Tab": "select", "Enter": "take it"}
         state = "your move"
+    if controls.can_seek_mistake:
+        keys["M"] = "next mistake"
     keys |= {
         "R": "replay",
         "N": "next episode",

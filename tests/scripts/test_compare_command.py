@@ -275,7 +275,11 @@ def test_a_malformed_scheduler_address_is_refused_before_a_client_is_made(study,
     ],
 )
 def test_small_scores_keep_their_figures(mean, margin, text):
-    assert interval({"x": mean, "x_high": mean + margin}, "x") == text
+    assert interval({"x": mean, "x_low": mean - margin, "x_high": mean + margin}, "x") == text
+
+
+def test_a_lopsided_interval_shows_both_margins():
+    assert interval({"x": 0.677, "x_low": 0.674, "x_high": 0.678}, "x") == "0.677 +0.001 -0.003"
 
 
 def test_the_list_fits_a_terminal():

@@ -112,7 +112,7 @@ WORK = [
 
 
 def test_every_command_that_writes_is_tried():
-    assert set(COMMANDS) - set(BAD_OUTPUTS) == {"list", "query"}
+    assert set(COMMANDS) - set(BAD_OUTPUTS) == {"list", "explain", "query", "verify"}
 
 
 @pytest.mark.parametrize(

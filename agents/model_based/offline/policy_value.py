@@ -28,6 +28,8 @@ from .simulation import Rollouts, Simulation, drawn_states, stepped
 from .support import Pairs
 
 # These are round numbers, chosen on the worlds that docs/log-values.md names for tuning.
+_MIN_EPISODES = 8
+"""The fewest episodes that are simulated."""
 _EXPLORING_SHARE = 0.3
 """So many steps, as a share of those, start from logged beliefs, so that V is known there too."""
 _EXPLORING_LENGTH = 8
@@ -39,8 +41,6 @@ _DRAWS = (2, 8)
 _PSEUDO_ERRORS = 1.0
 """A few steps may all turn out alike by chance. So each situation and action is taken to have had
 so many more errors, of the size that is usual over the whole log."""
-_UNCORRECTED_SHARE = 0.5
-"""The error that the correction leaves is taken to be about this share of the correction."""
 
 
 class BellmanErrors(NamedTuple):
@@ -83,7 +83,7 @@ class PolicyValue:
         self._simulation = simulation
         self._replay = replay
         self._discount = discount = simulation.agent.task.discount
-        self.rollouts = rollouts = simulation.from_the_start(horizon, n_steps)
+        self.rollouts = rollouts = simulation.from_the_start(horizon, n_steps, _MIN_EPISODES)
         self.pairs = Pairs(rollouts.points[rollouts.steps.rows], rollouts.steps.actions)
         self.visits = discount**rollouts.times / (rollouts.episodes.max() + 1)
 
@@ -134,7 +134,8 @@ class PolicyValue:
         is_first = rollouts.times == 0
         simulated_starts = support.features(self.pairs.points[is_first]) @ self._at_start
         logged_starts = support.features(points[replay.episodes.firsts]) @ self._at_start
-        gains = rollouts.returns(self._discount) - simulated_starts
+        discounted = rollouts.steps.rewards * self._discount**rollouts.times
+        gains = np.bincount(rollouts.episodes, discounted) - simulated_starts
         variance = gains.var(ddof=1) / len(gains)
         variance += max(simulated_starts.var(), logged_starts.var()) / len(logged_starts)
 
@@ -146,7 +147,7 @@ class PolicyValue:
         counts = support.counts(Pairs(points[steps.rows], steps.actions))
         variance += _PSEUDO_ERRORS * np.mean(found.errors**2) * np.sum(squares / counts)
         # A model that needs much correcting also gives wrong weights and a wrong V.
-        variance += (_UNCORRECTED_SHARE * found.correction) ** 2
+        variance += found.correction**2
         mean = gains.mean() + logged_starts.mean() + found.correction
         estimate = Estimate.of(mean, variance, min(len(by_cluster), len(gains)) - 1)
 

@@ -46,11 +46,12 @@ def test_scores_are_those_of_evaluate_and_stand_beside_the_optimum():
     agent = beliefgym.make_agent("qmdp", WORLD)
     runs = [beliefgym.evaluate(agent, WORLD, 300, seed) for seed in range(2)]
     best = table["qmdp"]
-    assert best["return"] == pytest.approx(np.mean([run.returns for run in runs]))
-    assert best["discounted"] == pytest.approx(np.mean([run.discounted_returns for run in runs]))
+    assert best["plain_return"] == pytest.approx(np.mean([run.returns for run in runs]))
+    plain = np.mean([run.discounted_returns for run in runs])
+    assert best["plain_discounted"] == pytest.approx(plain)
     # Going right is optimal: 19.6492 with no limit, less what would come after 100 steps.
     assert best["optimum_low"] == pytest.approx(19.51, abs=0.01)
-    assert best["regret_low"] == 0 < best["regret_high"] < 1
+    assert best["regret_low"] == 0 < best["regret_high"] < 0.02
     assert best["score"] == pytest.approx(1, abs=0.05)
     assert table["random"]["score"] == pytest.approx(0, abs=0.08)
     assert table["random"]["regret_low"] < 19.51 < table["random"]["regret_high"]
@@ -132,7 +133,7 @@ def test_an_env_that_may_pay_other_rewards_than_its_model_gets_no_references():
     table = compare(worlds, "random", horizon=2, **QUICK | {"episodes": 2})
     assert list(table.optimum_high.notna()) == [True, True, False, False]
     assert list(table.bound[[1, 3]]) == [
-        "readings unmixed",
+        "without the wrappers",
         "a wrapper or subclass may alter the model",
     ]
 
@@ -194,7 +195,7 @@ def test_a_rare_loss_that_no_episode_met_is_inside_the_intervals():
     model = MDP(moves, paid, 0.9, start=0, terminal=[1, 2])
     results = run_study(Study.of(model, "mdp,random", seeds=1, episodes=20), workers=0)
     for row in results.table.to_dict("records"):
-        assert row["return"] == 1
+        assert (row["plain_return"], row["return"]) == (1, pytest.approx(-0.001))
         assert row["return_low"] < -0.001 < row["return_high"]
         assert row["discounted_low"] < row["optimum_low"] == pytest.approx(-0.001)
         assert row["regret_low"] < row["regret_high"]

@@ -117,3 +117,34 @@ def test_a_run_that_was_copied_or_moved_aside_does_not_count(tmp_path):
     shutil.copy(tmp_path / "runs/a/x/seed-0.npz", tmp_path / "runs/a/x/seed-0 (copy).npz")
     (tmp_path / "runs/a/y").rename(tmp_path / "runs/a/y.old")
     assert [each.key for each in folder.runs()] == [("a", "x", 0)]
+
+
+@pytest.mark.parametrize(
+    ("constant", "score"),
+    [(0.5, 0.5), (-3.0, 0.75), (None, 0.75), (1.0, 0.75)],
+    ids=["better than random", "worse", "unknown", "optimal"],
+)
+def test_a_score_is_zero_at_the_better_of_random_and_a_constant_action(constant, score):
+    found = results([replace(world("a"), constant=constant)], [run("a", "x", 0, [0.5, 1.0])])
+    assert found.table.score[0] == found.runs.score[0] == found.overall["mean"][0] == score
+
+
+def test_a_learners_worst_seed_is_shown():
+    runs = [run("a", "x", seed, [mean], steps=1) for seed, mean in ((3, 0.9), (5, 0.2), (8, 0.8))]
+    runs += [run("a", "planner", seed) for seed in range(2)]
+    table = results([world("a")], runs).table
+    assert (table.worst_seed[0], table.worst_discounted[0]) == (5, 0.2)
+    assert np.isnan(table.worst_seed[1])
+
+
+def test_seeds_whose_differences_the_noise_hid_are_pointed_out():
+    runs = [
+        replace(
+            run("a", "x", seed, [0.5 + seed / 1000], steps=1),
+            adjusted_returns=np.array([mean]),
+            adjusted_discounted_returns=np.array([mean]),
+            adjusted_curve=np.zeros((1, 5)),
+        )
+        for seed, mean in enumerate([0.4, 0.5, 0.6])
+    ]
+    assert "from 0.4 to 0.6" in results([world("a")], runs).table.note[0]
