@@ -26,6 +26,7 @@ from ...memory.variables import (
     CLOCK,
     CONSIDERED,
     ENDED,
+    NONE,
     OUTCOME,
     SIGN,
     Feature,
@@ -221,10 +222,15 @@ class MemorySearch:
 
 
 def _target(history: History, number: int) -> Target:
-    """What is shown as an episode ends can inform no decision, so it is not predicted."""
+    """What is shown as an episode ends can inform no decision, so it is not predicted.
+
+    Nor is the blank that follows the last action of a log which omits its last observations.
+    """
     rows = history.steps
     if number in history.layout.next_readings:
         rows = rows[history.signals[rows, ENDED] == 0]
+        is_blank = (history.signals[rows][:, history.layout.next_readings] == NONE).all(axis=1)
+        rows = rows[~(is_blank & history.is_last_step[rows])]
     return Target(history, number, rows)
 
 
