@@ -97,6 +97,8 @@ LOWER_GAP_SHARE = 0.01
 """The share of the gap that may be lost to skipped backups."""
 EVALUATION_GAP_SHARE = 3 * LOWER_GAP_SHARE
 """The share of the gap that may be lost to an unfinished evaluation of the controller."""
+SETBACK_GAP_SHARE = 0.05
+"""A controller that is this share of the gap below the best one does not replace the alpha set."""
 EPISODIC_EVALUATION_GAP_SHARE = 1e-4
 """At discount 1, evaluation stops when a sweep changes values by this share of the gap."""
 RISE_TOLERANCE_RATIO = 4
@@ -138,6 +140,9 @@ VISIT_TOLERANCE = 0.02
 """Counting visits stops when a sweep passes on fewer than this in all."""
 VISIT_SWEEPS_PER_STEP = 3
 """It also stops after this many effective horizons, which hold 95% of the discounted visits."""
+LONG_HORIZON = 100.0
+"""With a longer effective horizon, value iteration gets more work in proportion, and visits are
+counted for this horizon only. That is far enough to see which beliefs matter."""
 
 # The relaxed bound. Its temperature was chosen on RockSample(7,8), where 0.01 to 0.08 all do well.
 

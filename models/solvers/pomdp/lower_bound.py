@@ -6,7 +6,7 @@ Each round has three steps:
 - The vectors that are best at some witness are linked into a finite-state controller
   (controller.py). The rest are pruned.
 - The controller is evaluated. Its value at the start is a lower bound, and its vectors replace the
-  alpha set.
+  alpha set, unless it is clearly worse than the best so far.
 """
 
 import itertools
@@ -30,6 +30,7 @@ from .heuristics import (
     MIN_SQUARED_COSINE,
     PYTHON_CALL,
     RISE_TOLERANCE_RATIO,
+    SETBACK_GAP_SHARE,
     WIDE_BLOCK,
 )
 from .problem import NEAR_ONE_DISCOUNT, Problem
@@ -76,6 +77,8 @@ class LowerBound:
         )
         self.work = 0.0
         self._rounds = 0
+        # The most by which an unfinished evaluation may have overvalued the alpha set.
+        self._overvalued_by = 0.0
         self.best = self._blind_controller()
         self.value = float(self.best.vectors[self.best.offsets[self.best.root]])
 
@@ -189,12 +192,17 @@ class LowerBound:
             fall = self._evaluate(controller, self._tables, vectors, tolerance, budget)
             # Further sweeps could take off at most the last fall times the effective horizon. The
             # bound allows for that. The alpha set does not, since it only has to be a good guess.
-            earned = controller.vectors
-            np.maximum(
-                vectors - fall * problem.effective_horizon,
-                problem.position_floor[positions],
-                out=earned,
-            )
+            floor = problem.position_floor[positions]
+            earned = np.maximum(vectors - fall * problem.effective_horizon, floor)
+            setback = self.value - vectors[offsets[controller.root]]
+            if self._rounds and setback > SETBACK_GAP_SHARE * gap:
+                # Linking can close a bad cycle, which costs dearly at a discount near 1. The search
+                # then goes on from the backed-up vectors, lowered so that none is overvalued.
+                vectors = np.maximum(controller.vectors - self._overvalued_by, floor)
+                self._overvalued_by = 0.0
+            else:
+                self._overvalued_by = fall * problem.effective_horizon
+            controller.vectors[:] = earned
         if earned[offsets[controller.root]] >= self.value:
             self.best = controller
             self.value = float(earned[offsets[controller.root]])

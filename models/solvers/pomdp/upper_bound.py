@@ -27,7 +27,9 @@ from .heuristics import (
     FIRST_LP_WORK,
     FIRST_SUGGESTED_BATCH,
     INTERPOLATION_SHARE,
+    LONG_HORIZON,
     MAX_QUEUED_EXPANSIONS,
+    MAX_ROUND_WORK,
     MAX_SUGGESTED_BELIEFS,
     MAX_UNINTERPOLATED_VISITS,
     MIN_EXPANSION_PRIORITY,
@@ -159,8 +161,11 @@ class UpperBound:
         expanded[:] = expanded[np.argsort(self._stages(expanded), kind="stable")]
         backward = expanded[::-1].copy()
         # Refining is wasted while the values are still far from those of the MDP as it stands.
-        self.work += value_iteration(mdp, backward, 2 * self._tolerance, budget)
-        self._visits, self._edge_visits, work = count_visits(mdp, self._problem.tolerance_horizon)
+        # The sweeps that it takes to get there grow with the effective horizon.
+        steps = self._problem.tolerance_horizon
+        sweep_budget = max(budget, min(budget * steps / LONG_HORIZON, MAX_ROUND_WORK))
+        self.work += value_iteration(mdp, backward, 2 * self._tolerance, sweep_budget)
+        self._visits, self._edge_visits, work = count_visits(mdp, min(steps, LONG_HORIZON))
         entries = len(self._edge_visits) + len(self._visits)
         self.work += work + UPPER_ROUND + UPPER_ROUND_PER_ENTRY * entries
 

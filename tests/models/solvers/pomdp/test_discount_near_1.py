@@ -55,6 +55,17 @@ def test_a_discount_near_1_converges(discount):
     assert solution.lower - 1e-7 <= earned <= solution.upper + 1e-7
 
 
+def test_a_discount_near_1_does_not_stall_where_episodes_never_end():
+    # Both bounds start about 200 apart, and the optimum is near 918.
+    solution = solve_pomdp(world("TemperatureTracker"), iterations=1000, discount=0.999)
+    assert 914 < solution.lower <= solution.upper < 950
+
+
+def test_a_bad_controller_does_not_undo_the_progress_of_the_search():
+    solution = solve_pomdp(world("Thermostat"), iterations=600, discount=0.999, policy_share=1)
+    assert solution.lower > 570
+
+
 def test_discount_1_is_refused_with_the_reason_if_they_do_not():
     with pytest.raises(ValueError, match=r"no ending can be reached from state .* or a horizon"):
         solve_pomdp(world("Tiger"), discount=1)
