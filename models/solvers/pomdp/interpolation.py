@@ -14,6 +14,10 @@ from .tables import SolverTables
 from .vector_sets import VectorSets, best_vector, id_at
 from .workspace import END_OF_TERMS, NEXT_TERM, UpperWorkspace, compute_successors, reserve_terms
 
+# An edge's weights should add up to about 1. Far more means that round-off has ruined the LP's
+# solution. It would still be a bound, but would inflate the visits that steer the whole search.
+_MAX_TOTAL_WEIGHT = 2.0
+
 
 @kernel(allocates=False)
 def reinterpolate(
@@ -143,9 +147,12 @@ def _interpolate(
         else:
             constant += residual[i] * (corners[i] if residual[i] > 0 else floor[i])
     value = constant
+    total_weight = 0.0
     for i in range(count):
         value += terms[i]["weight"] * mdp.values[terms[i]["node"]]
-    if value <= edge["value"] or edge["count"] == 0:
+        total_weight += terms[i]["weight"]
+    # An edge with no terms needs some, even slightly worse ones, for its value to follow theirs.
+    if total_weight < _MAX_TOTAL_WEIGHT and (value <= edge["value"] or edge["count"] == 0):
         reserve_terms(workspace, edge, count)
         edge["value"] = min(value, edge["value"])
         edge["constant"] = constant
