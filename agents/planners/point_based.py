@@ -45,6 +45,7 @@ _LOWER_DISCOUNTS = (0.95, 0.99)
 # Each is tried if episodes last this many times its effective horizon.
 _MIN_HORIZON_RATIO = 2.5
 
+# The `note` of a policy whose vectors are from refined_qmdp.py.
 _REFINED_NOTE = (
     "It acts on QMDP's vectors, refined by point-based backups, which did better in simulation "
     "than those that the search found within its budget. Their values are no lower bound."
@@ -232,10 +233,14 @@ def _refined_policy(
 
 
 def _ranking_policy(trials: PolicyTrials, gains: Floats, actions: Ints, note: str) -> POMDPPolicy:
-    """Make a policy of (n, S) vectors that are measured from the underlying MDP's values.
+    """Make a policy whose vectors rank the actions, but are no lower bound.
 
-    That way a prohibitive cost takes no digits from the others. Each vector has one of the (n,)
-    `actions`, and the `note` says where they come from.
+    Args:
+        trials: the model's simulator.
+        gains: (n, S) the vectors, measured from the underlying MDP's values, so that a prohibitive
+            cost takes no digits from the others.
+        actions: (n,) the action of each.
+        note: where they come from.
     """
     model = trials.model
     allowed = model.available_actions if model.has_unavailable_actions else None
