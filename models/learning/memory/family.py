@@ -15,7 +15,7 @@ from ...memory.description import NetworkNames
 from ...memory.dynamics import OUTCOME_TREES
 from ...memory.network import MemoryNetwork
 from ...memory.trees import pack
-from ...memory.variables import CLOCK, MAX_VALUES, Layout, Variable, signal
+from ...memory.variables import CLOCK, CONSIDERED, MAX_VALUES, Layout, Variable, signal
 from ...numerics.codes import MISSING
 from ..dirichlet import log_marginal_of_pairs
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
@@ -35,6 +35,8 @@ every planner and file format takes. It is twice the margin by which a simpler f
 _SETTLED_SHARE = 0.05
 """The choice of family is settled if the registers leave under this share of the code length that
 the rewards and endings have without them. A hidden state could then add little of use."""
+_SURE_READING = 0.05
+"""The readings that the actions steer must take under this many nats a step to describe."""
 _MIN_SETTLING_GAIN = 200.0
 """They must also have saved this many nats, so that a few lucky episodes settle nothing."""
 
@@ -152,9 +154,10 @@ class MemoryFamily(ModelFamily):
     def _settles_the_choice(self) -> bool:
         """Whether a hidden state could add little that a plan can use.
 
-        That is so if registers have turned the rewards and endings from uncertain to nearly sure.
-        It is also so if they depend on the step count and on no register, and if registers hardly
-        help to predict the readings either. It is never so if they depend on a hidden variable.
+        That is so if registers have turned the rewards and endings from uncertain to nearly sure,
+        and the readings that the actions steer are nearly sure too. It is also so if they depend on
+        the step count and on no register, and if registers hardly help to predict the readings
+        either. It is never so if they depend on a hidden variable.
         """
         trees = self._trees[:OUTCOME_TREES]
         tested = {each for tree in trees for each in tree.memories}
@@ -162,6 +165,8 @@ class MemoryFamily(ModelFamily):
             return False
         left = sum(map(self._log_marginal, trees))
         if tested != {signal(CLOCK)}:
+            if not self._steered_readings_are_sure():
+                return False
             without = self._score_without_registers(trees)
             return left > _SETTLED_SHARE * without and left - without > _MIN_SETTLING_GAIN
         if left - self._score_without_registers(trees, timed=False) < _MIN_SETTLING_GAIN:
@@ -169,6 +174,13 @@ class MemoryFamily(ModelFamily):
         sensors = [tree for tree in self._trees[OUTCOME_TREES:] if tree.memories]
         left = sum(map(self._log_marginal, sensors))
         return left <= (1 - _SETTLED_SHARE) * self._score_without_registers(sensors)
+
+    def _steered_readings_are_sure(self) -> bool:
+        """Where they are not, a hidden state may show the way to the readings that pay."""
+        action = signal(CONSIDERED)
+        sensors = self._trees[OUTCOME_TREES:]
+        steered = [tree for tree in sensors if any(action in each for each in tree.features)]
+        return -sum(map(self._log_marginal, steered)) < _SURE_READING * len(self._history.steps)
 
     def _score_without_registers(self, trees: list[FittedTree], timed: bool = True) -> float:
         """The score of `trees` when grown again on plain signals, with the clock if `timed`."""
