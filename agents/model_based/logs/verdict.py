@@ -32,19 +32,7 @@ def verdict(
         f"  the logged behaviour  {logged_value}",
         f"  the gain              {gain}",
     ]
-    if math.isinf(gain.low):
-        lines.append("The log is too short to say which is better.")
-    elif gain.low > 0:
-        lines.append("The log shows that the learned policy is better.")
-    elif gain.high < 0:
-        lines.append("The log shows that the learned policy is worse. Do not use it.")
-    else:
-        lines.append("The log does not show which is better.")
-    if keeps_to_log:
-        lines.append(
-            "The model's own plan seemed worse than the log, so the policy takes only the log's "
-            "usual actions."
-        )
+    lines += conclusion(gain, keeps_to_log)
     if thin_support:
         lines.append("The policy acts on little evidence here, which widens its interval:")
         lines += [
@@ -53,3 +41,28 @@ def verdict(
             for each in thin_support
         ]
     return "\n".join(lines)
+
+
+def conclusion(gain: Estimate, keeps_to_log: bool) -> list[str]:
+    """Say whether the log shows a gain.
+
+    Args:
+        gain, keeps_to_log: as in `LogFit`.
+
+    Returns:
+        One or two sentences, with no figures.
+    """
+    if math.isinf(gain.low):
+        sentences = ["The log is too short to say which is better."]
+    elif gain.low > 0:
+        sentences = ["The log shows that the learned policy is better."]
+    elif gain.high < 0:
+        sentences = ["The log shows that the learned policy is worse. Do not use it."]
+    else:
+        sentences = ["The log does not show which is better."]
+    if keeps_to_log:
+        sentences.append(
+            "The model's own plan seemed worse than the log, so the policy takes only the log's "
+            "usual actions."
+        )
+    return sentences

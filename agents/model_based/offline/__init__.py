@@ -10,6 +10,7 @@ Reading order
     support.py         how many logged steps bear on an action in a situation
     basis.py           the smooth features with which beliefs are compared
     behaviour.py       what the log's authors usually did in a situation
+    persistence.py     how long they kept repeating an action
     safe_planner.py    safe policy improvement with baseline bootstrapping
     simulation.py      the policy's episodes in the model
     linear_values.py   value functions, by least-squares temporal differences

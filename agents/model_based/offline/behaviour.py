@@ -2,7 +2,8 @@
 
 They chose by what they saw, and a belief does not determine that: a crew that services a machine
 when a noisy gauge passes a mark does different things in the same hidden state. So the regression
-takes the latest reading beside the belief.
+takes the latest reading beside the belief. It would smooth away what they did at the rarest
+readings, which is often the most drastic action. So there the nearest logged step decides.
 """
 
 from typing import NamedTuple
@@ -10,15 +11,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
 from ....models.discrete import DiscreteModel
+from ....models.gaussian_pomdp.model import GaussianPOMDP
 from ....models.learning.dirichlet import best_prior
 from ....models.learning.family import Model
 from ....models.memory.network import MemoryNetwork
 from ....models.numerics.arrays import Array, Bools, Floats, Ints
 from ....models.numerics.codes import MixedRadix
 from ....models.simulator import SKIPPED
+from .persistence import is_outside, supported_range
 from .replay import Replay
 from .support import SmoothSupport
 
@@ -41,11 +45,17 @@ class Behaviour(NamedTuple):
     Attributes:
         centre, scale: (R,) each, which standardise the numbers of a reading.
         weights: (F + R, A) or (F + R, U), on the features of the belief and on those numbers.
+        extremes: (E, R): the logged real readings that are among the highest or lowest of a sensor.
+        extreme_actions: (E,): the numbered action that was taken at each.
+        ordinary: (2, R): the limits between which no reading is extreme.
     """
 
     centre: Floats
     scale: Floats
     weights: Floats
+    extremes: Floats
+    extreme_actions: Ints
+    ordinary: Floats
 
     @classmethod
     def cloned(
@@ -71,14 +81,22 @@ class Behaviour(NamedTuple):
         readings = _readings(model, replay.observations[rows])
         shown = np.ma.masked_invalid(readings)
         centre, scale = shown.mean(axis=0).filled(0), shown.std(axis=0).filled(0)
-        blank = cls(centre, np.where(scale > 0, scale, 1), np.empty(0))
+        scale = np.where(scale > 0, scale, 1)
         features = support.features(support.locate(model, replay.beliefs[rows]))
-        inputs = blank._inputs(features, readings)
+        inputs = np.hstack([features, _standardised(readings, centre, scale)])
         if actions.ndim == 2:
             gram = inputs.T @ inputs + _RIDGES[-1] * np.eye(inputs.shape[1])
-            return blank._replace(weights=np.linalg.solve(gram, inputs.T @ actions[kept]))
-        weights = _logistic(inputs, actions[kept], 1 / chances[kept], len(model.action_names))
-        return blank._replace(weights=weights)
+            weights = np.linalg.solve(gram, inputs.T @ actions[kept])
+        else:
+            weights = _logistic(inputs, actions[kept], 1 / chances[kept], len(model.action_names))
+
+        ordinary = np.outer([-1, 1], np.full(len(centre), np.inf))
+        if isinstance(model, GaussianPOMDP):
+            readings = replay.observations[replay.steps.rows]
+            ordinary = supported_range(readings)
+            rare = np.flatnonzero(is_outside(readings, ordinary))
+            return cls(centre, scale, weights, readings[rare], actions[rare], ordinary)
+        return cls(centre, scale, weights, readings[:0], actions[:0], ordinary)
 
     def predict(self, model: Model, features: Floats, observations: Array) -> Floats:
         """Predict the logged action.
@@ -92,16 +110,22 @@ class Behaviour(NamedTuple):
             The (B, A) logarithms of the probabilities of numbered actions, up to a constant in
             each row; or the (B, U) mean of a real action.
         """
-        return self._inputs(features, _readings(model, observations)) @ self.weights
+        readings = _standardised(_readings(model, observations), self.centre, self.scale)
+        return np.asarray(np.hstack([features, readings]) @ self.weights)
 
     def usual_actions(self, model: Model, features: Floats, observations: Array) -> Bools:
         """Return the (B, A) mask of usual actions. The arguments are as for `predict`."""
         logits = self.predict(model, features, observations)
-        return np.asarray(logits >= logits.max(axis=1, keepdims=True) + np.log(_USUAL_SHARE))
-
-    def _inputs(self, features: Floats, readings: Floats) -> Floats:
-        standardised = (readings - self.centre) / self.scale
-        return np.hstack([features, np.where(np.isfinite(standardised), standardised, 0)])
+        is_usual: Bools = logits >= logits.max(axis=1, keepdims=True) + np.log(_USUAL_SHARE)
+        if len(self.extremes):
+            rows = np.flatnonzero(is_outside(observations, self.ordinary))
+            ours, logged = (
+                _standardised(each, self.centre, self.scale)
+                for each in (observations[rows], self.extremes)
+            )
+            nearest = cdist(ours, logged).argmin(axis=1)
+            is_usual[rows] = self.extreme_actions[nearest, None] == np.arange(logits.shape[1])
+        return is_usual
 
 
 def usual_actions(counts: Floats) -> Bools:
@@ -112,6 +136,11 @@ def usual_actions(counts: Floats) -> Bools:
     """
     smoothed = counts + best_prior(counts)
     return np.asarray(smoothed >= _USUAL_SHARE * smoothed.max(axis=1, keepdims=True))
+
+
+def _standardised(readings: Floats, centre: Floats, scale: Floats) -> Floats:
+    """Standardise (B, R) `readings` by their `centre` and `scale`. A gap becomes 0."""
+    return np.where(np.isfinite(readings), (readings - centre) / scale, 0)
 
 
 def _readings(model: Model, observations: Array) -> Floats:

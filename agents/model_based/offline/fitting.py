@@ -78,7 +78,7 @@ def fit_log(
     last = None
     for size in searched:
         report(f"Searching for a model on {size:,} rows")
-        recent = [_size_of(each) for each in fits.values()][-_SETTLED_FITS:]
+        recent = [size_of(each) for each in fits.values()][-_SETTLED_FITS:]
         factor = _LAST_EFFORT if size == searched[-1] else 1
         if len(recent) == _SETTLED_FITS and len(set(recent)) == 1:
             factor = _SETTLED_EFFORT
@@ -142,7 +142,7 @@ def _refitted(
     return refit_model(problem, sample, last, rng, first_row)
 
 
-def _size_of(learned: LearnedModel) -> tuple[str, int]:
+def size_of(learned: LearnedModel) -> tuple[str, int]:
     """Return the family of a `learned` model, and the number of its hidden states if it has any."""
     is_hidden = learned.family.has_numbered_hidden_states
     return learned.family.name, getattr(learned.model, "n_states", 0) if is_hidden else 0

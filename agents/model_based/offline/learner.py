@@ -8,7 +8,7 @@ half's policy is judged both by its own half and by the other. The mean differen
 
 import math
 from collections.abc import Callable, Mapping
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,16 +27,15 @@ from ...planners.memory.planner import FactoredPlanner
 from ...planners.point_based import PointBased
 from ...planners.state_values import QMDP
 from ..policy import LearnedPolicy, PlannerChoice, filter_options, has_tables, inputs_of
-from .behaviour import Behaviour
 from .estimate import Estimate
-from .fitting import Half, fit_log
+from .fitting import Half, fit_log, size_of
 from .held_out import HeldOut, held_out
 from .logged_value import logged_value
 from .policy_value import PolicyValue
 from .replay import Replay
-from .safe_planner import SafePlanner, bootstrapping_penalties
+from .safe_planner import Baseline, SafePlanner, bootstrapping_penalties
 from .simulation import Simulation
-from .support import Pairs, SmoothSupport, support_of
+from .support import SmoothSupport
 from .thin_support import ThinSupport, thin_places
 
 # These are round numbers. The error of a simulation is part of the interval, whatever its length.
@@ -78,7 +77,8 @@ class Advice(NamedTuple):
         rows: (n,): the rows of the agent's episodes at which the logged actions were chosen. In a
             long log they are those of the first episodes, whose order is random.
         actions: (n,), or (n, U) if actions are real.
-        is_planned: (n,): false where evidence was thin, so that it kept to the log's behaviour.
+        is_planned: (n,): false where evidence was thin, so that it left the plan for the log's
+            behaviour.
     """
 
     rows: Ints
@@ -112,9 +112,8 @@ class _Candidate(NamedTuple):
 
     def simulation(self, rng: Generator) -> Simulation:
         """Return the policy in its model. It is a copy, so the user's counts no recoveries."""
-        return Simulation(
-            self.policy.learned.model, copy(self.policy.agent), self.planner.support, rng
-        )
+        model = self.policy.learned.model
+        return Simulation(model, copy(self.policy.agent), self.planner.baseline.support, rng)
 
     @property
     def n_steps(self) -> int:
@@ -153,7 +152,7 @@ def learn_offline(
     parts = [_safe_policy(setup, half.learned, half.episodes, rng, True) for half in halves]
 
     report("Estimating both values")
-    support = whole.planner.support
+    support = whole.planner.baseline.support
     features = support.features(support.locate(learned.model, whole.replay.beliefs))
     logged = logged_value(whole.replay, features, discount, horizon)  # type: ignore[arg-type]
     del features
@@ -182,9 +181,8 @@ def _safe_policy(
     model = learned.model
     tracker = make_filter(model, **filter_options(learned, setup.options))
     replay = Replay.of(episodes, inputs_of(learned), tracker, rng)
-    support = support_of(model, replay, rng)
-    is_smooth = isinstance(support, SmoothSupport)
-    behaviour = Behaviour.cloned(model, support, replay, rng) if is_smooth else None  # type: ignore[arg-type]
+    baseline = Baseline.of(model, replay, rng)
+    is_smooth = isinstance(baseline.support, SmoothSupport)
     # A network whose states seldom recur predicts them by parts, so their counts say little.
     is_counted = not (is_smooth and isinstance(model, DiscreteModel) and model.shows_state)
     if is_counted and isinstance(model, FiniteModel) and has_tables(model):
@@ -196,7 +194,7 @@ def _safe_policy(
         learned = learned._replace(penalties=penalties)
     policy = LearnedPolicy.for_collection(setup.task, learned) if is_quick else None
     policy = policy or LearnedPolicy.planned(setup.task, learned, setup.planner, setup.options)
-    planner = SafePlanner(policy.agent.planner, support, behaviour)
+    planner = SafePlanner(policy.agent.planner, baseline)
     if is_quick and type(policy.agent.filter) is not type(tracker):
         replay = Replay.of(episodes, policy.inputs, policy.agent.filter, rng)
     return _Candidate(policy.with_planner(planner), planner, replay)
@@ -238,15 +236,50 @@ def _cross_fitted(
         if len(unseen.steps.rows):
             own_view = check.bellman_errors(part.replay).correction
             optimism += (own_view - check.bellman_errors(unseen).correction) / len(halves)
-    # Half the data leave more optimism than all of them, so the upper end is not lowered.
+    # Optimism usually halves when the data double. The interval allows for none of it, or all.
     optimism = max(optimism, 0)
-    return Estimate(estimate.mean - optimism, estimate.low - optimism, estimate.high), value
+    doubt = max(optimism, _loss_in_rival(whole, halves[0].learned, value, horizon, rng))
+    return Estimate(estimate.mean - optimism / 2, estimate.low - doubt, estimate.high), value
+
+
+def _loss_in_rival(
+    whole: _Candidate, rival: LearnedModel, value: PolicyValue, horizon: int, rng: Generator
+) -> float:
+    """Return how much less a policy earns in a model that has another number of hidden states.
+
+    If doubling the data changed that number, the model probably still lumps different states
+    together. Its belief is then no summary of the history, which the correction assumes. A policy
+    that lives on such a fault fails in a model that lumps them otherwise.
+
+    Args:
+        whole: the policy.
+        rival: the first half's model.
+        value: the policy's episodes in its own model.
+        horizon, rng: as for `learn_offline`.
+
+    Returns:
+        The loss; or 0 if the models agree on the number, or do not show the same observations.
+    """
+    own = whole.policy.learned
+    layouts = [
+        (each.family, [sensor.column for sensor in each.sensors], each.model.observation_sizes)
+        for each in (own, rival)
+    ]
+    if layouts[0] != layouts[1] or size_of(own) == size_of(rival):
+        return 0.0
+    simulation = whole.simulation(rng)._replace(model=rival.model)
+    there = simulation.from_the_start(horizon, int(_STEPS_SHARE_FOR_A_HALF * whole.n_steps))
+    discount = whole.planner.discount
+    return float(value.rollouts.returns(discount).mean() - there.returns(discount).mean())
 
 
 def _advice(whole: _Candidate, rng: Generator) -> Advice:
     """Ask the policy at as many of the logged steps as its planner can afford."""
-    replay, planner = whole.replay, whole.planner
-    rows = replay.steps.rows[: whole.n_steps]
-    actions = whole.simulation(rng).advice(replay, rows)
-    points = planner.support.locate(planner.model, replay.beliefs[rows])
-    return Advice(replay.source_rows[rows], actions, planner.is_supported(Pairs(points, actions)))
+    rows = whole.replay.steps.rows[: whole.n_steps]
+    simulation = whole.simulation(rng)
+    # The copy of the generator gives the inner planner the same draws both times.
+    unchecked = whole.policy.with_planner(whole.planner.planner).agent
+    planned = simulation._replace(agent=unchecked, rng=deepcopy(rng)).advice(whole.replay, rows)
+    actions = simulation.advice(whole.replay, rows)
+    is_planned = np.isclose(actions, planned).reshape(len(rows), -1).all(axis=1)
+    return Advice(whole.replay.source_rows[rows], actions, is_planned)

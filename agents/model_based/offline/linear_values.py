@@ -32,7 +32,10 @@ class LinearValues:
         goes_on = np.flatnonzero(steps.next_rows != ENDED)
         gram = csc_array(self._before.T @ self._before) + _RIDGE * eye_array(features.shape[1])
         self._solve = splu(csc_array(gram)).solve
-        self._moves = discount * (self._before[goes_on].T @ features[steps.next_rows[goes_on]])
+        moves = self._before[goes_on].T @ features[steps.next_rows[goes_on]]
+        if isinstance(features, np.ndarray):
+            moves = gram @ _stable(self._solve(moves))
+        self._moves = discount * moves
         self._rewards = self._before.T @ steps.rewards
 
     def coefficients(self, horizon: int) -> Iterator[Floats]:
@@ -53,3 +56,15 @@ class LinearValues:
     def residuals(self, targets: Floats) -> Floats:
         """Return what the steps' features fail to predict of their (n,) `targets`."""
         return np.asarray(targets - self._before @ self._solve(self._before.T @ targets))
+
+
+def _stable(matrix: Floats) -> Floats:
+    """Shrink the eigenvalues of a `matrix` to the unit circle, within which a Markov chain's lie.
+
+    A regression on smooth features can extrapolate a short trend into growth without bound.
+    """
+    values, vectors = np.linalg.eig(matrix)
+    if np.abs(values).max() <= 1:
+        return matrix
+    values /= np.maximum(np.abs(values), 1)
+    return np.asarray((vectors * values @ np.linalg.pinv(vectors)).real)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....models.filters.interface import Evidence
-from ....models.numerics.arrays import Floats
+from ....models.numerics.arrays import Array, Floats
 from .estimate import Estimate
 from .linear_values import LinearValues
 from .logged_value import MIN_CLUSTERS
@@ -28,8 +28,6 @@ from .simulation import Rollouts, Simulation, drawn_states, stepped
 from .support import Pairs
 
 # These are round numbers, chosen on the worlds that docs/log-values.md names for tuning.
-_MIN_EPISODES = 8
-"""The fewest episodes that are simulated."""
 _EXPLORING_SHARE = 0.3
 """So many steps, as a share of those, start from logged beliefs, so that V is known there too."""
 _EXPLORING_LENGTH = 8
@@ -41,6 +39,10 @@ _DRAWS = (2, 8)
 _PSEUDO_ERRORS = 1.0
 """A few steps may all turn out alike by chance. So each situation and action is taken to have had
 so many more errors, of the size that is usual over the whole log."""
+_CLEAR_CORRECTION = 2.0
+"""A correction of so many standard errors counts by half in the estimate."""
+_UNCORRECTED_SHARE = 0.5
+"""The error that the correction leaves is taken to be about this share of the correction."""
 
 
 class BellmanErrors(NamedTuple):
@@ -83,7 +85,7 @@ class PolicyValue:
         self._simulation = simulation
         self._replay = replay
         self._discount = discount = simulation.agent.task.discount
-        self.rollouts = rollouts = simulation.from_the_start(horizon, n_steps, _MIN_EPISODES)
+        self.rollouts = rollouts = simulation.from_the_start(horizon, n_steps)
         self.pairs = Pairs(rollouts.points[rollouts.steps.rows], rollouts.steps.actions)
         self.visits = discount**rollouts.times / (rollouts.episodes.max() + 1)
 
@@ -100,6 +102,11 @@ class PolicyValue:
         for share, now in zip(shares[::-1], values.coefficients(horizon), strict=True):
             self._mean_later = self._mean_later + share * self._at_start
             self._at_start = now
+        # A regression may overshoot, but no return lies outside these limits.
+        rewards = np.concatenate([every.steps.rewards, replay.steps.rewards, [0]])
+        self._limits = np.array([rewards.min(), rewards.max()]) * np.sum(
+            discount ** np.arange(horizon)
+        )
 
     def bellman_errors(self, replay: Replay) -> BellmanErrors:
         """Compare the model with the steps of a `replay`, which its own filter must have made."""
@@ -110,7 +117,7 @@ class PolicyValue:
         rewards, later, goes_on = np.stack([self._drawn(replay) for _ in range(n_draws)], axis=1)
         expected = rewards + self._discount * later
 
-        reached = np.append(support.features(points) @ self._mean_later, 0)[steps.next_rows]
+        reached = np.append(self._values(points, self._mean_later), 0)[steps.next_rows]
         # Where the log does not show what followed, the model's guess stands in for it.
         guessed = later.sum(axis=0) / np.maximum(goes_on.sum(axis=0), 1)
         reached = np.where(steps.next_rows == steps.rows, guessed, reached)
@@ -132,10 +139,9 @@ class PolicyValue:
 
         # The model may be wrong about the start too, so its starts are exchanged for the log's.
         is_first = rollouts.times == 0
-        simulated_starts = support.features(self.pairs.points[is_first]) @ self._at_start
-        logged_starts = support.features(points[replay.episodes.firsts]) @ self._at_start
-        discounted = rollouts.steps.rewards * self._discount**rollouts.times
-        gains = np.bincount(rollouts.episodes, discounted) - simulated_starts
+        simulated_starts = self._values(self.pairs.points[is_first], self._at_start)
+        logged_starts = self._values(points[replay.episodes.firsts], self._at_start)
+        gains = rollouts.returns(self._discount) - simulated_starts
         variance = gains.var(ddof=1) / len(gains)
         variance += max(simulated_starts.var(), logged_starts.var()) / len(logged_starts)
 
@@ -147,17 +153,27 @@ class PolicyValue:
         counts = support.counts(Pairs(points[steps.rows], steps.actions))
         variance += _PSEUDO_ERRORS * np.mean(found.errors**2) * np.sum(squares / counts)
         # A model that needs much correcting also gives wrong weights and a wrong V.
-        variance += found.correction**2
+        variance += (_UNCORRECTED_SHARE * found.correction) ** 2
         mean = gains.mean() + logged_starts.mean() + found.correction
         estimate = Estimate.of(mean, variance, min(len(by_cluster), len(gains)) - 1)
+        # The model alone is more precise if it is right. So the estimate, though not its interval,
+        # takes only as much of the correction as stands out from the noise.
+        noise = _CLEAR_CORRECTION**2 * (squares @ found.variances)
+        if noise:
+            mean -= found.correction * noise / (noise + found.correction**2)
 
         # A step with no evidence at all could be as wrong as the best and the worst are apart.
         blind_visits = self.visits @ np.maximum(1 - support.counts(self.pairs), 0)
-        values = support.features(points[steps.rows]) @ self._mean_later
+        values = self._values(points[steps.rows], self._mean_later)
         if ENDED in steps.next_rows:
             values = np.append(values, 0)
         allowance = float(blind_visits * (np.ptp(steps.rewards) + np.ptp(values)))
-        return estimate._replace(low=estimate.low - allowance, high=estimate.high + allowance)
+        return Estimate(float(mean), estimate.low - allowance, estimate.high + allowance)
+
+    def _values(self, points: Array, coefficients: Floats) -> Floats:
+        """Return the values of some `points`, under the function with these `coefficients`."""
+        values = self._simulation.support.features(points) @ coefficients
+        return np.asarray(values.clip(*self._limits))
 
     def _drawn(self, replay: Replay) -> Floats:
         """Take each logged action in the model, from a state that is drawn from the belief.
@@ -175,5 +191,5 @@ class PolicyValue:
             keys = random_keys(len(rows), rng)
             evidence = Evidence(np.zeros(len(rows), bool), actions, observations, keys)
             beliefs, _ = agent.filter.update_batch(beliefs[rows], evidence)
-            later[rows] = support.features(support.locate(model, beliefs)) @ self._mean_later
+            later[rows] = self._values(support.locate(model, beliefs), self._mean_later)
         return np.array([step.rewards, later, ~step.terminated])

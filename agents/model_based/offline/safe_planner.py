@@ -1,25 +1,30 @@
 """Safe policy improvement with baseline bootstrapping (SPIBB), for beliefs.
 
-A plan is followed where the model's prediction for its action rests on enough logged steps.
-Elsewhere the policy does what the log's authors usually did. The original draws from their
-distribution there. Ours takes the plan's favourite among their usual actions, so that its advice is
-the same each time, and does not repeat their experiments.
+A plan is followed where the model's prediction for its action rests on enough logged steps,
+and where it does not repeat that action for longer than the log did. Elsewhere the policy does what
+the log's authors usually did. The original draws from their distribution there. Ours takes the
+plan's favourite among their usual actions, so that its advice is the same each time, and does not
+repeat their experiments.
 
 Reference: Laroche, Trichelair and Tachet des Combes (2019), "Safe policy improvement with baseline
 bootstrapping", ICML.
 """
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.random import Generator
 
 from ....models.gaussian_pomdp.model import GaussianPOMDP
 from ....models.learning.family import Model
-from ....models.numerics.arrays import Floats, Ints
+from ....models.numerics.arrays import Array, Bools, Floats, Ints
+from ....models.simulator import START
 from ...planners.planner import Planner, Situation
 from .behaviour import Behaviour, usual_actions
-from .support import Pairs, Support, TabularSupport, support_from_content
+from .persistence import Persistence, Stays
+from .replay import Replay
+from .support import Pairs, Support, TabularSupport, places_of, support_from_content, support_of
 
 MIN_SUPPORT = 10
 """The logged steps that an action needs. The standard error of the model's prediction is then under
@@ -34,75 +39,106 @@ _SWEEPS = 1000
 """The most sweeps of value iteration."""
 
 
+class Baseline(NamedTuple):
+    """What a log shows of its authors' behaviour.
+
+    Attributes:
+        support: the counts of the logged steps.
+        behaviour: what they usually did, unless the support's table shows that.
+        persistence: how long they repeated an action, if the states are numbered.
+    """
+
+    support: Support
+    behaviour: Behaviour | None
+    persistence: Persistence | None
+
+    @classmethod
+    def of(cls, model: Model, replay: Replay, rng: Generator) -> "Baseline":
+        """Summarise a log's `replay` by the filter of a `model`. `rng` draws samples of steps."""
+        support = support_of(model, replay, rng)
+        places = places_of(model, support.locate(model, replay.beliefs))
+        if isinstance(support, TabularSupport):
+            assert places is not None
+            return cls(support, None, Persistence.of(replay, places, support.table.shape))
+        behaviour = Behaviour.cloned(model, support, replay, rng)
+        if places is None:
+            return cls(support, behaviour, None)
+        shape = len(support.basis.centre), len(model.action_names)
+        return cls(support, behaviour, Persistence.of(replay, places, shape))
+
+    @classmethod
+    def from_content(cls, content: Sequence[Any]) -> "Baseline":
+        """Rebuild it from the `content` of an archive, which is its fields as a list."""
+        support, behaviour, persistence = content
+        return cls(
+            support_from_content(support),
+            behaviour and Behaviour(*behaviour),
+            persistence and Persistence(*persistence),
+        )
+
+
 class SafePlanner(Planner):
     """Follows another planner where a log supports it, and the log's behaviour elsewhere.
 
+    An episode's memory holds the other planner's, followed by the fields of its `Stays`.
+
     Args:
         planner: the planner, whose model is a learned one.
-        support: the counts of the logged steps.
-        behaviour: what the log usually did, unless the support's table shows that.
+        baseline: what the log shows.
         never_departs: whether to keep to the log's behaviour everywhere.
 
     Attributes:
-        planner, support, behaviour, never_departs: as given.
+        planner, baseline, never_departs: as given.
     """
 
     model: Model
 
-    def __init__(
-        self,
-        planner: Planner,
-        support: Support,
-        behaviour: Behaviour | None,
-        never_departs: bool = False,
-    ) -> None:
+    def __init__(self, planner: Planner, baseline: Baseline, never_departs: bool = False) -> None:
         super().__init__(planner.model, planner.discount, planner.horizon)
         self.planner = planner
-        self.support = support
-        self.behaviour = behaviour
+        self.baseline = baseline
         self.never_departs = never_departs
         self.batch_limit = planner.batch_limit
         self.thread_safe = planner.thread_safe
         self.note = planner.note
-        if isinstance(support, TabularSupport):
-            self._usual_by_point = usual_actions(support.table)
-
-    def is_supported(self, pairs: Pairs) -> Any:
-        """Return, for each of n `pairs`, whether the plan may take it against the log's habit."""
-        return (self.support.counts(pairs) >= MIN_SUPPORT) & (not self.never_departs)
+        if isinstance(baseline.support, TabularSupport):
+            self._usual_by_point = usual_actions(baseline.support.table)
 
     def action_values(self, situation: Situation) -> Floats:
         """Where the plan lacks support, each action that is not usual has minus infinity."""
-        values = np.array(self.planner.action_values(situation), float)
-        points = self.support.locate(self.model, situation.beliefs)
-        rows = np.flatnonzero(~self.is_supported(Pairs(points, values.argmax(axis=1))))
-        if not len(rows):
+        support, behaviour, persistence = self.baseline
+        points = support.locate(self.model, situation.beliefs)
+        if persistence is None:
+            values = np.array(self.planner.action_values(situation), float)
+            is_allowed = np.ones(len(values), bool)
+        else:
+            values, stays = self._values_and_stays(situation, points)
+            is_allowed = persistence.allows(stays, situation.observations, values.argmax(axis=1))
+        is_allowed &= self._is_supported(Pairs(points, values.argmax(axis=1)))
+        if is_allowed.all():
             return values
-        if isinstance(self.support, TabularSupport):
+        rows = np.flatnonzero(~is_allowed)
+        if behaviour is None:
             is_usual = self._usual_by_point[points[rows]]
         else:
-            assert self.behaviour is not None
-            features = self.support.features(points[rows])
-            observations = situation.observations[rows]
-            is_usual = self.behaviour.usual_actions(self.model, features, observations)
+            features = support.features(points[rows])
+            is_usual = behaviour.usual_actions(self.model, features, situation.observations[rows])
         # A tree search may give minus infinity to a usual action that it never tried.
         values[rows] = np.where(is_usual, np.nan_to_num(values[rows]), -np.inf)
         return values
 
     def best_actions(self, situation: Situation) -> Floats:
-        assert self.behaviour is not None
+        support, behaviour, _ = self.baseline
+        assert behaviour is not None
         assert self.model.action_bounds is not None
-        assert not isinstance(self.support, TabularSupport)
         planned = self.planner.best_actions(situation)
-        points = self.support.locate(self.model, situation.beliefs)
-        usual = self.behaviour.predict(
-            self.model, self.support.features(points), situation.observations
-        )
+        points = support.locate(self.model, situation.beliefs)
+        usual = behaviour.predict(self.model, support.features(points), situation.observations)
         actions = usual.clip(*self.model.action_bounds)
         rows = np.arange(len(points))
         for share in _DEPARTURES:
             tried = actions[rows] + share * (planned[rows] - actions[rows])
-            is_supported = self.is_supported(Pairs(points[rows], tried))
+            is_supported = self._is_supported(Pairs(points[rows], tried))
             actions[rows[is_supported]] = tried[is_supported]
             rows = rows[~is_supported]
         return np.asarray(actions)
@@ -110,16 +146,44 @@ class SafePlanner(Planner):
     def state_policy(self) -> Ints | None:
         return None if self.never_departs else self.planner.state_policy()
 
+    def memories(self, replay: Replay, rows: Ints) -> Array:
+        """Return the planner's memory in some `rows` of a `replay`, had it followed the log."""
+        places = places_of(self.model, self.baseline.support.locate(self.model, replay.beliefs))
+        if places is None:
+            return np.full(len(rows), None)
+        stays = Stays._make(each[rows] for each in Stays.of(places, replay.episodes))
+        return _packed(np.full(len(rows), None), stays)
+
     def to_content(self) -> dict[str, Any]:
         """Return all but the inner planner, which `around` is given."""
-        return {name: getattr(self, name) for name in ("support", "behaviour", "never_departs")}
+        return {"baseline": self.baseline, "never_departs": self.never_departs}
 
     @classmethod
     def around(cls, planner: Planner, content: Mapping[str, Any]) -> Self:
         """Rebuild a safe planner from its inner `planner` and the `content` of `to_content`."""
-        behaviour = content["behaviour"] and Behaviour(*content["behaviour"])
-        support = support_from_content(content["support"])
-        return cls(planner, support, behaviour, content["never_departs"])
+        return cls(planner, Baseline.from_content(content["baseline"]), content["never_departs"])
+
+    def _is_supported(self, pairs: Pairs) -> Bools:
+        """Return, for each of n `pairs`, whether the plan may take it against the log's habit."""
+        return (self.baseline.support.counts(pairs) >= MIN_SUPPORT) & (not self.never_departs)
+
+    def _values_and_stays(self, situation: Situation, points: Array) -> tuple[Floats, Stays]:
+        """Ask the inner planner in a `situation` at these `points`, and update the memories."""
+        kept = (each or (None, 0, START, 0) for each in situation.memory)
+        inner, *fields = zip(*kept, strict=True)
+        memory = np.fromiter(inner, object, len(inner))
+        values = np.array(self.planner.action_values(situation._replace(memory=memory)), float)
+        places = places_of(self.model, points)
+        assert places is not None
+        stays = Stays._make(map(np.array, fields)).followed_by(situation.actions, places)
+        situation.memory[:] = _packed(memory, stays)
+        return values, stays
+
+
+def _packed(inner: Array, stays: Stays) -> Array:
+    """Return the (B,) memories that hold the `inner` planner's and these `stays`."""
+    memories = zip(inner, *(each.tolist() for each in stays), strict=True)
+    return np.fromiter(memories, object, len(inner))
 
 
 def bootstrapping_penalties(model: Model, counts: Floats, discount: float) -> Floats:

@@ -1,7 +1,7 @@
 """A policy's steps in its own model, from the model's start or from the beliefs of a log."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -13,8 +13,11 @@ from ....models.numerics.arrays import Array, Bools, Floats, Ints
 from ....models.simulator import START, Step
 from ...belief_agent import BeliefAgent, BeliefAgentState
 from .replay import ENDED, Replay, Transitions, actions_of, random_keys, times_of
+from .safe_planner import SafePlanner
 from .support import Support
 
+_MIN_EPISODES = 8
+"""So many whole episodes are played, however long they are. A round number."""
 _MAX_STATE = 1e6
 """An episode is abandoned if a learned continuous state, whose usual size is 1, passes this."""
 
@@ -35,6 +38,10 @@ class Rollouts(NamedTuple):
     episodes: Ints
     times: Ints
     observations: Array
+
+    def returns(self, discount: float) -> Floats:
+        """Return the return of each episode, at this `discount`."""
+        return np.bincount(self.episodes, self.steps.rewards * discount**self.times)
 
     @classmethod
     def joined(cls, parts: list["Rollouts"]) -> "Rollouts":
@@ -60,7 +67,8 @@ class Simulation(NamedTuple):
     """A policy in a model.
 
     Attributes:
-        model: the model, with its rewards as they were estimated.
+        model: the model, with its rewards as they were estimated. Whole episodes can also be played
+            in another model than the agent's, if it shows the same observations.
         agent: the policy.
         support: locates its beliefs.
         rng: the source of every draw.
@@ -71,22 +79,21 @@ class Simulation(NamedTuple):
     support: Support
     rng: Generator
 
-    def from_the_start(self, length: int, n_steps: int, least_episodes: int) -> Rollouts:
+    def from_the_start(self, length: int, n_steps: int) -> Rollouts:
         """Play whole episodes.
 
         Args:
             length: the most steps in one.
             n_steps: about how many steps to take in all.
-            least_episodes: so many are played in any case.
 
         Returns:
             The episodes.
         """
         parts: list[Rollouts] = []
         n_episodes = n_taken = 0
-        while n_taken < n_steps / 2 or n_episodes < least_episodes:
+        while n_taken < n_steps / 2 or n_episodes < _MIN_EPISODES:
             mean_length = n_taken / n_episodes if n_episodes else length
-            count = max(int((n_steps - n_taken) / mean_length), least_episodes - n_episodes, 1)
+            count = max(int((n_steps - n_taken) / mean_length), _MIN_EPISODES - n_episodes, 1)
             count = min(count, self.agent.batch_limit)
             hidden, observations = self.model.sample_start(count, self.rng)
             state = self.agent.initial_state(random_keys(count, self.rng))
@@ -115,10 +122,16 @@ class Simulation(NamedTuple):
         """Yield batches of the `rows`, each with what the agent must be given to act there."""
         episodes = replay.episodes
         times = times_of(episodes)
-        for batch in np.array_split(rows, -(-len(rows) // self.agent.batch_limit)):
+        planner = self.agent.planner
+        is_safe = isinstance(planner, SafePlanner)
+        memory = planner.memories(replay, rows - 1) if is_safe else np.full(len(rows), None)  # type: ignore[attr-defined]
+        for first in range(0, len(rows), self.agent.batch_limit):
+            span = slice(first, first + self.agent.batch_limit)
+            batch = rows[span]
             state = self.agent.initial_state(random_keys(len(batch), self.rng))._replace(
                 steps=times[batch] - 1,
                 actions=actions_of(episodes)[batch],
+                memory=memory[span],
                 beliefs=replay.beliefs[batch - 1],
             )
             yield batch, (replay.observations[batch], state, episodes.actions[batch] == START)
@@ -137,7 +150,7 @@ class Simulation(NamedTuple):
         n_rows = 0
         for time in range(length + 1):
             actions, state = self.agent.act_on_codes(observations, state, starts)
-            points = self.support.locate(self.model, state.beliefs)
+            points = self.support.locate(cast(Model, self.agent.model), state.beliefs)
             if time == length:  # This row only shows where the last steps led.
                 pieces.append((points, *(each[:0] for each in pieces[-1][1:])))
                 break

@@ -233,6 +233,17 @@ def support_from_content(content: Sequence[Any]) -> Support:
     return SmoothSupport(Basis(*basis), Basis(*input_basis), *others)
 
 
+def places_of(model: Model, points: Array) -> Ints | None:
+    """Number some `points` by their state, or the likeliest, if they stand for a `model`'s states.
+
+    A `TabularSupport` numbers only the states of its table.
+    """
+    if points.ndim == 1:
+        return points
+    is_hidden = isinstance(model, FiniteModel) and not getattr(model, "shows_state", False)
+    return points.argmax(axis=1) if is_hidden and points.shape[1] == model.n_states else None  # type: ignore[union-attr]
+
+
 def likeliest_states(beliefs: Belief) -> Array:
     """Return the state of the highest weight in each of some `beliefs`."""
     states, weights = beliefs.weighted_states()

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....models.discrete import DiscreteModel, FiniteModel
+from ....models.discrete import DiscreteModel
 from ....models.gaussian.learned import StateSpaceModel
 from ....models.learning.selection import LearnedModel
 from ....models.numerics.arrays import Array
 from ....models.numerics.codes import MixedRadix
 from .policy_value import PolicyValue
-from .support import Support
+from .support import Support, places_of
 
 # These are round numbers.
 _THIN_COUNT = 20
@@ -57,12 +57,11 @@ def thin_places(learned: LearnedModel, support: Support, value: PolicyValue) -> 
     thin = np.flatnonzero(counts < _THIN_COUNT)
     points, actions = value.pairs
     observations = value.rollouts.observations
-    is_hidden = isinstance(model, FiniteModel) and points.shape[1:] == (model.n_states,)
     is_observed = isinstance(model, DiscreteModel) and model.shows_state
-    if is_observed or is_hidden:
-        places = observations[:, 0] if is_observed else points.argmax(axis=1)
-    else:
-        places = np.zeros(len(points)) if observations.dtype.kind == "f" else observations
+    states = observations[:, 0] if is_observed else places_of(model, points)
+    places = observations if states is None else states
+    if observations.dtype.kind == "f" and states is None:
+        places = np.zeros(len(points))
     keys = np.column_stack([places[thin], actions[thin] * (actions.ndim == 1)])
     groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     shares = np.bincount(groups, value.visits[thin]) / value.visits.sum()
@@ -70,7 +69,7 @@ def thin_places(learned: LearnedModel, support: Support, value: PolicyValue) -> 
     found = []
     for group in np.flatnonzero(shares >= _MIN_SHARE):
         rows = thin[groups == group]
-        state = int(places[rows[0]]) if is_observed or is_hidden else None
+        state = None if states is None else int(states[rows[0]])
         if state is None or is_observed:
             where = _readings(learned, observations[rows])
         else:
