@@ -12,6 +12,11 @@ FILES = {
     "billion.pomdp": "discount: 0.9\nstates: 1000000000\nactions: 2\nobservations: 2\n",
     "dense.pomdp": "discount: 0.9\nstates: 1000000\nactions: 2\nobservations: 2\n"
     "T: * uniform\nO: * uniform\n",
+    "dense.pomdpx": '<pomdpx><Discount>0.9</Discount><Variable><ActionVar vname="a"><NumValues>2'
+    '</NumValues></ActionVar><StateVar vnamePrev="x" vnameCurr="y"><NumValues>1000000</NumValues>'
+    "</StateVar></Variable><StateTransitionFunction><CondProb><Var>y</Var><Parent>x</Parent>"
+    "<Parameter><Entry><Instance>* -</Instance><ProbTable>uniform</ProbTable></Entry></Parameter>"
+    "</CondProb></StateTransitionFunction><RewardFunction/></pomdpx>",
     "parents.bif": "".join(
         f"variable {name} {{ type discrete [2] {{ a, b }}; }}\n" for name in [*PARENTS, "child"]
     )
@@ -23,6 +28,8 @@ FILES = {
 CASES = {
     "POMDP.read('billion.pomdp')": "limit",
     "POMDP.read('dense.pomdp')": "limit",
+    "POMDP.read('dense.pomdpx')": "limit",
+    "POMDP.read('entities.xml')": "entit",
     "BayesNet.read('parents.bif')": "limit",
     "BayesNet.read('entities.xml')": "entit",
     "make_agent('lookahead', 'SlipperyGridFog', depth=50)": "limit",

@@ -108,18 +108,17 @@ class _Reader:
         with blaming(self.sections["Discount"]):
             text = " ".join(words(self.sections["Discount"]))
             discount = checked_discount(text if as_number(text) is None else float(text))
-        # Every table is read, and so checked, before any is multiplied out.
+        # These tables are read, and so checked, before any is multiplied out.
         moves = self._conditionals("StateTransitionFunction", current, actions | previous | current)
         senses = self._conditionals("ObsFunction", sensors, actions | current | sensors)
         rewards = list(self._tables("RewardFunction", None, actions | previous | current | sensors))
-        start = self._start()
         transitions = self._by_action(moves, current, previous)
         observations, readings = self._observations(self._by_action(senses, sensors, current))
         return observations | {
             "transitions": transitions,
             "rewards": self._rewards(rewards, transitions, readings),
             "discount": discount,
-            "start": start,
+            "start": self._start(),
             "state_names": partial(joint_names, current),
             "action_names": joint_names(actions),
         }
@@ -194,7 +193,7 @@ class _Reader:
             return value_of(states, rows, name)
 
         def require_room(entries: int) -> None:
-            what = f"The number of non-zero entries in the joint table of {', '.join(own)[:60]}"
+            what = "The number of non-zero entries in the flat transitions or observations"
             require_count(what, stored + entries, 0, MAX_POMDP_ENTRIES)
 
         # A table that must be too large is refused before any of it is built.
