@@ -19,6 +19,7 @@ from scipy.optimize import lsq_linear
 
 from ...envs.inspection import model_of
 from ...models.discrete import DiscreteModel
+from ...models.errors import UnsuitableError
 from ...models.gaussian.linear import LinearGaussian
 from ...models.numerics.arrays import Floats
 from ..evaluation.advantages.belief_values import TrueStateValues
@@ -45,6 +46,12 @@ _CHECKPOINT_WORK = 1e4
 
 The first keeps the default study's valuing to a tenth of its time. On a curve, the differences
 between seeds drown the noise that more work would remove.
+"""
+
+_MAX_CHECKPOINT_ENTRIES = 10_000
+"""With more states times observations, following the belief would take longer than training.
+
+The earlier points of a curve are then plain means.
 """
 
 _FOLDS = 5
@@ -182,9 +189,16 @@ class ScoreAdjuster:
             self._meter = LinearQuadraticNoise(model, discount, horizon, episodes)
             self._mistake_sizes = EventSizes(np.inf, 0.0)
             return
+        has_belief = isinstance(model, DiscreteModel) and not model.shows_state
+        model = cast(DiscreteModel, model)
+        if (
+            not is_final
+            and has_belief
+            and model.n_states * model.n_symbols > _MAX_CHECKPOINT_ENTRIES
+        ):
+            raise UnsuitableError("the model is too large to follow at every checkpoint")
         work = _FINAL_WORK if is_final else _CHECKPOINT_WORK
         values = value_function_of(env, discount, horizon, work)
-        model = cast(DiscreteModel, model)
         if is_final and episodes <= MAX_EXPLAINED_EPISODES:
             self._tally = MistakeTally(model, values, episodes)
         self._meter = ReturnDecomposition(values, episodes, self._tally)

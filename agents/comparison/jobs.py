@@ -138,19 +138,19 @@ class _Scoring(NamedTuple):
 
 
 def _with_adjustments(run: RunRecord, scorings: Sequence[_Scoring]) -> RunRecord:
-    """Add the adjusted scores to a run's record, if every one of its checkpoints has them."""
-    adjustments = [each.adjustment for each in scorings if each.adjustment]
-    if len(adjustments) < len(scorings):
+    """Add the adjusted scores to a run's record, if its last checkpoint has them."""
+    if (final := scorings[-1].adjustment) is None:
         return run
-    curve = [
-        [returns.mean(), discounted.mean(), event_size, *discounted_sizes]
-        for returns, discounted, event_size, discounted_sizes in adjustments
-    ]
+    curve = np.full((len(scorings), 5), np.nan)
+    for row, scoring in zip(curve, scorings, strict=True):
+        if scoring.adjustment:
+            returns, discounted, event_size, discounted_sizes = scoring.adjustment
+            row[:] = returns.mean(), discounted.mean(), event_size, *discounted_sizes
     return replace(
         run,
-        adjusted_returns=adjustments[-1].returns,
-        adjusted_discounted_returns=adjustments[-1].discounted_returns,
-        adjusted_curve=np.array(curve),
+        adjusted_returns=final.returns,
+        adjusted_discounted_returns=final.discounted_returns,
+        adjusted_curve=curve,
         mistakes=scorings[-1].mistakes,
     )
 

@@ -91,7 +91,8 @@ class RunRecord:
         adjusted_returns, adjusted_discounted_returns: (episodes,), the scores with noise taken out
             (`control_variates.py`). They are empty if that was not done.
         adjusted_curve: (checkpoints, 5), or empty likewise: the means of those two, the event size
-            of the first, and the sizes of a loss and of a gain in the second.
+            of the first, and the sizes of a loss and of a gain in the second. The row of a
+            checkpoint that was not adjusted is NaN.
         mistakes: the first rows of the table that `explain` gives, for the same episodes.
     """
 
@@ -119,10 +120,9 @@ class RunRecord:
         """The world, agent and seed, which identify the run within a study."""
         return self.world, self.agent, self.seed
 
-    @property
-    def is_adjusted(self) -> bool:
-        """Whether the run has scores with noise taken out."""
-        return len(self.adjusted_curve) > 0
+    def is_adjusted(self, checkpoint: int = -1) -> bool:
+        """Tell whether noise was taken out at the `checkpoint` of this index."""
+        return len(self.adjusted_curve) > 0 and not np.isnan(self.adjusted_curve[checkpoint, 0])
 
     def best_scores(self, discounted: bool = True) -> Floats:
         """Return each episode's adjusted score if there is one, and otherwise its real one.
@@ -130,6 +130,6 @@ class RunRecord:
         Args:
             discounted: whether to give the discounted returns, or else the plain sums of rewards.
         """
-        if self.is_adjusted:
+        if self.is_adjusted():
             return self.adjusted_discounted_returns if discounted else self.adjusted_returns
         return self.discounted_returns if discounted else self.returns

@@ -140,7 +140,9 @@ def checkpoint_estimate(
     if sizes is None:
         return plain
     adjusted = [
-        run.adjusted_curve[checkpoint, 1 if discounted else 0] if run.is_adjusted else mean
+        run.adjusted_curve[checkpoint, 1 if discounted else 0]
+        if run.is_adjusted(checkpoint)
+        else mean
         for run, mean in zip(runs, means, strict=True)
     ]
     return no_wider_than(plain, mean_interval(adjusted, sizes, episodes))
@@ -150,11 +152,13 @@ def _adjusted_sizes(
     runs: Sequence[RunRecord], checkpoint: int, discounted: bool, event_size: float | None
 ) -> EventSizes | None:
     """The greatest event sizes of some runs at a checkpoint, or None if no run was adjusted."""
-    if not any(run.is_adjusted for run in runs):
+    if not any(run.is_adjusted(checkpoint) for run in runs):
         return None
     columns = [3, 4] if discounted else [2, 2]
     sizes = [
-        run.adjusted_curve[checkpoint, columns] if run.is_adjusted else EventSizes.both(event_size)
+        run.adjusted_curve[checkpoint, columns]
+        if run.is_adjusted(checkpoint)
+        else EventSizes.both(event_size)
         for run in runs
     ]
     return EventSizes(*np.max(sizes, axis=0))

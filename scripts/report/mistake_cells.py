@@ -89,7 +89,7 @@ def costliest_mistakes(results: Results, world: WorldRecord) -> Iterator[dict[st
     """
     zero, one = world.score_scale or (0.0, 0.0)
     for agent in results.agents:
-        runs = [run for run in results.records.get((world.label, agent), ()) if run.is_adjusted]
+        runs = [run for run in results.records.get((world.label, agent), ()) if run.is_adjusted()]
         if runs:
             run = min(runs, key=lambda run: run.best_scores().mean()) if runs[0].learns else runs[0]
             listed = [

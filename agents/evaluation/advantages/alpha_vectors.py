@@ -46,7 +46,7 @@ class AlphaVectors(NamedTuple):
     def best(self, beliefs: Floats) -> Ints:
         """Return the index of the best vector for each of the (B, S) `beliefs`."""
         if isinstance(self.gains, csr_array):
-            return np.asarray((csr_array(beliefs) @ self.gains.T).toarray().argmax(axis=1))
+            return np.asarray((self.gains @ _sparse_columns(beliefs)).toarray().argmax(axis=0))
         return np.asarray((beliefs @ self.gains.T).argmax(axis=1))
 
     def values(self, indices: Ints, beliefs: Floats) -> Floats:
@@ -65,9 +65,9 @@ class AlphaVectors(NamedTuple):
         """
         totals = predictions @ (likelihoods.sum(axis=0) * self.floor)
         if isinstance(self.gains, csr_array):
-            columns = csr_array(predictions.T)
+            columns = _sparse_columns(predictions)
             for likelihood in likelihoods:
-                totals += (self.gains @ (columns * likelihood[:, None])).max(axis=0).toarray()
+                totals += (self.gains @ (columns * likelihood[:, None])).toarray().max(axis=0)
         else:
             # With the vectors on the first axis, the maximum runs several times as fast.
             for likelihood in likelihoods:
@@ -100,3 +100,9 @@ class AlphaVectors(NamedTuple):
         """Keep only the vectors that are best at one of the (B, S) `witnesses`."""
         kept = np.unique(self.best(witnesses))
         return AlphaVectors(self.gains[kept], self.floor, self.actions[kept])
+
+
+def _sparse_columns(beliefs: Floats) -> csr_array:
+    """Turn (B, S) beliefs into a sparse (S, B) matrix, several times as fast as SciPy would."""
+    rows, states = np.divmod(np.flatnonzero(beliefs > 0), beliefs.shape[1])
+    return csr_array((beliefs[rows, states], (states, rows)), beliefs.shape[::-1])

@@ -9,9 +9,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from ....envs.rendering.style import percent
 from ....models.decision.network import DecisionNetwork
 from ....models.discrete import DiscreteModel
 from ....models.numerics.arrays import Array
+from ....models.problems.rock_sample import RockSample
 from ..decision_log import LoggedDecisions
 from .values import ValuedDecisions, ValueFunction
 
@@ -31,7 +33,7 @@ MISTAKE_COLUMNS = [
 """The columns of a table of mistakes, which docs/explaining.md describes."""
 
 _CONFIDENCE_BANDS = {
-    **dict.fromkeys((0.0, 0.6, 0.9), "{probability:.0%} sure of {state}"),
+    **dict.fromkeys((0.0, 0.6, 0.9), "{probability} sure of {state}"),
     0.99: "over 99% sure of {state}",
     1 - 1e-9: "in {state}",
 }
@@ -69,6 +71,8 @@ class MistakeTally:
         logged = LoggedDecisions(*map(np.concatenate, zip(*logged_steps, strict=True)))
         valued = ValuedDecisions(*map(np.concatenate, zip(*valued_steps, strict=True)))
         bands = np.searchsorted(list(_CONFIDENCE_BANDS), valued.confidences, side="right") - 1
+        if isinstance(self._model, RockSample):
+            bands[:] = 0  # Its words are about each rock, not about the whole state.
         situations = valued.likeliest_states * len(_CONFIDENCE_BANDS) + bands
         columns = {
             "situation": situations,
@@ -107,15 +111,11 @@ class MistakeTally:
         columns = {str(name): column.to_numpy() for name, column in mistakes.items()}
         costs = columns["cost"]
         situation = int(columns["situation"][0])
-        state, band = divmod(situation, len(_CONFIDENCE_BANDS))
-        words = list(_CONFIDENCE_BANDS.values())[band]
         by_episode = np.bincount(columns["episode"], costs, self._episodes)
         better = _weightiest(columns["better"], costs)
         worst = np.where(columns["better"] == better, costs, -np.inf).argmax()
         return {
-            "situation": words.format(
-                state=_state_words(self._model, state), probability=columns["confidence"].mean()
-            ),
+            "situation": _situation_words(self._model, situation, columns["confidence"].mean()),
             "last_seen": _observation_words(self._model, _weightiest(columns["last_seen"], costs)),
             "action": self._model.action_names[columns["action"][0]],
             "better": self._model.action_names[better],
@@ -139,12 +139,25 @@ def _weightiest(codes: Array, weights: Array) -> int:
     return int(np.bincount(codes, weights).argmax())
 
 
-def _state_words(model: DiscreteModel, state: int) -> str:
-    """Such as "tiger-left", "state 12" or "temperature 12, window open"."""
+def _situation_words(model: DiscreteModel, situation: int, confidence: float) -> str:
+    """Name a situation, as in "85% sure of tiger-left" or "in state 12".
+
+    Args:
+        model: the env's model.
+        situation: the likeliest state times the number of bands, plus the band.
+        confidence: the mean probability of that state.
+    """
+    state, band = divmod(situation, len(_CONFIDENCE_BANDS))
+    if isinstance(model, RockSample):
+        x, y, good = model.decode(state)
+        rocks = ", ".join(map(str, np.flatnonzero(good))) or "none"
+        return f"in cell ({x},{y}); rocks probably good: {rocks}"
     if isinstance(model, DecisionNetwork):
-        return _variable_words(model.states, state)
-    name = model.tabulate().state_names[state]
-    return name if name[:1].isalpha() else f"state {name}"
+        name = _variable_words(model.states, state)
+    elif not (name := model.tabulate().state_names[state])[:1].isalpha():
+        name = f"state {name}"
+    words = list(_CONFIDENCE_BANDS.values())[band]
+    return words.format(state=name, probability=percent(confidence))
 
 
 def _observation_words(model: DiscreteModel, observation: int) -> str:

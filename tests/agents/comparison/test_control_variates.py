@@ -10,11 +10,13 @@ from gymnasium.wrappers import FlattenObservation, TransformObservation
 
 import beliefgym
 from beliefgym.agents import run_study
+from beliefgym.agents.comparison import control_variates
 from beliefgym.agents.comparison.control_variates import ScoreAdjuster, cross_fitted_weights
 from beliefgym.agents.comparison.rare_events import largest_event_size
 from beliefgym.agents.comparison.samples import Sample
 from beliefgym.agents.comparison.statistics import EventSizes, estimate, mean_interval
 from beliefgym.agents.comparison.study import Study
+from beliefgym.agents.evaluation.advantages import alpha_vectors
 from beliefgym.envs import make_env
 from beliefgym.models import MDP, POMDP
 
@@ -25,6 +27,11 @@ class Table:
 
     def predict(self, observations, state=None, episode_start=None, deterministic=True):
         return self.actions[self.decode(observations)], None
+
+
+class Learner(Table):
+    def learn(self, steps):
+        self.actions = np.minimum(self.actions + 1, 1)
 
 
 def study(worlds, agents, **settings):
@@ -120,14 +127,28 @@ def test_no_interval_is_wider_than_the_plain_means():
 
 
 def test_a_learners_curve_is_narrow_too():
-    class Learner(Table):
-        def learn(self, steps):
-            self.actions = np.minimum(self.actions + 1, 1)
-
     results = study("NoisyRobot", {"x": lambda: Learner([-1] * 5)}, seeds=3, checkpoints=2)
     optimum = results.table.optimum_low[0]
     assert results.curves.discounted.tolist() == pytest.approx([-optimum, optimum], abs=0.3)
     assert width(results.curves)[1] < 0.01
+
+
+def test_in_a_large_model_only_the_last_point_of_a_curve_is_narrowed(monkeypatch):
+    monkeypatch.setattr(control_variates, "_MAX_CHECKPOINT_ENTRIES", 0)
+    results = study("NoisyRobot", {"x": lambda: Learner([-1] * 5)}, seeds=2, checkpoints=2)
+    real = np.mean([run.curve[0, 2] for run in results.records["NoisyRobot", "x"]])
+    assert results.curves.discounted.tolist() == pytest.approx([real, results.table.optimum_low[0]])
+
+
+def test_sparse_vectors_give_the_same_scores_as_dense_ones(monkeypatch):
+    env = make_env("RockSample", size=2, rocks=2, max_episode_steps=6)
+    agent = beliefgym.make_agent("random", env)
+    _, dense = adjusted(agent, env, 50)
+    monkeypatch.setattr(alpha_vectors, "_MAX_DENSE_STATES", 0)
+    monkeypatch.setattr(alpha_vectors, "_MIN_DENSE_SHARE", 2)
+    monkeypatch.setattr(control_variates, "_CHECKPOINT_WORK", 1e9)  # Not to get the cached values.
+    _, sparse = adjusted(agent, env, 50)
+    assert sparse.discounted_returns == pytest.approx(dense.discounted_returns, abs=1e-3)
 
 
 @pytest.mark.parametrize("known", [True, False], ids=["Gymnasium's", "the user's"])

@@ -155,6 +155,12 @@ def test_a_decision_networks_situations_name_its_variables():
     assert row.last_seen.startswith("sensor ")
 
 
+def test_rock_samples_situations_name_the_cell_and_the_rocks():
+    env = make_env("RockSample", size=2, rocks=2, max_episode_steps=6)
+    situations = beliefgym.explain(beliefgym.make_agent("random", env), env, 50).situation
+    assert "in cell (0,1); rocks probably good: none" in set(situations)
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
