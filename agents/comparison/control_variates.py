@@ -19,7 +19,6 @@ from scipy.optimize import lsq_linear
 
 from ...envs.inspection import model_of
 from ...models.discrete import DiscreteModel
-from ...models.errors import UnsuitableError
 from ...models.gaussian.linear import LinearGaussian
 from ...models.numerics.arrays import Floats
 from ..evaluation.advantages.belief_values import TrueStateValues
@@ -44,8 +43,8 @@ _FINAL_WORK = 6e4
 _CHECKPOINT_WORK = 1e4
 """The multiplications for valuing one decision: in a run's score, and earlier on its curve.
 
-The first keeps the default study's valuing to a tenth of its time. On a curve, the differences
-between seeds drown the noise that more work would remove.
+Twice the first removed no more noise in the built-in worlds. On a curve, the differences between
+seeds drown the noise that more work would remove.
 """
 
 _MAX_CHECKPOINT_ENTRIES = 10_000
@@ -163,6 +162,14 @@ def _sizes_in(model: DiscreteModel, discount: float, horizon: int) -> tuple[floa
     return None if size is None or costs is None else (size, costs)
 
 
+def _has_large_belief(env: Any) -> bool:
+    """Whether an env's model is too large to follow at every checkpoint."""
+    model = model_of(env)
+    if not isinstance(model, DiscreteModel) or model.shows_state:
+        return False
+    return model.n_states * model.n_symbols > _MAX_CHECKPOINT_ENTRIES
+
+
 class ScoreAdjuster:
     """Follows one evaluation in an env with a model, and then adjusts its returns.
 
@@ -183,22 +190,16 @@ class ScoreAdjuster:
         self._tally = None
         self._meter: NoiseMeter
         self._rare_states = None
+        # What `_sizes_in` gives for the plain sum of rewards, and for the discounted return.
         self._sizes: list[tuple[float, Floats] | None] = [None, None]
         model = model_of(env)
         if isinstance(model, LinearGaussian) and alteration_of(env) <= Alteration.OBSERVATIONS:
             self._meter = LinearQuadraticNoise(model, discount, horizon, episodes)
             self._mistake_sizes = EventSizes(np.inf, 0.0)
             return
-        has_belief = isinstance(model, DiscreteModel) and not model.shows_state
-        model = cast(DiscreteModel, model)
-        if (
-            not is_final
-            and has_belief
-            and model.n_states * model.n_symbols > _MAX_CHECKPOINT_ENTRIES
-        ):
-            raise UnsuitableError("the model is too large to follow at every checkpoint")
         work = _FINAL_WORK if is_final else _CHECKPOINT_WORK
         values = value_function_of(env, discount, horizon, work)
+        model = cast(DiscreteModel, model)
         if is_final and episodes <= MAX_EXPLAINED_EPISODES:
             self._tally = MistakeTally(model, values, episodes)
         self._meter = ReturnDecomposition(values, episodes, self._tally)
@@ -215,10 +216,17 @@ class ScoreAdjuster:
     def if_possible(
         cls, env: Any, discount: float, horizon: int, episodes: int, is_final: bool
     ) -> "ScoreAdjuster | None":
-        """Make an adjuster from the arguments of the class, or None if scores must stay plain."""
-        if episodes >= MIN_ADJUSTED_EPISODES:
-            # The world's reference values report a model that cannot be read or solved.
-            with suppress(ValueError, MemoryError):
+        """Make an adjuster, unless the scores must stay plain.
+
+        Args:
+            env, discount, horizon, episodes, is_final: as for the class.
+
+        Returns:
+            The adjuster, or None.
+        """
+        # The world's reference values report a model that cannot be read or solved.
+        with suppress(ValueError, MemoryError):
+            if episodes >= MIN_ADJUSTED_EPISODES and (is_final or not _has_large_belief(env)):
                 return cls(env, discount, horizon, episodes, is_final)
         return None
 

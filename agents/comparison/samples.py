@@ -151,7 +151,11 @@ def checkpoint_estimate(
 def _adjusted_sizes(
     runs: Sequence[RunRecord], checkpoint: int, discounted: bool, event_size: float | None
 ) -> EventSizes | None:
-    """The greatest event sizes of some runs at a checkpoint, or None if no run was adjusted."""
+    """The greatest event sizes of some runs at a checkpoint, or None if no run was adjusted.
+
+    They are those of the `discounted` return or else of the plain sum. A run that was not adjusted
+    has the world's `event_size`.
+    """
     if not any(run.is_adjusted(checkpoint) for run in runs):
         return None
     columns = [3, 4] if discounted else [2, 2]

@@ -62,6 +62,7 @@ def value_function_of(env: Any, discount: float, horizon: int, work: float) -> V
 def _value_function(
     model: DiscreteModel, discount: float, horizon: int, work: float, may_reveal_state: bool
 ) -> ValueFunction:
+    """`value_function_of` for a `model`, whose env `may_reveal_state` to the agent."""
     if model.n_states * model.n_actions > _MAX_STATE_ACTION_PAIRS:
         raise UnsuitableError(_TOO_LARGE)
     tables = tables_of(model)
