@@ -109,13 +109,13 @@ def export_belief_mdp(mdp: BeliefMDP, tables: SolverTables) -> BeliefBound:
 def _terms(mdp: BeliefMDP, edges: Array, n_corners: int) -> csr_array:
     """Return the weights that these edges give to the nodes after the corners, a row for each.
 
-    An edge keeps its first LP's solution even if round-off made that worse than the corners alone.
-    Such weights can be huge, and support no value, so they are left out.
+    An edge keeps its first LP's solution even if that is worse than the corners alone. Its value
+    then does not rest on those weights, so they are left out.
     """
     terms = mdp.terms[ranges(edges["first"], edges["count"])]
     entries = terms["weight"], terms["node"].astype(np.int64), np.append(0, edges["count"].cumsum())
     weights = csr_array(entries, shape=(len(edges), mdp.used[N_NODES]))
     values = mdp.values[: mdp.used[N_NODES]]
-    round_off = 1e-9 * (np.abs(edges["constant"]) + weights @ np.abs(values))
+    round_off = 1e-12 * (np.abs(edges["constant"]) + weights @ np.abs(values))
     is_useful = edges["constant"] + weights @ values <= edges["value"] + round_off
     return csr_array(diags_array(1.0 * is_useful) @ weights[:, n_corners:])

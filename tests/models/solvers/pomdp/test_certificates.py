@@ -97,7 +97,7 @@ def test_weights_that_support_no_value_are_left_out(path):
     model = world("SlipperyGridFog")
     solution = solve_pomdp(model, iterations=20)
     mdp = solution._belief_bound.args[0]
-    # An LP may fail like this on an edge whose value still comes from the corners.
+    # The edge's value still comes from the corners, and this term is far worse.
     edges = mdp.edges[: mdp.used[N_BRANCHES] * mdp.actions]
     unsolved = np.flatnonzero(edges["count"] == 0)[-1]
     mdp.terms[-1] = 1e12, mdp.used[N_NODES] - 1
