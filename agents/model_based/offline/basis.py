@@ -81,7 +81,7 @@ class Basis(NamedTuple):
     @property
     def n_global(self) -> int:
         """1 + P: the number of features before the local ones."""
-        return 1 + self.projection.shape[1]
+        return 1 + len(self.projection.T)
 
     def __call__(self, vectors: Array) -> Floats:
         """Return the (N, F) features of (N, D) `vectors`."""

@@ -6,7 +6,7 @@ takes the latest reading beside the belief. It would smooth away what they did a
 readings, which is often the most drastic action. So there the nearest logged step decides.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -98,7 +98,7 @@ class Behaviour(NamedTuple):
             return cls(centre, scale, weights, readings[rare], actions[rare], ordinary)
         return cls(centre, scale, weights, readings[:0], actions[:0], ordinary)
 
-    def predict(self, model: Model, features: Floats, observations: Array) -> Floats:
+    def predict(self, model: Model, features: Any, observations: Array) -> Floats:
         """Predict the logged action.
 
         Args:
@@ -113,7 +113,7 @@ class Behaviour(NamedTuple):
         readings = _standardised(_readings(model, observations), self.centre, self.scale)
         return np.asarray(np.hstack([features, readings]) @ self.weights)
 
-    def usual_actions(self, model: Model, features: Floats, observations: Array) -> Bools:
+    def usual_actions(self, model: Model, features: Any, observations: Array) -> Bools:
         """Return the (B, A) mask of usual actions. The arguments are as for `predict`."""
         logits = self.predict(model, features, observations)
         is_usual: Bools = logits >= logits.max(axis=1, keepdims=True) + np.log(_USUAL_SHARE)
@@ -178,8 +178,9 @@ def _logistic(inputs: Floats, actions: Ints, repeats: Floats, n_actions: int) ->
         return np.sum(shrinkage * weights) / 2 - np.sum(targets[rows] * logs), gradient.ravel()
 
     def fitted(start: Floats, rows: slice, ridge: float) -> Floats:
-        options = {"maxiter": _ITERATIONS}
-        found = minimize(loss, start, (rows, ridge), "L-BFGS-B", jac=True, options=options)
+        found = minimize(
+            loss, start, (rows, ridge), "L-BFGS-B", jac=True, options={"maxiter": _ITERATIONS}
+        )
         return np.asarray(found.x)
 
     held_out, others = slice(len(inputs) // 3), slice(len(inputs) // 3, None)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from scipy import stats
 
+from ....models.numerics.arrays import Floats
+
 
 class Estimate(NamedTuple):
     """An estimated return.
@@ -42,3 +44,17 @@ class Estimate(NamedTuple):
         decimals = min(max(1 - math.floor(math.log10(width)), 0), 6)
         mean, low, high = (f"{each:z,.{decimals}f}" for each in self)
         return f"{mean} ({low} to {high})"
+
+
+def degrees_of_freedom(influences: Floats) -> float:
+    """Return how many independent terms a variance rests on, after Satterthwaite.
+
+    Args:
+        influences: (n,): each part's share in an estimate's error. The variance is their sum of
+            squares.
+
+    Returns:
+        At most n - 1, and as few as 2 if one rare event makes up nearly all of that sum.
+    """
+    shares = influences**2 / (influences @ influences or 1)
+    return min(len(influences) - 1, 2 / float(shares @ shares) if shares.any() else math.inf)

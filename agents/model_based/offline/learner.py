@@ -207,7 +207,7 @@ def _counts_by_state(model: FiniteModel, replay: Replay) -> Floats:
     counts = np.bincount(
         cells.ravel(), np.maximum(weights, 0).ravel(), model.n_states * model.n_actions
     )
-    return counts.reshape(model.n_states, model.n_actions)
+    return counts.reshape(model.n_states, model.n_actions).astype(float)
 
 
 def _cross_fitted(
@@ -282,4 +282,4 @@ def _advice(whole: _Candidate, rng: Generator) -> Advice:
     planned = simulation._replace(agent=unchecked, rng=deepcopy(rng)).advice(whole.replay, rows)
     actions = simulation.advice(whole.replay, rows)
     is_planned = np.isclose(actions, planned).reshape(len(rows), -1).all(axis=1)
-    return Advice(whole.replay.source_rows[rows], actions, is_planned)
+    return Advice(whole.replay.source_rows[rows], actions, np.asarray(is_planned))

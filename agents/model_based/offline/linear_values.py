@@ -6,6 +6,7 @@ steps. With an indicator for each state, it is the Markov chain of the counts.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, eye_array
@@ -32,7 +33,7 @@ class LinearValues:
         goes_on = np.flatnonzero(steps.next_rows != ENDED)
         gram = csc_array(self._before.T @ self._before) + _RIDGE * eye_array(features.shape[1])
         self._solve = splu(csc_array(gram)).solve
-        moves = self._before[goes_on].T @ features[steps.next_rows[goes_on]]
+        moves: Any = self._before[goes_on].T @ features[steps.next_rows[goes_on]]
         if isinstance(features, np.ndarray):
             moves = gram @ _stable(self._solve(moves))
         self._moves = discount * moves

@@ -9,7 +9,7 @@ because of what they show. The model's predictions play no part, nor does the cl
 import numpy as np
 
 from ....models.numerics.arrays import Floats, Ints
-from .estimate import Estimate
+from .estimate import Estimate, degrees_of_freedom
 from .linear_values import LinearValues
 from .replay import ENDED, Replay, Transitions, times_of
 
@@ -36,7 +36,8 @@ def logged_value(replay: Replay, features: Floats, discount: float, horizon: int
     _, firsts, episodes = np.unique(steps.rows - times, return_index=True, return_inverse=True)
     n_episodes = len(firsts)
     if n_episodes >= _MIN_EPISODES:
-        returns = np.bincount(episodes, steps.rewards * discount**times * (times < horizon))
+        counted = steps.rewards * discount**times * (times < horizon)
+        returns = np.bincount(episodes, counted).astype(float)
         lasts = np.append(firsts[1:], len(times)) - 1
         last_rows, lengths = steps.next_rows[lasts], times[lasts] + 1
     else:
@@ -54,8 +55,9 @@ def logged_value(replay: Replay, features: Floats, discount: float, horizon: int
     influences[clusters[firsts]] += deviations
     # Returns are often skewed, so one more episode like the most extreme is allowed for.
     variance = influences @ influences + np.max(deviations**2)
-    degrees = (n_episodes if n_episodes >= _MIN_EPISODES else len(influences)) - 1
-    return Estimate.of(returns.mean(), variance * (degrees + 1) / max(degrees, 1), degrees)
+    n_parts = n_episodes if n_episodes >= _MIN_EPISODES else len(influences)
+    degrees = min(n_parts - 1, degrees_of_freedom(influences))
+    return Estimate.of(returns.mean(), variance * n_parts / max(n_parts - 1, 1), degrees)
 
 
 def _rests(

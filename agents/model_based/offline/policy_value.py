@@ -20,7 +20,7 @@ import numpy as np
 
 from ....models.filters.interface import Evidence
 from ....models.numerics.arrays import Array, Floats
-from .estimate import Estimate
+from .estimate import Estimate, degrees_of_freedom
 from .linear_values import LinearValues
 from .logged_value import MIN_CLUSTERS
 from .replay import ENDED, Replay, random_keys
@@ -155,7 +155,7 @@ class PolicyValue:
         # A model that needs much correcting also gives wrong weights and a wrong V.
         variance += (_UNCORRECTED_SHARE * found.correction) ** 2
         mean = gains.mean() + logged_starts.mean() + found.correction
-        estimate = Estimate.of(mean, variance, min(len(by_cluster), len(gains)) - 1)
+        estimate = Estimate.of(mean, variance, min(degrees_of_freedom(by_cluster), len(gains) - 1))
         # The model alone is more precise if it is right. So the estimate, though not its interval,
         # takes only as much of the correction as stands out from the noise.
         noise = _CLEAR_CORRECTION**2 * (squares @ found.variances)

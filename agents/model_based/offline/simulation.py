@@ -41,13 +41,13 @@ class Rollouts(NamedTuple):
 
     def returns(self, discount: float) -> Floats:
         """Return the return of each episode, at this `discount`."""
-        return np.bincount(self.episodes, self.steps.rewards * discount**self.times)
+        return np.bincount(self.episodes, self.steps.rewards * discount**self.times).astype(float)
 
     @classmethod
     def joined(cls, parts: list["Rollouts"]) -> "Rollouts":
         """Return all the `parts` as one, whose rows and episodes follow each other in order."""
         n_rows = n_episodes = 0
-        moved = []
+        moved: list[tuple[Array, ...]] = []
         for points, (rows, actions, rewards, next_rows), episodes, times, observations in parts:
             next_rows = np.where(next_rows == ENDED, ENDED, next_rows + n_rows)
             steps = rows + n_rows, actions, rewards, next_rows
@@ -146,7 +146,7 @@ class Simulation(NamedTuple):
     ) -> Rollouts:
         """Play a batch for `length` steps from its `hidden` states, and the agent's inputs."""
         episodes = np.arange(len(starts))
-        pieces = []
+        pieces: list[tuple[Array, ...]] = []
         n_rows = 0
         for time in range(length + 1):
             actions, state = self.agent.act_on_codes(observations, state, starts)
@@ -168,7 +168,7 @@ class Simulation(NamedTuple):
                 break
             episodes, hidden = episodes[goes_on], step.states[goes_on]
             observations = step.observations[goes_on]
-            state = BeliefAgentState._make(each[goes_on] for each in state)  # type: ignore[index]
+            state = BeliefAgentState._make(each[goes_on] for each in state)
             starts = np.zeros(len(episodes), bool)
         return Rollouts._of_columns(pieces)
 

@@ -288,6 +288,6 @@ def _likeliest_prior(priors: list[Floats], gram: Floats, moments: Floats, errors
         precision = gram + np.diag(1 / prior)
         unexplained = errors @ errors - moments @ np.linalg.solve(precision, moments)
         complexity = np.linalg.slogdet(precision)[1] + np.log(prior).sum()
-        return float(-complexity - len(errors) * np.log(max(unexplained, np.finfo(float).tiny)))
+        return float(-complexity - len(errors) * np.log(np.maximum(unexplained, 1e-300)))
 
     return max(priors, key=log_marginal)
