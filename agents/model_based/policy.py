@@ -82,15 +82,19 @@ class LearnedPolicy:
         return cls(learned, BeliefAgent(_planning_task(task), planner, model=model, **options))
 
     @classmethod
-    def for_collection(cls, task: Task, learned: LearnedModel) -> Self | None:
-        """Plan quickly for a `task` in a `learned` model, whichever planner the user chose.
+    def for_collection(cls, task: Task, learned: LearnedModel, **options: Any) -> Self | None:
+        """Plan quickly, whichever planner the user chose.
+
+        Args:
+            task, learned: as for `planned`.
+            options: those of the filter, if it is not to be the default.
 
         Returns:
             The policy, or None for a model that is too large for tables.
         """
         if behaviour_of(learned).needs_tables and not has_tables(learned.model):
             return None
-        return cls.planned(task, learned, None, behaviour_of(learned).collection_options)
+        return cls.planned(task, learned, None, behaviour_of(learned).collection_options | options)
 
     def with_planner(self, planner: Planner) -> Self:
         """Return the policy with the same model and filter, and another `planner`."""

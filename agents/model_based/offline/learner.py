@@ -179,8 +179,8 @@ def _safe_policy(
     If `is_quick`, the family's own planner is used, with a small budget, wherever it applies.
     """
     model = learned.model
-    tracker = make_filter(model, **filter_options(learned, setup.options))
-    replay = Replay.of(episodes, inputs_of(learned), tracker, rng)
+    options = filter_options(learned, setup.options)
+    replay = Replay.of(episodes, inputs_of(learned), make_filter(model, **options), rng)
     baseline = Baseline.of(model, replay, rng)
     is_smooth = isinstance(baseline.support, SmoothSupport)
     # A network whose states seldom recur predicts them by parts, so their counts say little.
@@ -192,11 +192,9 @@ def _safe_policy(
         if learned.penalties is not None:
             penalties += learned.penalties
         learned = learned._replace(penalties=penalties)
-    policy = LearnedPolicy.for_collection(setup.task, learned) if is_quick else None
+    policy = LearnedPolicy.for_collection(setup.task, learned, **options) if is_quick else None
     policy = policy or LearnedPolicy.planned(setup.task, learned, setup.planner, setup.options)
     planner = SafePlanner(policy.agent.planner, baseline)
-    if is_quick and type(policy.agent.filter) is not type(tracker):
-        replay = Replay.of(episodes, policy.inputs, policy.agent.filter, rng)
     return _Candidate(policy.with_planner(planner), planner, replay)
 
 

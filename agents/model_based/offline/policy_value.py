@@ -10,8 +10,8 @@ The logged steps are weighted to stand in for the policy's, which estimates that
 doubly robust: it is right if either the model or the weights are. The noise in the weighted errors
 is the uncertainty of the model in just the direction that matters to this policy.
 
-Reference: Kallus and Uehara (2020), "Double reinforcement learning for efficient off-policy
-evaluation in Markov decision processes", JMLR 21.
+Reference: Kallus and Uehara (2019), "Double reinforcement learning for efficient off-policy
+evaluation in Markov decision processes", arXiv:1908.08526.
 """
 
 from typing import NamedTuple

@@ -29,9 +29,9 @@ from .support import Pairs, Support, TabularSupport, places_of, support_from_con
 MIN_SUPPORT = 10
 """The logged steps that an action needs. The standard error of the model's prediction is then under
 a third of one step's noise. A round number."""
-_DEPARTURES = (1.0, 0.85, 0.7, 0.5, 0.25)
-"""A real action goes the largest of these parts of the way from the log's to the plan's that has
-enough support."""
+_BISECTIONS = 6
+"""A real action goes from the log's towards the plan's for as far as it has support. That point is
+found by so many steps of bisection."""
 _RELATIVE_MARGIN = 0.01
 """An action that lacks support is made worse than the best other by this share of the rewards'
 range, so that it wins no tie."""
@@ -134,14 +134,15 @@ class SafePlanner(Planner):
         planned = self.planner.best_actions(situation)
         points = support.locate(self.model, situation.beliefs)
         usual = behaviour.predict(self.model, support.features(points), situation.observations)
-        actions = usual.clip(*self.model.action_bounds)
-        rows = np.arange(len(points))
-        for share in _DEPARTURES:
-            tried = actions[rows] + share * (planned[rows] - actions[rows])
-            is_supported = self._is_supported(Pairs(points[rows], tried))
-            actions[rows[is_supported]] = tried[is_supported]
-            rows = rows[~is_supported]
-        return np.asarray(actions)
+        rows = np.flatnonzero(~self._is_supported(Pairs(points, planned)))
+        near, far = usual[rows].clip(*self.model.action_bounds), planned[rows]
+        for _ in range(_BISECTIONS if len(rows) else 0):
+            middle = (near + far) / 2
+            is_supported = self._is_supported(Pairs(points[rows], middle))[:, None]
+            near, far = np.where(is_supported, middle, near), np.where(is_supported, far, middle)
+        actions = np.array(planned, float)
+        actions[rows] = near
+        return actions
 
     def state_policy(self) -> Ints | None:
         return None if self.never_departs else self.planner.state_policy()
