@@ -42,7 +42,8 @@ for row, taken in [
     ({"vibration": 2.1, "temp": 59}, None),
     ({"vibration": None, "temp": 63}, None),  # A reading was lost.
     ({"vibration": 3.6, "temp": 64}, None),
-    ({"vibration": 4.4, "temp": 67}, "run"),  # The crew ran the pump, whatever the advice.
+    ({"vibration": 4.4, "temp": 67}, None),
+    ({"vibration": 4.6, "temp": 68}, "run"),  # The crew ran the pump, against the advice.
     ({"vibration": 1.9, "temp": 61}, None),
 ]:
     advice = live.act(row, taken=taken)

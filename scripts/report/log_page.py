@@ -15,6 +15,7 @@ from ...agents.model_based.logs.description import amount, duration, percent
 from ...agents.model_based.logs.learn import LogFit
 from ...agents.model_based.logs.state_counts import Amounts, Categories
 from ...agents.model_based.logs.state_table import StateTable
+from ...agents.model_based.logs.verdict import conclusion
 from ...agents.model_based.policy import has_tables
 from ...models.decision.network import DecisionNetwork
 from ...models.discrete import tables_of
@@ -76,7 +77,7 @@ def write_log_report(fit: LogFit, title: str, path: Path) -> None:
         "log.html.jinja",
         title=title,
         fit=fit,
-        conclusion=fit.summary().splitlines()[4 : 5 + fit.keeps_to_log],
+        conclusion=conclusion(fit.gain, fit.keeps_to_log),
         data=description.data_lines(fit.agent),
         evidence=description.evidence(fit.agent),
         states=table and _states(fit, table),
