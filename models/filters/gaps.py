@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from ..numerics.arrays import Bools, Floats, Ints
+from ..numerics.arrays import Array, Bools, Floats, Ints
 from ..numerics.codes import MISSING
 from ..simulator import SKIPPED, START
 from ..tabular.base import TabularModel
@@ -54,11 +54,11 @@ def update_with_gaps(
 
 def _agreeing(readings: Ints, sizes: Sequence[int]) -> Floats:
     """Return 1 for each joint value of sensors of these `sizes` that agrees with the `readings`."""
-    possible: list[Floats] = [np.ones(size) for size in sizes]
+    possible: list[Array] = [np.ones(size) for size in sizes]
     for values, reading in zip(possible, readings, strict=False):
         if reading != MISSING:
             values *= np.arange(len(values)) == reading
-    return np.asarray(reduce(lambda left, right: np.kron(left, right), possible))
+    return np.asarray(reduce(np.kron, possible))
 
 
 def _likelihoods(tables: TabularModel, action: int, agreeing: Floats) -> Floats:
