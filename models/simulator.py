@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 from numpy.random import Generator
 
+from . import display
 from .action_batches import TRIAL_STATES, TRIAL_STEPS, Layout, Trial, find_layout, random_actions
 from .numerics.arrays import Array, Bools, Floats
 from .numerics.checks import require_probability
@@ -151,6 +152,27 @@ class Simulator(Protocol):
     def is_terminal(self, states: Array) -> Bools | None:
         """Return which of the (N, ...) `states` end the episode, or None if no state does."""
         return None
+
+    def _repr_html_(self) -> str:
+        """Show the model in a notebook. A subclass adds to this by the next two methods."""
+        actions = display.listed(self.action_names)
+        if (bounds := bounds_of(self)) is not None:
+            ranges = [f"{low:g} to {high:g}" for low, high in zip(*bounds, strict=True)]
+            actions = f"real, from {display.listed(ranges)}"
+        facts = self._display_facts() | {"actions": actions, "discount": str(self.discount)}
+        return display.summary(type(self).__name__, display.facts(facts), *self._display_parts())
+
+    def _display_facts(self) -> dict[str, object]:
+        """Return what a notebook says of the states and the observations."""
+        sizes = self.observation_sizes
+        return {
+            "states": getattr(self, "n_states", None),
+            "observations": " x ".join(f"{size:,}" for size in sizes) if sizes else None,
+        }
+
+    def _display_parts(self) -> Sequence[str]:
+        """Return the tables and pictures that a notebook shows below the facts."""
+        return []
 
 
 def require_model(model: object) -> None:

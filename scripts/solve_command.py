@@ -170,7 +170,8 @@ def _report_bounds(solution: "POMDPSolution", horizon: int | None) -> None:
 
 def _write_policy(solution: "POMDPSolution", model: "POMDP", folder: Path) -> None:
     """Write the alpha vectors and the plots, or say why one is left out."""
-    from .solve_plots import MAX_DRAWN_POLICY_NODES, plot_bounds, plot_policy_graph
+    from ..models.plotting.policies import MAX_DRAWN_POLICY_NODES, draw_policy_graph
+    from .solve_plots import plot_bounds
 
     policy = solution.policy
     if (policy.steps == 0).sum() * policy.n_states <= _MOST_ALPHA_NUMBERS:
@@ -179,7 +180,7 @@ def _write_policy(solution: "POMDPSolution", model: "POMDP", folder: Path) -> No
         typer.echo(f"No {_ALPHA_FILE}: it would hold over {_MOST_ALPHA_NUMBERS:,} numbers.")
     plot_bounds(solution.history, folder / _BOUNDS_FILE)
     if len(policy) <= _MAX_TRACED_VECTORS and len(solution.graph.actions) <= MAX_DRAWN_POLICY_NODES:
-        plot_policy_graph(solution.graph, model, folder / _GRAPH_FILE)
+        draw_policy_graph(solution.graph, model, folder / _GRAPH_FILE)
     else:
         typer.echo(f"No {_GRAPH_FILE}: the policy is too large to draw.")
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import display
 from ..errors import ImpossibleEvidenceError
 from ..io import bif, xmlbif
 from ..io.files import PathLike, read_text, write_text
@@ -25,6 +26,7 @@ from ..numerics.checks import require_choice, require_count
 from ..numerics.codes import MISSING
 from ..numerics.probabilities import normalised_rows
 from .dataset import Data, as_dataset
+from .display_tables import probability_table
 from .factors import Factors, forward_sample, lay_out, require_table_size
 from .graph import Arc, topological_order
 from .inference import buckets
@@ -64,6 +66,16 @@ class FitReport:
     def iterations(self) -> int:
         """The iterations of the best run."""
         return len(self.objective)
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "log-likelihood plus log prior": self.objective[-1],
+            "iterations": self.iterations,
+            "converged": self.converged,
+            "runs of EM": len(self.restarts),
+            "hidden variables": display.listed(self.hidden) or None,
+        }
+        return display.summary("FitReport", display.facts(facts))
 
 
 class BayesNet:
@@ -174,6 +186,21 @@ class BayesNet:
         return (
             f"<BayesNet: {len(self.names)} variables, {len(self.arcs)} arcs, "
             f"{self.n_parameters} parameters>"
+        )
+
+    def _repr_html_(self) -> str:
+        count = len(self.names)
+        facts = {"variables": count, "arcs": len(self.arcs), "parameters": self.n_parameters}
+        tables = [
+            probability_table(name, self.parents[name], self.tables[name], self.states)
+            for name in self.order[: display.MAX_ROWS]
+        ]
+        return display.summary(
+            "BayesNet",
+            display.facts(facts),
+            display.graph_picture(self, count, len(self.arcs)),
+            *tables,
+            f"These are {len(tables)} of its {count:,} tables." if len(tables) < count else "",
         )
 
     @property

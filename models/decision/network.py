@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 
+from .. import display
 from ..bayesnet.graph import Arc
 from ..bayesnet.network import BayesNet
 from ..bayesnet.states import States, StateSpec, named_states, require_distinct
@@ -291,6 +292,22 @@ class DecisionNetwork(DiscreteModel):
         hidden = [*self.states, *map(previous, self.states)] if self.sensors else []
         names = [*self.two_slices.names, *self.utilities]
         return draw_graph(names, self.arcs, path, shapes=shapes, hidden=hidden)
+
+    def _display_facts(self) -> dict[str, object]:
+        def described(variables: States) -> str:
+            return display.listed(
+                [f"{name} ({len(own)} values)" for name, own in variables.items()]
+            )
+
+        return {
+            "states": self.n_states,
+            "state variables": described(self.states),
+            "sensors": described(self.sensors) or "none; the state is observed",
+        }
+
+    def _display_parts(self) -> Sequence[str]:
+        n_nodes = len(self.two_slices.names) + len(self.utilities)
+        return [display.graph_picture(self, n_nodes, len(self.arcs))]
 
     def to_content(self) -> dict[str, Any]:
         # Lists of pairs, not dicts: the order of the variables is part of the model.

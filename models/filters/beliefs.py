@@ -3,7 +3,8 @@
 Shapes are those of a batch of B beliefs. A single belief lacks the first axis.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import InitVar, dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -20,9 +21,17 @@ class CategoricalBelief(Belief):
     Attributes:
         probabilities: (B, S). `underflow.py` describes how the exact filter stores those that are
             below 1e-301.
+        names: the S names with which a notebook labels the states. By default it shows numbers.
     """
 
     probabilities: Floats
+    names: InitVar[Sequence[str] | None] = None
+
+    def __post_init__(self, names: Sequence[str] | None) -> None:
+        if names is not None:
+            self._state_names = tuple(names)
+            if len(names) != (count := np.shape(self.probabilities)[-1]):
+                raise ValueError(f"The belief is over {count} states; got {len(names)} names.")
 
     def weighted_states(self) -> tuple[Ints, Floats]:
         shape = self.probabilities.shape

@@ -9,15 +9,17 @@ Shapes use B for the episodes of a batch, S for the states and N for a belief's 
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
+from .. import display
 from ..numerics.arrays import Array, Bools, Floats, Ints
 from ..numerics.draws import Key, Keys
 from ..numerics.kernels import kernel
+from .belief_display import belief_parts
 
 
 class Belief(ABC):
@@ -36,6 +38,7 @@ class Belief(ABC):
     """
 
     is_sampled: ClassVar[bool] = False
+    _state_names: Sequence[str] | None = None
 
     @abstractmethod
     def weighted_states(self) -> tuple[Array, Floats]:
@@ -134,6 +137,10 @@ class Belief(ABC):
         states, weights = self.weighted_states()
         possible = np.flatnonzero(weights > 0)
         return states[possible], weights[possible]
+
+    def _repr_html_(self) -> str:
+        parts = belief_parts(*self.weighted_states(), self.is_sampled, self._state_names)
+        return display.summary(type(self).__name__, *parts)
 
     def _map_arrays(self, function: Callable[[Array], Any]) -> Self:
         copy = object.__new__(type(self))

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from .. import display
 from ..filters.arguments import action_codes
 from ..numerics.arrays import Array, Floats, frozen
 from ..numerics.checks import require_probability
@@ -99,6 +100,17 @@ class AdditiveGaussian(Simulator):
     def sensor_root(self) -> Floats:
         """A (K, K) square root of `sensor_noise`."""
         return frozen(covariance_root(self.sensor_noise))
+
+    def _display_facts(self) -> dict[str, object]:
+        return {"numbers in a state": self.state_size, "numbers in a reading": self.reading_size}
+
+    def _display_parts(self) -> Sequence[str]:
+        return display.arrays(self._displayed_arrays())
+
+    def _displayed_arrays(self) -> dict[str, Floats]:
+        """Return the parameters that a notebook shows, by name."""
+        names = ("transition_noise", "sensor_noise", "start_mean", "start_covariance")
+        return {name: getattr(self, name) for name in names}
 
     def sample_start(self, count: int, rng: Generator) -> tuple[Floats, Floats]:
         states = self.start_mean + _noise(self.start_root, count, rng)

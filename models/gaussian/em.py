@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import display
 from ..filters.kalman.series import Series, forward
 from ..filters.kalman.smoothing import Smoothed, backward
 from ..numerics.arrays import Array, Floats
@@ -53,6 +54,10 @@ class ModelFit(NamedTuple):
     parameters: dict[str, Any]
     log_likelihood: float
     converged: bool
+
+    def _repr_html_(self) -> str:
+        facts = {"log-likelihood": f"{self.log_likelihood:,.2f}", "converged": self.converged}
+        return display.summary("ModelFit", display.facts(facts), *display.arrays(self.parameters))
 
 
 class _Moments(NamedTuple):

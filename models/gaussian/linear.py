@@ -186,6 +186,11 @@ class LinearGaussian(AdditiveGaussian, StoredModel):
     def from_content(cls, content: Mapping[str, Any]) -> Self:
         return cls(**content)
 
+    def _displayed_arrays(self) -> dict[str, Floats]:
+        arrays = {name: getattr(self, name) for name in (*PARAMETERS, *_ZERO_BY_DEFAULT)}
+        unused = [name for name in _ZERO_BY_DEFAULT if not arrays[name].any()]
+        return {name: array for name, array in arrays.items() if name not in unused}
+
     def __repr__(self) -> str:
         return (
             f"<LinearGaussian: {self.state_size} states, {self.control.shape[1]} controls, "

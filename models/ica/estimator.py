@@ -20,6 +20,7 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import display
 from ..io.archives import read_archive, write_archive
 from ..io.files import PathLike
 from ..numerics.arrays import Array, Floats
@@ -332,6 +333,20 @@ class ICA:
     def __repr__(self) -> str:
         changed = self.get_params().items() - ICA().get_params().items()
         return f"ICA({', '.join(f'{name}={value!r}' for name, value in sorted(changed))})"
+
+    def _repr_html_(self) -> str:
+        if not self.fitted:
+            return display.summary(repr(self), "It is not fitted yet.")
+        components, channels = map(range, self.components_.shape)
+        facts = {"samples": self.n_samples_seen_, "iterations": self.n_iter_}
+        caption = "mixing_: each component's part in each channel"
+        return display.summary(
+            repr(self),
+            display.facts(facts),
+            *self.warning_messages(),
+            display.table(caption, self.mixing_, self._names or channels, components),
+            display.table("non_gaussianity_", self.non_gaussianity_, columns=components),
+        )
 
     def _warn_about_fit(self) -> Self:
         for message in self.warning_messages():

@@ -9,11 +9,13 @@ agent can always work out.
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy.random import Generator
 
+from .. import display
 from ..discrete import checked_indices
 from ..errors import UnsuitableError
 from ..io.files import PathLike
@@ -200,6 +202,13 @@ class MemoryNetwork(StoredModel):
 
     def __repr__(self) -> str:
         return describe(self.parents)
+
+    def _display_parts(self) -> Sequence[str]:
+        causes = [parent for own in self.parents.values() for parent in own]
+        picture = display.graph_picture(self, len({*causes, *self.parents}), len(causes))
+        first = islice(self.parents.items(), display.MAX_ROWS)
+        lines = {f"{child} depends on": display.listed(own) or "nothing" for child, own in first}
+        return [display.facts(lines), picture]
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw what depends on what.

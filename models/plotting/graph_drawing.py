@@ -16,15 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Polygon
 from matplotlib.path import Path as Curve
 from matplotlib.textpath import TextToPath
 
 from ..bayesnet.graph import Arc, parents_from_arcs, topological_order
-from ..io.files import PathLike, atomic_path
+from ..io.files import PathLike
 from ..numerics.checks import require_choice
+from .figure import PlotFigure
 from .fonts import fonts_for
 from .graph_layout import Placement, place
 
@@ -117,7 +117,7 @@ def draw_graph(
     *,
     shapes: Mapping[str, str] | None = None,
     hidden: Collection[str] = (),
-) -> Figure:
+) -> PlotFigure:
     """Draw a directed acyclic graph, with parents above their children.
 
     Args:
@@ -151,7 +151,7 @@ def draw_graph(
 
 def draw_cyclic_graph(
     nodes: Sequence[GraphNode], arcs: Mapping[tuple[int, int], str], path: PathLike | None = None
-) -> Figure:
+) -> PlotFigure:
     """Draw a directed graph that may have cycles, with a label on each arc.
 
     The layout needs an acyclic graph, so an arc that leads back to an earlier node is laid out
@@ -183,16 +183,14 @@ def draw_cyclic_graph(
 
 def _draw_and_save(
     nodes: list[GraphNode], segments: list[_Segment], path: PathLike | None
-) -> Figure:
+) -> PlotFigure:
     with fonts_for(node.label for node in nodes):
         figure = _figure([node._replace(label=_wrapped(node.label)) for node in nodes], segments)
-        if path is not None:
-            with atomic_path(path) as scratch:
-                figure.savefig(scratch, dpi=figure.dpi)
+        figure.save(path)
     return figure
 
 
-def _figure(nodes: list[GraphNode], segments: list[_Segment]) -> Figure:
+def _figure(nodes: list[GraphNode], segments: list[_Segment]) -> PlotFigure:
     widths, heights = np.array([_node_size(node) for node in nodes]).T
     pairs = [(segment.upper, segment.lower) for segment in segments]
     placement = place(list(widths + _NODE_CLEARANCE), pairs)
@@ -205,7 +203,7 @@ def _figure(nodes: list[GraphNode], segments: list[_Segment]) -> Figure:
     end_margin = tallest / 2 + _FIGURE_MARGIN
     left, right = xs.min() - side_margin, xs.max() + side_margin
     bottom, top = min(ys) - end_margin, end_margin
-    figure = Figure(figsize=(right - left, top - bottom))
+    figure = PlotFigure(figsize=(right - left, top - bottom))
     figure.set_dpi(min(_GRAPH_DPI, _MAX_GRAPH_PIXELS / max(figure.get_size_inches())))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
     axes.set_axis_off()

@@ -1,13 +1,13 @@
 """Draw a `GaussianPOMDP`: the density of each real reading in each state, and the rewards."""
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy import stats
 
 from ..gaussian_pomdp.sensors import Sensors
 from ..gaussian_pomdp.skew import skewed
-from ..io.files import PathLike, atomic_path
+from ..io.files import PathLike
 from ..tabular.mdp import MDP
+from .figure import PlotFigure
 from .fonts import fonts_for
 from .graph_drawing import require_picture_suffix
 
@@ -23,7 +23,7 @@ _MAX_NAMED_ACTIONS = 12
 """With more actions than this their names would overlap, so the axis shows their numbers."""
 
 
-def draw_readings(process: MDP, sensors: Sensors, path: PathLike | None) -> Figure:
+def draw_readings(process: MDP, sensors: Sensors, path: PathLike | None) -> PlotFigure:
     """Draw a panel for each real reading and one for the rewards, with a colour for each state.
 
     Args:
@@ -46,7 +46,7 @@ def draw_readings(process: MDP, sensors: Sensors, path: PathLike | None) -> Figu
     standard = stats.t.pdf(offsets, sensors.degrees_of_freedom)
     with fonts_for([*sensors.names, *process.action_names, *process.state_names]):
         size = (across * _PANEL_INCHES[0], down * _PANEL_INCHES[1])
-        figure = Figure(figsize=size, layout="constrained")
+        figure = PlotFigure(figsize=size, layout="constrained")
         for index, name in enumerate(sensors.real_names):
             axes = figure.add_subplot(down, across, index + 1)
             scales = np.sqrt(sensors.covariances[0, states, index, index])
@@ -70,7 +70,5 @@ def draw_readings(process: MDP, sensors: Sensors, path: PathLike | None) -> Figu
             axes.set_xticks(actions, process.action_names, parse_math=False)
         if len(states) <= _MAX_NAMED_STATES:
             figure.legend(loc="outside right upper")
-        if path is not None:
-            with atomic_path(path) as scratch:
-                figure.savefig(scratch)
+        figure.save(path)
     return figure

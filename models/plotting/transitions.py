@@ -7,12 +7,12 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
-from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..io.files import PathLike, atomic_path
+from ..io.files import PathLike
 from ..numerics.arrays import Floats, Ints
 from ..tabular.base import TabularModel
+from .figure import PlotFigure
 from .fonts import fonts_for
 from .graph_drawing import GraphNode, draw_cyclic_graph, fits_label, require_picture_suffix
 
@@ -53,7 +53,7 @@ def transitions_among(model: TabularModel, states: Ints) -> dict[str, Floats]:
     }
 
 
-def draw_transitions(model: TabularModel, path: PathLike | None = None) -> Figure:
+def draw_transitions(model: TabularModel, path: PathLike | None = None) -> PlotFigure:
     """Draw the moves among the first `MAX_DRAWN_STATES` states of a model.
 
     Args:
@@ -73,7 +73,7 @@ def draw_transitions(model: TabularModel, path: PathLike | None = None) -> Figur
 
 def draw_state_graph(
     names: Sequence[str], matrices: Mapping[str, Floats], path: PathLike | None = None
-) -> Figure | None:
+) -> PlotFigure | None:
     """Draw a node for each state, and an arc for each likely move to another.
 
     Args:
@@ -102,7 +102,7 @@ def draw_matrices(
     matrices: Mapping[str, Floats],
     path: PathLike | None = None,
     numbers: Sequence[int] | None = None,
-) -> Figure:
+) -> PlotFigure:
     """Draw a heat map for each action, with a row for the state before and a column for the next.
 
     Args:
@@ -128,7 +128,7 @@ def draw_matrices(
     size = (across * (side + 0.2) + 0.07 * max(map(len, labels)) + 1.2, down * (side + 0.9))
     style = {"text.parse_math": False, "font.size": 9 if has_numbers else 7}
     with fonts_for([*names, *matrices]), mpl.rc_context(style):  # type: ignore[arg-type]
-        figure = Figure(figsize=size, dpi=_MATRIX_DPI, layout="constrained")
+        figure = PlotFigure(figsize=size, dpi=_MATRIX_DPI, layout="constrained")
         for place, (action, matrix) in enumerate(matrices.items()):
             axes = figure.add_subplot(down, across, place + 1)
             _draw_matrix(axes, matrix, has_numbers)
@@ -139,9 +139,7 @@ def draw_matrices(
             axes.set_xlabel("next state")
         if not has_numbers:
             figure.colorbar(axes.images[0], ax=figure.axes, shrink=0.5, format=PercentFormatter(1))
-        if path is not None:
-            with atomic_path(path) as scratch:
-                figure.savefig(scratch, dpi=figure.dpi)
+        figure.save(path)
     return figure
 
 

@@ -18,6 +18,7 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
+from .. import display
 from ..discrete import DiscreteModel
 from ..errors import UnsuitableError
 from ..gaussian.linear import LinearGaussian
@@ -80,6 +81,17 @@ class Reference:
     upper: float | None
     bound: str
     constant: float | None = None
+
+    def _repr_html_(self) -> str:
+        returns = {
+            "random actions": self.random,
+            "the best constant action": self.constant,
+            "the best memoryless policy found": self.memoryless,
+            "the optimum, at least": self.lower,
+            "the optimum, at most": self.upper,
+            "source of that bound": self.bound,
+        }
+        return display.summary("Reference: expected discounted returns", display.facts(returns))
 
 
 def reference_values(

@@ -1,6 +1,6 @@
 """What MDPs and POMDPs share: sparse tables, names, and the forms derived from them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from .. import display
 from ..discrete import DiscreteModel, checked_indices
 from ..io.files import PathLike
 from ..numerics.arrays import Bools, Floats, Ints, frozen
 from ..numerics.checks import require_choice, require_options
 from ..numerics.sparse import entry_rows, with_entries
 from ..numerics.threads import in_threads
+from .display_tables import action_tables
 from .rewards import unavailable_rows
 from .sampling import SamplingTable, draw_each
 from .storage import from_stored, to_stored
@@ -350,6 +352,24 @@ class TabularModel(DiscreteModel):
         names = list(dict.fromkeys(name for arc in arcs for name in arc))
         shapes = {"action": "box", "reward": "diamond"}
         return draw_graph(names, arcs, path, shapes=shapes, hidden=hidden)
+
+    def _display_facts(self) -> dict[str, object]:
+        has_names = self.n_states <= display.MAX_NAMED_STATES and self._state_names
+        return {"states": display.listed(self.state_names) if has_names else self.n_states}
+
+    def _display_parts(self) -> Sequence[str]:
+        if self.n_states > display.MAX_ROWS:
+            return []
+        states = self.state_names
+        ends = np.array(states)[self.terminal].tolist()
+        return [
+            display.facts({"terminal states": display.listed(ends)}) if ends else "",
+            display.table("P(first state)", self.start[:, None], states, [""], shaded=True),
+            display.table("mean reward of each action", self.rewards, states, self.action_names),
+            *action_tables(
+                "next state | state", self.transitions, self.action_names, states, states
+            ),
+        ]
 
     def _arguments(self) -> dict[str, Any]:
         """Constructor arguments that give this model."""

@@ -1,6 +1,6 @@
 """Partially observable Markov decision processes: the agent sees only a sensor."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse, vstack
 
+from .. import display
 from ..io.files import PathLike
 from ..io.pomdp.writer import PomdpTables, RewardEntries, compact_rewards, write_pomdp
 from ..numerics.arrays import Floats, Ints, frozen
 from ..numerics.sparse import entry_rows, ranges
 from .base import StateNames, TabularModel
+from .display_tables import action_tables
 from .export import ADDED_STATE_COMMENT, starts_to_copy, with_added_start
 from .rewards import checked_rewards
 from .validation import (
@@ -314,6 +316,17 @@ class POMDP(TabularModel):
                 arguments.pop("outcomes"), arguments.pop("paid")
             )
         return super().from_content(arguments)
+
+    def _display_facts(self) -> dict[str, object]:
+        names = self._observation_names
+        shown = display.listed(names) if names else self.n_observations
+        return super()._display_facts() | {"observations": shown}
+
+    def _display_parts(self) -> Sequence[str]:
+        if not (parts := super()._display_parts()):
+            return []
+        names = (self.action_names, self.state_names, self.observation_names)
+        return [*parts, *action_tables("observation | state reached", self.observations, *names)]
 
     def __repr__(self) -> str:
         return (

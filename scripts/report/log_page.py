@@ -1,6 +1,5 @@
 """What was learned from a log, as one HTML file that needs no other file, script or network."""
 
-import io
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from ...agents.model_based.logs import description
 from ...agents.model_based.logs.description import amount, duration, percent
@@ -23,7 +21,7 @@ from ...models.io.files import write_text
 from ...models.memory.network import MemoryNetwork
 from ...models.numerics.codes import MISSING
 from ...models.plotting import transitions
-from ...models.plotting.fonts import fonts_for
+from ...models.plotting.figure import PlotFigure
 from .templates import render
 
 # These constants only affect how much the page shows.
@@ -39,8 +37,6 @@ _MIN_DRAWN_STEPS = 5
 """An action that the log took fewer times in a state has no transitions drawn there."""
 _MIN_LISTED_SHARE = 0.1
 """A state's second most common word is listed if it has this share of the steps."""
-_SCREEN_DPI = 110
-"""The CSS pixels that an inch of a picture takes, at which its text is as large as the page's."""
 
 
 class PageImage(NamedTuple):
@@ -57,12 +53,9 @@ class PageImage(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, title: str, figure: Figure) -> "PageImage":
+    def of(cls, title: str, figure: PlotFigure) -> "PageImage":
         """Render a `figure` with this `title`, finely enough for a dense screen."""
-        image = io.BytesIO()
-        with fonts_for([]):  # It keeps quiet about letters that no font has.
-            figure.savefig(image, format="png", dpi=1.5 * figure.dpi)
-        return cls(title, image.getvalue(), round(figure.get_figwidth() * _SCREEN_DPI))
+        return cls(title, *figure.for_screen())
 
 
 def write_log_report(fit: LogFit, title: str, path: Path) -> None:

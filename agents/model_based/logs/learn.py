@@ -12,6 +12,7 @@ from gymnasium import Space, spaces
 
 from ....envs.coding.actions import joint_names
 from ....envs.inspection import DEFAULT_DISCOUNT, make_env
+from ....models import display
 from ....models.discrete import FiniteModel
 from ....models.io.files import PathLike
 from ....models.learning.columns import Column
@@ -162,6 +163,9 @@ class LogFit:
             [self.summary()],
         ]
         return "\n\n".join(map("\n".join, paragraphs))
+
+    def _repr_html_(self) -> str:
+        return display.summary("LogFit", display.preformatted(str(self)))
 
 
 def learn_from_log(

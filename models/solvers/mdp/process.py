@@ -1,6 +1,6 @@
 """The part of a model that dynamic programming needs, and the searches of its graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -30,12 +30,14 @@ class Process:
             state, so the searches of the graph need not know of it.
         discount: from 0 to 1.
         state_name: gives a state's name, for messages.
+        action_names: the actions' names, if they are known.
     """
 
     table: csr_array
     rewards: Floats
     discount: float
     state_name: Callable[[int], str] = str
+    action_names: Sequence[str] = ()
 
     @classmethod
     def of(cls, model: DiscreteModel, discount: float | None = None) -> "Process":
@@ -48,7 +50,11 @@ class Process:
         discount = checked_discount(model.discount if discount is None else discount)
         tables = model.tabulate()
         return cls(
-            tables.transition_table, tables.rewards, discount, lambda s: tables.state_names[s]
+            tables.transition_table,
+            tables.rewards,
+            discount,
+            lambda s: tables.state_names[s],
+            tables.action_names,
         )
 
     def action_values(self, values: Floats) -> Floats:

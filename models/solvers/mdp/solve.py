@@ -22,6 +22,7 @@ from numbers import Real
 
 import numpy as np
 
+from ... import display
 from ...discrete import DiscreteModel
 from ...numerics.arrays import Bools, Floats, Ints
 from ...numerics.checks import require_choice, require_count
@@ -74,6 +75,23 @@ class MDPSolution:
         """(S, A): the value of taking each action, then acting optimally; -inf if unavailable."""
         later = self.values if self.values_to_go is None else self.values_to_go[-2]
         return self._process.action_values(later)
+
+    def _repr_html_(self) -> str:
+        process = self._process
+        count = len(self.values)
+        states = range(min(count, display.MAX_ROWS))
+        name_of = process.state_name if count <= display.MAX_NAMED_STATES else str
+        actions = process.action_names or range(process.rewards.shape[1])
+        cells = [[self.values[state], actions[self.policy[state]]] for state in states]
+        facts = {
+            "horizon": None if self.values_to_go is None else len(self.values_to_go) - 1,
+            "iterations": self.iterations,
+            "converged": self.converged,
+            "largest error": f"{self.error:.2g}",
+        }
+        rows = [name_of(state) for state in states]
+        table = display.table("each state", cells, rows, ["value", "action"], shape=(count, 2))
+        return display.summary("MDPSolution", display.facts(facts), table)
 
 
 def solve_mdp(

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
+from ... import display
 from ...numerics.checks import require_count
 from ...numerics.sparse import ranges
 from ..mdp.process import reward_scale
@@ -22,6 +23,8 @@ from .time_limit import TimeLimit, Truncated
 # A policy's vectors are stored relative to a floor at most this many rewards a step below the
 # optimum, which leaves about nine digits for the differences between them.
 _DEEPEST_FLOOR = 1e7
+# A notebook does not trace a controller with more nodes than this round number, which takes long.
+_MAX_DISPLAYED_NODES = 200
 
 
 class Bounds(NamedTuple):
@@ -141,3 +144,19 @@ class POMDPSolution:
         """The policy as a finite-state controller, which also earns `lower`."""
         graph = policy_graph(self._problem, self._controller)
         return replace(graph, actions=self._reduced.actions[graph.actions].tolist())
+
+    def _repr_html_(self) -> str:
+        from ...plotting.policies import MAX_DRAWN_POLICY_NODES, draw_policy_graph
+
+        facts = {
+            "the policy earns at least": f"{self.lower:.7g}",
+            "no policy earns more than": f"{self.upper:.7g}",
+            "gap": f"{self.gap:.2g}",
+            "stopped by": self.stopped_by,
+        }
+        policy = "The policy is too large to draw."
+        is_small = len(self._controller.actions) <= _MAX_DISPLAYED_NODES
+        if is_small and len(self.graph.actions) <= MAX_DRAWN_POLICY_NODES:
+            figure = draw_policy_graph(self.graph, self._reduced.unreduced)
+            policy = display.picture("The policy: nodes are actions, arrows observations", figure)
+        return display.summary("POMDPSolution", display.facts(facts), policy)
