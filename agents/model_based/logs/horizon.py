@@ -6,7 +6,7 @@ from ....models.learning.episodes import Episodes
 from ...base import Task
 from ...evaluation.evaluate import DEFAULT_HORIZON
 
-MAX_HORIZON = 100_000
+MAX_VALUED_STEPS = 100_000
 """The limit on the horizon. A policy is valued by simulating whole episodes."""
 
 
@@ -26,11 +26,11 @@ def usual_length(episodes: Episodes, task: Task, is_shuffled: bool) -> int:
         longest episode, so that every logged reward counts.
     """
     if is_shuffled:
-        return min(task.horizon or DEFAULT_HORIZON, MAX_HORIZON)
+        return min(task.horizon or DEFAULT_HORIZON, MAX_VALUED_STEPS)
     lasts = np.append(episodes.firsts[1:], len(episodes.actions)) - 1
     lengths = lasts - episodes.firsts
     truncated = np.bincount(lengths, ~episodes.ended[lasts])[1:]
     running = np.cumsum(np.bincount(lengths)[:0:-1])[::-1]
     (past_half,) = np.nonzero(np.cumprod(1 - truncated / running) < 0.5)
     length = past_half[0] + 1 if len(past_half) else task.horizon or lengths.max()
-    return min(int(length), MAX_HORIZON)
+    return min(int(length), MAX_VALUED_STEPS)

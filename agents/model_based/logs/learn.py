@@ -31,7 +31,7 @@ from ..offline.estimate import Estimate
 from ..offline.held_out import HeldOut
 from ..offline.learner import Advice
 from ..offline.thin_support import ThinSupport
-from .horizon import MAX_HORIZON, usual_length
+from .horizon import MAX_VALUED_STEPS, usual_length
 from .options import LogOptions
 from .verdict import verdict
 
@@ -228,7 +228,7 @@ def learn_from_log(
     started = time.monotonic()
     seed = require_count("The seed", seed, 0)
     if horizon is not None:
-        horizon = require_count("The horizon", horizon, most=MAX_HORIZON)
+        horizon = require_count("The horizon", horizon, most=MAX_VALUED_STEPS)
     factor = DEFAULT_DISCOUNT if discount is None else checked_discount(discount)
     task = None
     if env is not None:

@@ -183,8 +183,11 @@ def _logistic(inputs: Floats, actions: Ints, repeats: Floats, n_actions: int) ->
         )
         return np.asarray(found.x)
 
-    held_out, others = slice(len(inputs) // 3), slice(len(inputs) // 3, None)
-    best, best_ridge, best_loss = np.zeros(inputs.shape[1] * n_actions), _RIDGES[0], np.inf
+    held_out = slice(len(inputs) // 3)
+    others = slice(held_out.stop, None)
+    best = np.zeros(inputs.shape[1] * n_actions)
+    best_ridge = _RIDGES[0]
+    best_loss = np.inf
     for ridge in _RIDGES:
         flat = fitted(best, others, ridge)
         if (held_out_loss := loss(flat, held_out, 0)[0]) >= best_loss:

@@ -137,7 +137,7 @@ def _refitted(
     rng: Generator,
     first_row: int = 0,
 ) -> LearnedModel | None:
-    """Do `refit_model`, on as many of the rows as the family can afford."""
+    """Do `refit_model`, with its arguments, on as many of the rows as the family can afford."""
     sample = episodes.take(slice(behaviour_of(last).max_logged_rows))
     return refit_model(problem, sample, last, rng, first_row)
 

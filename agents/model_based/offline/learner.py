@@ -97,18 +97,18 @@ class Assessment(NamedTuple):
     held_out: HeldOut | None
 
 
-class _Candidate(NamedTuple):
+class _SafePolicy(NamedTuple):
     """A safe policy, with the replay of the episodes from which it was learned."""
 
     policy: LearnedPolicy
     planner: SafePlanner
     replay: Replay
 
-    def keeping_to_the_log(self) -> "_Candidate":
+    def keeping_to_the_log(self) -> "_SafePolicy":
         """Return the policy that chooses only among the log's usual actions."""
         planner = copy(self.planner)
         planner.never_departs = True
-        return _Candidate(self.policy.with_planner(planner), planner, self.replay)
+        return _SafePolicy(self.policy.with_planner(planner), planner, self.replay)
 
     def simulation(self, rng: Generator) -> Simulation:
         """Return the policy in its model. It is a copy, so the user's counts no recoveries."""
@@ -173,10 +173,14 @@ def learn_offline(
 
 def _safe_policy(
     setup: OfflineTask, learned: LearnedModel, episodes: Episodes, rng: Generator, is_quick: bool
-) -> _Candidate:
-    """Plan in a model that was `learned` from some `episodes`, within what they support.
+) -> _SafePolicy:
+    """Plan within what some episodes support.
 
-    If `is_quick`, the family's own planner is used, with a small budget, wherever it applies.
+    Args:
+        setup, rng: as for `learn_offline`.
+        learned: the model.
+        episodes: those from which it was learned.
+        is_quick: whether to use the family's own planner, with a small budget, where it applies.
     """
     model = learned.model
     options = filter_options(learned, setup.options)
@@ -195,7 +199,7 @@ def _safe_policy(
     policy = LearnedPolicy.for_collection(setup.task, learned, **options) if is_quick else None
     policy = policy or LearnedPolicy.planned(setup.task, learned, setup.planner, setup.options)
     planner = SafePlanner(policy.agent.planner, baseline)
-    return _Candidate(policy.with_planner(planner), planner, replay)
+    return _SafePolicy(policy.with_planner(planner), planner, replay)
 
 
 def _counts_by_state(model: FiniteModel, replay: Replay) -> Floats:
@@ -209,7 +213,7 @@ def _counts_by_state(model: FiniteModel, replay: Replay) -> Floats:
 
 
 def _cross_fitted(
-    whole: _Candidate, parts: list[_Candidate], halves: list[Half], horizon: int, rng: Generator
+    whole: _SafePolicy, parts: list[_SafePolicy], halves: list[Half], horizon: int, rng: Generator
 ) -> tuple[Estimate, PolicyValue]:
     """Estimate a policy's return, less its optimism.
 
@@ -241,7 +245,7 @@ def _cross_fitted(
 
 
 def _loss_in_rival(
-    whole: _Candidate, rival: LearnedModel, value: PolicyValue, horizon: int, rng: Generator
+    whole: _SafePolicy, rival: LearnedModel, value: PolicyValue, horizon: int, rng: Generator
 ) -> float:
     """Return how much less a policy earns in a model that has another number of hidden states.
 
@@ -271,7 +275,7 @@ def _loss_in_rival(
     return float(value.rollouts.returns(discount).mean() - there.returns(discount).mean())
 
 
-def _advice(whole: _Candidate, rng: Generator) -> Advice:
+def _advice(whole: _SafePolicy, rng: Generator) -> Advice:
     """Ask the policy at as many of the logged steps as its planner can afford."""
     rows = whole.replay.steps.rows[: whole.n_steps]
     simulation = whole.simulation(rng)

@@ -13,7 +13,7 @@ from scipy.sparse import csc_array, csr_array, eye_array
 from scipy.sparse.linalg import splu
 
 from ....models.numerics.arrays import Floats
-from .replay import ENDED, Transitions
+from .replay import NO_NEXT_ROW, BeliefSteps
 
 _RIDGE = 0.01
 """Keeps the regression well posed, and gives a state that was never left the average value."""
@@ -28,9 +28,9 @@ class LinearValues:
         discount: the discount factor.
     """
 
-    def __init__(self, features: Floats | csr_array, steps: Transitions, discount: float) -> None:
+    def __init__(self, features: Floats | csr_array, steps: BeliefSteps, discount: float) -> None:
         self._before = features[steps.rows]
-        goes_on = np.flatnonzero(steps.next_rows != ENDED)
+        goes_on = np.flatnonzero(steps.next_rows != NO_NEXT_ROW)
         gram = csc_array(self._before.T @ self._before) + _RIDGE * eye_array(features.shape[1])
         self._solve = splu(csc_array(gram)).solve
         moves: Any = self._before[goes_on].T @ features[steps.next_rows[goes_on]]

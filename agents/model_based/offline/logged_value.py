@@ -11,11 +11,11 @@ import numpy as np
 from ....models.numerics.arrays import Floats, Ints
 from .estimate import Estimate, degrees_of_freedom
 from .linear_values import LinearValues
-from .replay import ENDED, Replay, Transitions, times_of
+from .replay import NO_NEXT_ROW, BeliefSteps, Replay, times_of
 
 MIN_CLUSTERS = 20
 """Standard errors rest on about so many independent parts of the log or more. A round number."""
-_MIN_EPISODES = 10
+_MIN_AVERAGED_EPISODES = 10
 """With fewer episodes, their own returns say too little, and the regression alone is used."""
 
 
@@ -35,7 +35,7 @@ def logged_value(replay: Replay, features: Floats, discount: float, horizon: int
     times = times_of(replay.episodes)[steps.rows]
     _, firsts, episodes = np.unique(steps.rows - times, return_index=True, return_inverse=True)
     n_episodes = len(firsts)
-    if n_episodes >= _MIN_EPISODES:
+    if n_episodes >= _MIN_AVERAGED_EPISODES:
         counted = steps.rewards * discount**times * (times < horizon)
         returns = np.bincount(episodes, counted).astype(float)
         lasts = np.append(firsts[1:], len(times)) - 1
@@ -46,7 +46,7 @@ def logged_value(replay: Replay, features: Floats, discount: float, horizon: int
 
     clusters = replay.clusters(MIN_CLUSTERS)
     influences = np.zeros(clusters.max() + 1)
-    cut = np.flatnonzero((last_rows != ENDED) & (lengths < horizon))
+    cut = np.flatnonzero((last_rows != NO_NEXT_ROW) & (lengths < horizon))
     if len(cut):
         rests, errors = _rests(steps, features, last_rows[cut], lengths[cut], discount, horizon)
         returns[cut] += rests
@@ -55,13 +55,13 @@ def logged_value(replay: Replay, features: Floats, discount: float, horizon: int
     influences[clusters[firsts]] += deviations
     # Returns are often skewed, so one more episode like the most extreme is allowed for.
     variance = influences @ influences + np.max(deviations**2)
-    n_parts = n_episodes if n_episodes >= _MIN_EPISODES else len(influences)
+    n_parts = n_episodes if n_episodes >= _MIN_AVERAGED_EPISODES else len(influences)
     degrees = min(n_parts - 1, degrees_of_freedom(influences))
     return Estimate.of(returns.mean(), variance * n_parts / max(n_parts - 1, 1), degrees)
 
 
 def _rests(
-    steps: Transitions, features: Floats, rows: Ints, lengths: Ints, discount: float, horizon: int
+    steps: BeliefSteps, features: Floats, rows: Ints, lengths: Ints, discount: float, horizon: int
 ) -> tuple[Floats, Floats]:
     """Estimate what some episodes would still have earned.
 

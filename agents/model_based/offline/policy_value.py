@@ -23,7 +23,7 @@ from ....models.numerics.arrays import Array, Floats
 from .estimate import Estimate, degrees_of_freedom
 from .linear_values import LinearValues
 from .logged_value import MIN_CLUSTERS
-from .replay import ENDED, Replay, random_keys
+from .replay import NO_NEXT_ROW, Replay, random_keys
 from .simulation import Rollouts, Simulation, drawn_states, stepped
 from .support import Pairs
 
@@ -165,7 +165,7 @@ class PolicyValue:
         # A step with no evidence at all could be as wrong as the best and the worst are apart.
         blind_visits = self.visits @ np.maximum(1 - support.counts(self.pairs), 0)
         values = self._values(points[steps.rows], self._mean_later)
-        if ENDED in steps.next_rows:
+        if NO_NEXT_ROW in steps.next_rows:
             values = np.append(values, 0)
         allowance = float(blind_visits * (np.ptp(steps.rewards) + np.ptp(values)))
         return Estimate(float(mean), estimate.low - allowance, estimate.high + allowance)

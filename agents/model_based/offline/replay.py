@@ -14,7 +14,7 @@ from ....models.numerics.arrays import Array, Bools, Floats, Ints
 from ....models.numerics.draws import Keys
 from ....models.simulator import SKIPPED, START
 
-ENDED = -1
+NO_NEXT_ROW = -1
 """Stands for the row that follows a step which terminated its episode."""
 
 # These limits are round numbers. They keep a log of any size within seconds and some hundred MB.
@@ -28,14 +28,14 @@ _MAX_REPLAYED_LENGTH = 20_000
 """Only so many rows of one episode are replayed, since they must be filtered one after another."""
 
 
-class Transitions(NamedTuple):
+class BeliefSteps(NamedTuple):
     """n steps, each between two of N rows that hold beliefs.
 
     Attributes:
         rows: (n,): where the action was chosen.
         actions: (n,), or (n, U) if actions are real.
         rewards: (n,).
-        next_rows: (n,): where it led, or `ENDED`.
+        next_rows: (n,): where it led, or `NO_NEXT_ROW`.
     """
 
     rows: Ints
@@ -59,7 +59,7 @@ class Replay(NamedTuple):
     episodes: Episodes
     observations: Array
     beliefs: Belief
-    steps: Transitions
+    steps: BeliefSteps
 
     @classmethod
     def of(
@@ -88,9 +88,9 @@ class Replay(NamedTuple):
         if isinstance(beliefs, KnownState):
             is_unknown = beliefs.state == SKIPPED
             reached = reached[~is_unknown[reached - 1]]
-        next_rows = np.where(episodes.ended[reached], ENDED, reached - is_unknown[reached])
+        next_rows = np.where(episodes.ended[reached], NO_NEXT_ROW, reached - is_unknown[reached])
         actions = actions_of(episodes)[reached]
-        steps = Transitions(reached - 1, actions, episodes.rewards[reached], next_rows)
+        steps = BeliefSteps(reached - 1, actions, episodes.rewards[reached], next_rows)
         return cls(source_rows, episodes, observations, beliefs, steps)
 
     def clusters(self, least: int) -> Ints:

@@ -12,11 +12,11 @@ from ....models.learning.family import Model
 from ....models.numerics.arrays import Array, Bools, Floats, Ints
 from ....models.simulator import START, Step
 from ...belief_agent import BeliefAgent, BeliefAgentState
-from .replay import ENDED, Replay, Transitions, actions_of, random_keys, times_of
+from .replay import NO_NEXT_ROW, BeliefSteps, Replay, actions_of, random_keys, times_of
 from .safe_planner import SafePlanner
 from .support import Support
 
-_MIN_EPISODES = 8
+_MIN_SIMULATED_EPISODES = 8
 """So many whole episodes are played, however long they are. A round number."""
 _MAX_STATE = 1e6
 """An episode is abandoned if a learned continuous state, whose usual size is 1, passes this."""
@@ -34,7 +34,7 @@ class Rollouts(NamedTuple):
     """
 
     points: Array
-    steps: Transitions
+    steps: BeliefSteps
     episodes: Ints
     times: Ints
     observations: Array
@@ -49,7 +49,7 @@ class Rollouts(NamedTuple):
         n_rows = n_episodes = 0
         moved: list[tuple[Array, ...]] = []
         for points, (rows, actions, rewards, next_rows), episodes, times, observations in parts:
-            next_rows = np.where(next_rows == ENDED, ENDED, next_rows + n_rows)
+            next_rows = np.where(next_rows == NO_NEXT_ROW, NO_NEXT_ROW, next_rows + n_rows)
             steps = rows + n_rows, actions, rewards, next_rows
             moved.append((points, *steps, episodes + n_episodes, times, observations))
             n_rows += len(points)
@@ -60,7 +60,7 @@ class Rollouts(NamedTuple):
     def _of_columns(cls, pieces: list[tuple[Array, ...]]) -> "Rollouts":
         """Concatenate `pieces`, which hold the fields in order, with `steps` spread out."""
         points, *steps, episodes, times, shown = map(np.concatenate, zip(*pieces, strict=True))
-        return cls(points, Transitions(*steps), episodes, times, shown)
+        return cls(points, BeliefSteps(*steps), episodes, times, shown)
 
 
 class Simulation(NamedTuple):
@@ -91,9 +91,11 @@ class Simulation(NamedTuple):
         """
         parts: list[Rollouts] = []
         n_episodes = n_taken = 0
-        while n_taken < n_steps / 2 or n_episodes < _MIN_EPISODES:
+        while n_taken < n_steps / 2 or n_episodes < _MIN_SIMULATED_EPISODES:
             mean_length = n_taken / n_episodes if n_episodes else length
-            count = max(int((n_steps - n_taken) / mean_length), _MIN_EPISODES - n_episodes, 1)
+            count = max(
+                int((n_steps - n_taken) / mean_length), _MIN_SIMULATED_EPISODES - n_episodes, 1
+            )
             count = min(count, self.agent.batch_limit)
             hidden, observations = self.model.sample_start(count, self.rng)
             state = self.agent.initial_state(random_keys(count, self.rng))
@@ -123,8 +125,9 @@ class Simulation(NamedTuple):
         episodes = replay.episodes
         times = times_of(episodes)
         planner = self.agent.planner
-        is_safe = isinstance(planner, SafePlanner)
-        memory = planner.memories(replay, rows - 1) if is_safe else np.full(len(rows), None)  # type: ignore[attr-defined]
+        memory = np.full(len(rows), None)
+        if isinstance(planner, SafePlanner):
+            memory = planner.memories(replay, rows - 1)
         for first in range(0, len(rows), self.agent.batch_limit):
             span = slice(first, first + self.agent.batch_limit)
             batch = rows[span]
@@ -144,7 +147,13 @@ class Simulation(NamedTuple):
         starts: Bools,
         length: int,
     ) -> Rollouts:
-        """Play a batch for `length` steps from its `hidden` states, and the agent's inputs."""
+        """Play a batch of episodes.
+
+        Args:
+            hidden: the model's states.
+            observations, state, starts: what the agent is given for its first action.
+            length: the most steps.
+        """
         episodes = np.arange(len(starts))
         pieces: list[tuple[Array, ...]] = []
         n_rows = 0
@@ -160,7 +169,7 @@ class Simulation(NamedTuple):
                 goes_on &= (np.abs(step.states) < _MAX_STATE).all(axis=1)
             rows = n_rows + np.arange(len(episodes))
             n_rows += len(episodes)
-            next_rows = np.where(goes_on, n_rows + np.cumsum(goes_on) - 1, ENDED)
+            next_rows = np.where(goes_on, n_rows + np.cumsum(goes_on) - 1, NO_NEXT_ROW)
             steps = rows, actions, step.rewards, next_rows
             shown = observations.reshape(len(rows), -1)
             pieces.append((points, *steps, episodes, np.full(len(rows), time), shown))
