@@ -1,21 +1,24 @@
 """The family of input-output HMMs, behind the interface of all families.
 
-The split-merge search always runs. If it finds many states, there are usually more that the ELBO
-will not pay for, so `growth.py` grows its model further. That model is exported if it
-predicts held-out episodes better.
+The split-merge search always runs. Unless it finds only a few states, there are often more that the
+ELBO will not pay for, so `growth.py` tries to grow its model further. The larger model is exported
+if it predicts held-out episodes better. If not, the search's states are kept, and their tables are
+estimated again with the hierarchical priors of `smoothing.py`.
 
 The warm start is a path of states from each of those. A path stays meaningful when more episodes
 arrive and the bins or the classes of reward change, which tables would not.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 from numpy.random import Generator
 
+from ...numerics.arrays import Ints
 from ...numerics.checks import require_count
 from ...numerics.codes import number_rows
 from ..columns import Sensor, unused_name
@@ -63,7 +66,8 @@ class HMMFamily(ModelFamily):
         self._search = search
         self._fit = fit
         self._path = fit.sample_path(search.rng)
-        self._grown: GrownModel | None = None
+        self._grow: Callable[[], GrownModel] | None = None
+        self._has_grown = False
 
     @classmethod
     def fit(
@@ -93,29 +97,52 @@ class HMMFamily(ModelFamily):
             return cls(data, constraints, search, search.resize(fit, n_given))
         family = cls(data, constraints, search, fit)
         if fit.n_states >= tuning.MIN_STATES_TO_GROW and not family.reduces_to():
-            path = warm_start["path"] if warm_start and was_grown else family._path
-            grown = GrownModel(prepared, path, fit.reward_on_arrival, effort, rng)
-            as_found = GrownModel(prepared, family._path, fit.reward_on_arrival, 0.0, rng)
-            if grown.held_out_score > as_found.held_out_score + tuning.MIN_HELD_OUT_LEAD:
-                family._grown = grown
+            grown_path = warm_start["path"] if warm_start and was_grown else family._path
+            family._grow = partial(family._grow_from, grown_path, effort)
         return family
 
+    def _grow_from(self, path: Ints, effort: float) -> GrownModel:
+        """Grow a model from a `path` with an `effort`, or else keep the search's states."""
+        data = self._search.data
+        rng = self._search.rng
+        on_arrival = self._fit.reward_on_arrival
+        as_found = GrownModel(data, self._path, on_arrival, 0.0, rng)
+        grown = GrownModel(data, path, on_arrival, effort, rng)
+        self._has_grown = grown.held_out_score > as_found.held_out_score + tuning.MIN_HELD_OUT_LEAD
+        if self._has_grown:
+            return grown
+        self._refined()
+        return GrownModel(data, self._path, on_arrival, 0.0, rng)
+
+    def _refined(self) -> HMMFit:
+        """Make the search's last splits, and draw the path anew among the resulting states."""
+        fit = self._search.refine(self._fit)
+        self._path = fit.sample_path(self._search.rng)
+        return fit
+
+    @cached_property
+    def _grown(self) -> GrownModel | None:
+        """Growth is put off until it is needed, since another family may well win."""
+        return self._grow() if self._grow else None
+
     def score(self, threshold: float = -np.inf) -> float:
-        return max(self._fit.elbo, self._grown.elbo()) if self._grown else self._fit.elbo
+        if self._fit.n_states < tuning.MIN_STATES_TO_SCORE_GROWN or not self._grown:
+            return self._fit.elbo
+        return max(self._fit.elbo, self._grown.elbo())
 
     def export(self) -> ExportedModel:
         problem = self._data.problem
         sensors = self._data.sensors
         constraints = self._constraints
         fit = self._fit
+        tables = None
         if not constraints.hidden_variables:
             if self._grown:
                 fit = self._grown.fit
+                tables = self._grown.tables
             else:
-                fit = self._search.refine(fit)
-                self._path = fit.sample_path(self._search.rng)
+                fit = self._refined()
             constraints = _with_one_variable(constraints, sensors, fit.n_states)
-        tables = self._grown.tables if self._grown else None
         model = decision_network(
             fit, constraints, sensors, problem.action_names, problem.discount, tables
         )
@@ -124,7 +151,7 @@ class HMMFamily(ModelFamily):
     def warm_start(self) -> WarmStart:
         """Its "path" is among the states of the exported model."""
         start = {"path": self._path, "reward_on_arrival": self._fit.reward_on_arrival}
-        if self._grown:
+        if self._has_grown and self._grown:
             start |= {"path": self._grown.path, "search_path": self._path}
         return start
 

@@ -197,7 +197,7 @@ class ForwardBackward:
 
 
 def aligned_zeros(n_rows: int, n_states: int, dtype: type = np.float32) -> Array:
-    """Return (n_rows, W) zeros that begin at a 64-byte cache line."""
+    """Return (`n_rows`, W) zeros of a `dtype` for `n_states`, aligned to a 64-byte cache line."""
     width = math.ceil(n_states / WIDTH) * WIDTH
     padded: Array = np.zeros(n_rows * width + WIDTH, dtype)
     first = -padded.ctypes.data % 64 // padded.itemsize

@@ -54,7 +54,6 @@ class GrownModel:
             tuning.MAX_TRANSITION_WEIGHTS // data.n_emissions,
             tuning.MAX_HMM_TABLE_ENTRIES // ((coded.n_actions + 1) * sum(coded.sizes)),
         )
-        path = np.unique(path, return_inverse=True)[1]
         em = IncrementalEM(HMMFit.from_path(data, path, reward_on_arrival), path)
         em.run(tuning.SETTLING_PASSES, TRAINING_FOLDS)
         self.held_out_score = best_score = em.held_out_score()

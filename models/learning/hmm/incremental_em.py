@@ -170,7 +170,11 @@ class IncrementalEM:
         with_merge_gains: bool,
         blocks: Ints,
     ) -> tuple[PaddedTables, float, Array]:
-        """Run `count_expected` in new memory, and return its counts, result and gains."""
+        """Run `count_expected` in new memory, and return its counts, result and gains.
+
+        It takes `model`, `transposed`, `visits` and `blocks`. The gains are empty unless
+        `with_merge_gains`.
+        """
         counts = PaddedTables._make(padded_zeros(table.shape) for table in model)
         gains = padded_zeros((self.n_states * with_merge_gains, self.n_states))
         work = BlockWorkspace.of(self.n_states)

@@ -81,6 +81,10 @@ def _smoothed_transitions(counts: Array) -> Array:
     n_states = counts.shape[1]
     # As in Good-Turing smoothing, a row with many rare successors is likely to have unseen ones.
     rare = (counts * (counts < tuning.MAX_RARE_COUNT)).sum(axis=2, keepdims=True)
+    # As in Witten-Bell smoothing, so is a row of an action that usually has several.
+    n_successors = (counts / (counts + 1)).sum(axis=2, keepdims=True)
+    usual = np.maximum(np.median(n_successors, axis=1, keepdims=True) - 1, 0)
+    concentration = tuning.MIN_CONCENTRATION + rare + tuning.PSEUDO_COUNTS_PER_SUCCESSOR * usual
     # Discounting lets the transitions that explain next to nothing die out.
     counts = counts * counts / (counts + tuning.COUNT_DISCOUNT)
     # A successor weighs 1 for each group of actions that has led to it, which approximates a
@@ -91,7 +95,7 @@ def _smoothed_transitions(counts: Array) -> Array:
     base += tuning.REVERSE_SUCCESSOR_WEIGHT * frequencies.sum(axis=0).T
     base[np.diag_indices(n_states)] += tuning.SELF_SUCCESSOR_WEIGHT
     base = _normalised(base) + tuning.NOVEL_SUCCESSOR_FRACTION / n_states
-    return _normalised(counts + (tuning.MIN_CONCENTRATION + rare) * base)
+    return _normalised(counts + concentration * base)
 
 
 def _normalised(weights: Array, axis: int = -1) -> Array:

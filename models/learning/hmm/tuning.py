@@ -140,6 +140,8 @@ MIN_CONCENTRATION = 0.15
 """The pseudo-counts of a row of transitions in which nothing is rare."""
 MAX_RARE_COUNT = 1.5
 """A transition with a lower expected count is rare, and adds that count to its row's."""
+PSEUDO_COUNTS_PER_SUCCESSOR = 1.0
+"""A row gets so many more for each successor, past the first, of its action's median row."""
 COUNT_DISCOUNT = 0.3
 """A transition's count c is discounted to c * c / (c + this)."""
 REVERSE_SUCCESSOR_WEIGHT = 0.5
@@ -158,8 +160,10 @@ MIN_UNSEEN_PROBABILITY = 3e-3
 """Such a transition is exported only if it has this fraction of its row's largest probability."""
 
 # Growing a large model.
-MIN_STATES_TO_GROW = 16
+MIN_STATES_TO_GROW = 8
 """A model with fewer states than this is left to the split-merge search."""
+MIN_STATES_TO_SCORE_GROWN = 16
+"""With fewer, the search has found the best ELBO itself, so growth waits until the family wins."""
 SEARCH_EFFORT_BESIDE_GROWTH = 0.25
 """The fraction of its effort that the split-merge search keeps once growth has taken over."""
 MAX_FAILED_CYCLES = 3
