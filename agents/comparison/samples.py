@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -159,7 +159,7 @@ def _adjusted_sizes(
     if not any(run.is_adjusted(checkpoint) for run in runs):
         return None
     columns = [3, 4] if discounted else [2, 2]
-    sizes = [
+    sizes: list[Any] = [
         run.adjusted_curve[checkpoint, columns]
         if run.is_adjusted(checkpoint)
         else EventSizes.both(event_size)

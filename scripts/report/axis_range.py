@@ -36,10 +36,13 @@ def are_hopeless(rows: pd.DataFrame) -> "pd.Series[bool]":
     Returns:
         A boolean for each row.
     """
+    hopeless: pd.Series[bool]
     if rows.score.notna().any():
-        return (rows.score < _HOPELESS_SCORE) & (rows.discounted < rows.discounted.max())
-    means = rows.groupby("agent").discounted.transform("mean")
-    return (means < means.median()) & (rows.agent.nunique() >= _MIN_AGENTS_WITHOUT_SCORES)
+        hopeless = (rows.score < _HOPELESS_SCORE) & (rows.discounted < rows.discounted.max())
+    else:
+        means = rows.groupby("agent").discounted.transform("mean")
+        hopeless = (means < means.median()) & (rows.agent.nunique() >= _MIN_AGENTS_WITHOUT_SCORES)
+    return hopeless
 
 
 def axis_range(
