@@ -36,13 +36,12 @@ def are_hopeless(rows: pd.DataFrame) -> "pd.Series[bool]":
     Returns:
         A boolean for each row.
     """
-    hopeless: pd.Series[bool]
     if rows.score.notna().any():
         hopeless = (rows.score < _HOPELESS_SCORE) & (rows.discounted < rows.discounted.max())
     else:
         means = rows.groupby("agent").discounted.transform("mean")
         hopeless = (means < means.median()) & (rows.agent.nunique() >= _MIN_AGENTS_WITHOUT_SCORES)
-    return hopeless
+    return pd.Series(hopeless, dtype=bool)
 
 
 def axis_range(
