@@ -50,11 +50,20 @@ def draw_actions(canvas: Canvas, rect: Rect, names: Sequence[str], scene: Scene)
     values = scene.insight.action_values if probabilities is None else probabilities
     fitting = max(int(rect.width // _MIN_COLUMN_WIDTH), 1)
     if values is None:
-        heading = "Your move" if scene.keys is not None and not scene.over else "Action"
+        heading = "Action"
+        if scene.keys is not None and not scene.over:
+            heading = "Your move"
+        elif not (scene.shows_policy or scene.over):
+            heading = "Its next action is hidden"
         shown = list(span_around(scene.action or 0, fitting, len(names)))
     else:
         heading = "Action values" if probabilities is None else "Action probabilities"
         shown = sorted(np.argsort(-values, kind="stable")[:fitting].tolist())
+        if scene.keys is not None:
+            # Bars take the place of a person's buttons, so the keys go beside the names.
+            heading = "Your move: action values"
+            pairs = zip(scene.keys, names, strict=True)
+            names = [f"[{key}] {name}" if key else name for key, name in pairs]
     if len(shown) < len(names):
         heading += f", {'' if values is None else 'the best '}{len(shown)} of {len(names):,}"
     canvas.text(heading, rect.x, rect.y + 13, SMALL_SIZE, FAINT_TEXT, max_width=rect.width)

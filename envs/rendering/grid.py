@@ -103,6 +103,8 @@ class GridPicture(WorldPicture):
         return None
 
     def _policy(self, scene: Scene) -> Ints | None:
+        if not scene.shows_policy:
+            return None
         return self._mdp_policy if scene.insight.policy is None else scene.insight.policy
 
     def legend(self, scene: Scene) -> list[LegendEntry]:
@@ -174,7 +176,7 @@ class GridPicture(WorldPicture):
                 if kind == "#":
                     canvas.fill(cell, WALL, _corner_radius(side))
                 elif kind in _EXIT_STYLES:
-                    _draw_exit(canvas, cell, kind, float(belief[state]), occupied)
+                    draw_exit(canvas, cell, kind, float(belief[state]), occupied)
                 else:
                     arrow = None if policy is None or occupied else self.action_names[policy[state]]
                     probability = float(belief[state])
@@ -246,7 +248,7 @@ class GridPicture(WorldPicture):
         for state in self._exits:
             row, column = self._rows[state], self._columns[state]
             x, y = place(row + 0.5, column + 0.5)
-            _draw_exit(canvas, Rect(x - 8, y - 8, 16, 16), self._cells[row, column])
+            draw_exit(canvas, Rect(x - 8, y - 8, 16, 16), self._cells[row, column])
         corners = [[rows.start, rows.stop][i] for i in (0, 0, 1, 1, 0)]
         sides = [[columns.start, columns.stop][i] for i in (0, 1, 1, 0, 0)]
         canvas.line(*place(np.array(corners), np.array(sides)), FOREGROUND)
@@ -282,7 +284,7 @@ def _corner_radius(side: float) -> float:
     return 0.06 * side if side > 30 else 0
 
 
-def _draw_exit(
+def draw_exit(
     canvas: "Canvas", cell: Rect, kind: str, probability: float = 0, occupied: bool = False
 ) -> None:
     """Draw an exit of this `kind`, "+" or "-", in `cell` of `canvas`.

@@ -40,6 +40,7 @@ class Scene:
         title: the panel's title, in place of the picture's.
         action: what the agent does next, if that is known.
         reveal: whether the true state may be shown.
+        shows_policy: whether a policy may be drawn. It is false while a person is to find it.
         over: whether the episode has ended.
         shows_actions: whether the panel has a strip for the agent's actions.
         keys: for a person who plays, the keyboard key of each action.
@@ -56,6 +57,7 @@ class Scene:
     title: str | None = None
     action: Any = None
     reveal: bool = True
+    shows_policy: bool = True
     over: bool = False
     shows_actions: bool = False
     keys: Sequence[str] | None = None

@@ -56,7 +56,8 @@ def slippery_grid(
     starts = cells[cells != "#"] == "S"
     start = starts / starts.sum() if starts.any() else None
     process = _mdp_arguments(cells, _neighbours(cells), slip, step_reward)
-    return World(MDP(**process, discount=discount, start=start), "grid", {"cells": cells})
+    model = MDP(**process, discount=discount, start=start)
+    return World(model, "grid", {"cells": cells, "step_reward": step_reward})
 
 
 def foggy_grid(
@@ -100,7 +101,7 @@ def foggy_grid(
         observation_names=names,
         discount=discount,
     )
-    return World(model, "grid", {"cells": cells})
+    return World(model, "grid", {"cells": cells, "step_reward": step_reward})
 
 
 def _neighbours(cells: Array) -> Ints:

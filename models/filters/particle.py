@@ -11,7 +11,7 @@ Shapes use B for the episodes of a batch and N for the particles of each.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -44,7 +44,7 @@ from .arguments import (
 from .beliefs import Particles
 from .interface import Evidence, Filter
 from .particle_smoother import smooth_genealogy
-from .particle_steps import EpisodeStep, fitting_states, move, step_of, weigh
+from .particle_steps import EpisodeStep, ParticleUpdate, fitting_states, move, step_of, weigh
 from .resampling import scheme_code
 
 MAX_PARTICLES = 100_000_000
@@ -68,6 +68,8 @@ class ParticleFilter(Filter):
 
     Attributes:
         recoveries: how often every weight was zero.
+        on_update: None, or a function to call with the `ParticleUpdate` of every update. It
+            changes no draw and no result.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class ParticleFilter(Filter):
         self.resampling = resampling
         self.threshold = require_probability("The resampling threshold", threshold)
         self.recoveries = 0
+        self.on_update: Callable[[ParticleUpdate], None] | None = None
         self._scheme = scheme_code(resampling)
         self._root_key = stream(seed, "particle filter")
         self._episodes_started = 0
@@ -299,6 +302,9 @@ class ParticleFilter(Filter):
         ancestors, log_weights, weights = kernels.select_ancestors(
             old.weights, old.log_weights, actions, keys, self._scheme, self.threshold
         )
+        if self.on_update:
+            # The next stages overwrite their inputs.
+            selected = ancestors.copy(), log_weights.copy()
         if self._discrete:
             states = self._propagate_compiled(
                 old.states, ancestors, log_weights, actions, observations, ended, keys
@@ -316,6 +322,8 @@ class ParticleFilter(Filter):
             )
         else:
             states = self._propagate_in_numpy(old.states, ancestors, log_weights, evidence)
+        if self.on_update:
+            propagated = states.copy(), log_weights.copy()
         maxima, depleted = kernels.subtract_maxima(log_weights, weights)
         for row in depleted.tolist():
             rng = self._generator.at(derive(keys[row], kernels.RECOVERY_DRAWS))
@@ -328,7 +336,10 @@ class ParticleFilter(Filter):
         log_likelihoods, next_keys = kernels.normalise(
             weights, log_weights, maxima, old.log_likelihood, actions, keys
         )
-        return Particles(states, weights, log_weights, log_likelihoods, next_keys), recovered
+        new = Particles(states, weights, log_weights, log_likelihoods, next_keys)
+        if self.on_update:
+            self.on_update(ParticleUpdate(*selected, *propagated, new, recovered))
+        return new, recovered
 
     def _propagate_compiled(
         self,

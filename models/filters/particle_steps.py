@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..discrete import DiscreteModel
-from ..numerics.arrays import Array, Floats, Ints
+from ..numerics.arrays import Array, Bools, Floats, Ints
 from ..simulator import SKIPPED, Action, Simulator
 from ..tabular.base import TabularModel
 from .beliefs import Particles
@@ -28,6 +28,27 @@ class EpisodeStep(NamedTuple):
     action: Action
     observation: Any
     terminated: bool
+
+
+class ParticleUpdate(NamedTuple):
+    """The stages of one update of B beliefs with N particles each, in the order that they ran.
+
+    Attributes:
+        ancestors: (B, N), the old particle that each new one is a copy of. Where the filter did
+            not resample, particle i is its own ancestor.
+        prior_log_weights: (B, N), the log weights after that choice.
+        moved: (B, N, ...), the states that the copies moved to, or the first states of an episode.
+        weighed_log_weights: (B, N), the prior log weights plus the evidence's log-likelihoods.
+        beliefs: the result, which is `moved` with those weights normalised, unless it recovered.
+        recovered: (B,), true where every weight was zero, so that new particles were drawn.
+    """
+
+    ancestors: Ints
+    prior_log_weights: Floats
+    moved: Array
+    weighed_log_weights: Floats
+    beliefs: Particles
+    recovered: Bools
 
 
 def step_of(evidence: Evidence, row: int) -> EpisodeStep:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ...agents.belief_agent import BeliefAgent
 from ...agents.evaluation.playthrough import Playthrough
 from ...agents.evaluation.record import panels_of
 from ...envs.model_env import ModelEnv
@@ -32,6 +33,10 @@ class Controls:
         speed: steps a second.
         reveal: whether the true state is shown at first.
         episodes: quit after so many. By default, each episode's end waits for a key.
+
+    Attributes:
+        shows_answers: whether the policy's arrows, the action values and the agents' next actions
+            are shown. They start hidden if a person plays.
     """
 
     def __init__(
@@ -53,6 +58,10 @@ class Controls:
             raise ValueError(
                 f"The keyboard needs Discrete actions, not {plays[0].env.action_space}."
             )
+        self.shows_answers = self.person is None
+        if self.person:
+            planners = (play.agent for play in plays if isinstance(play.agent, BeliefAgent))
+            self.person.adviser = next(planners, None)
         self._action_of_key, self._key_names = _key_bindings(names)
         self._selected = 0
         self._episodes_left = episodes
@@ -78,6 +87,11 @@ class Controls:
     def panels(self) -> list[tuple[Picture, Scene]]:
         """Return what to draw. The person's panel also shows the keys, and the selected action."""
         panels = panels_of(self.plays, self.reveal)
+        if not self.shows_answers:
+            panels = [
+                (picture, _without_answers(scene, play is self.person))
+                for play, (picture, scene) in zip(self.plays, panels, strict=True)
+            ]
         if self.person:
             index = self.plays.index(self.person)
             picture, scene = panels[index]
@@ -86,6 +100,33 @@ class Controls:
             keys = [key if available else "" for key, available in pairs]
             panels[index] = picture, replace(scene, keys=keys, action=selected)
         return panels
+
+    def final_returns(self) -> list[tuple[str, float]]:
+        """Return the person's return and then each agent's, by name, once all have finished."""
+        if self.person is None or not self.over:
+            return []
+        others = (play for play in self.plays if play is not self.person)
+        agents = [(str(play.label), play.scene.total) for play in others]
+        return [("you", self.person.scene.total), *agents]
+
+    def key_help(self) -> tuple[dict[str, str], str]:
+        """Return the meaning of each key that is worth listing now, and a few words of status."""
+        keys = {"Space": "play" if self.paused else "pause", ".": "step"}
+        keys["+ \N{MINUS SIGN}"] = "speed"
+        status = "paused" if self.paused else f"{self.speed:g} steps/s"
+        if self.over:
+            keys = {}
+            status = "finished"
+        elif self.awaits_person:
+            keys = {"Tab": "select", "Enter": "take it"}
+            status = "your move"
+        if self.can_seek_mistake:
+            keys["M"] = "next mistake"
+        if self.person:
+            keys["A"] = "hide answers" if self.shows_answers else "show answers"
+        keys |= {"R": "replay", "N": "next episode"}
+        keys |= {"H": "hide state" if self.reveal else "show state", "Q": "quit"}
+        return keys, f"episode {self.episode}, {status}"
 
     def press(self, key: str) -> None:
         """Act on `key`, which is a character, or pygame's name for a key that types none."""
@@ -113,6 +154,8 @@ class Controls:
                 self._restart()
             case "h":
                 self.reveal = not self.reveal
+            case "a" if self.person:
+                self.shows_answers = not self.shows_answers
             case "q" | "escape":
                 self.quit = True
 
@@ -168,6 +211,16 @@ class Controls:
         self._waited = 0.0
         for play in self.plays:
             play.reset(self.episode)
+
+
+def _without_answers(scene: Scene, is_persons: bool) -> Scene:
+    """Return `scene` without whatever would tell a person which action is best."""
+    insight = scene.insight._replace(action_values=None, probabilities=None)
+    note = scene.mistake_note
+    # A person's note is about the last move, but an agent's names the best action to take now.
+    if note and note.is_mistake and not is_persons:
+        note = note._replace(text="Its next action is a mistake")
+    return replace(scene, insight=insight, action=None, shows_policy=False, mistake_note=note)
 
 
 def _key_bindings(names: Sequence[str]) -> tuple[dict[str, int], list[str]]:

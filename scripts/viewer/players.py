@@ -63,6 +63,7 @@ def prepare_play(
     seed: int,
     steps: int,
     needs_values: bool = False,
+    check_env: Callable[[gym.Env[Any, Any]], object] | None = None,
 ) -> PlaySetup:
     """Build the env and the agents, and train those that must learn first.
 
@@ -71,10 +72,12 @@ def prepare_play(
         world: which of the study's worlds. None means its first.
         names: the agents, as `compare` takes them, by a study's labels, or `HUMAN`. If there are
             none, the study's first agents play, or else the first built-in one that suits the env.
+            That one also joins a person who would otherwise play alone.
         seed: the agents' seed, which also chooses among a study's runs.
         steps: the experience for an agent that must learn.
         needs_values: whether mistakes are to be priced. An env in which they cannot be is then
             refused before any agent is trained.
+        check_env: a function that raises if the env will not do. It too is called before then.
 
     Returns:
         The env and the agents.
@@ -93,6 +96,8 @@ def prepare_play(
         title = parse_spec(source).label
         make_env = partial(build_env, resolve_world_spec(parse_spec(source)))
     env = make_env()
+    if check_env:
+        check_env(env)
     # Every name is checked before any agent is trained.
     resolved = {name: _resolve_agent(name, study) for name in names if name != HUMAN}
     discount = study.discount if study else None
@@ -106,7 +111,9 @@ def prepare_play(
         else _build_and_train(*resolved[name], env, seed, steps, discount)
         for name in names
     ]
-    return PlaySetup(title, env, agents or [_default_agent(env, seed)], make_env, discount)
+    if not resolved:
+        agents.append(_default_agent(env, seed))
+    return PlaySetup(title, env, agents, make_env, discount)
 
 
 def is_state_hidden(env: gym.Env[Any, Any]) -> bool:

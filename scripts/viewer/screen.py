@@ -1,4 +1,4 @@
-"""The window: the panels, a bar that lists the keys, and the loop that feeds both."""
+"""The window: the panels or a slide, a bar that lists the keys, and the event loop."""
 
 import time
 
@@ -8,34 +8,45 @@ from ...envs.rendering.canvas import Canvas
 from ...envs.rendering.panel import draw_panels, natural_size
 from ...envs.rendering.style import (
     BACKGROUND,
+    BODY_SIZE,
     FAINT_TEXT,
     FOREGROUND,
     PLOT_BACKGROUND,
     SMALL_SIZE,
+    WALL,
     Rect,
+    number,
 )
 from ...envs.rendering.window import Window
+from ..lectures.controls import LectureControls
+from ..lectures.slide import SLIDE_PIXELS, draw_slide
 from .controls import Controls
 
 # The height of the bar that lists the keys, in points.
 _KEY_BAR_HEIGHT = 30
 # The width that its text needs. In a narrower window, the bar shrinks.
 _KEY_BAR_WIDTH = 960
+# The height of the banner that compares a person's return with the agents', in points.
+_RETURNS_HEIGHT = 72
 # The loop looks for key presses 60 times a second, and draws only after a change.
 _FRAME_SECONDS = 1 / 60
 # A held key repeats after the first of these, and then at intervals of the second.
 _KEY_REPEAT_MILLISECONDS = (350, 70)
 
 
-def show(controls: Controls, title: str, size: tuple[int, int] | None = None) -> None:
+def show(
+    controls: Controls | LectureControls, title: str, size: tuple[int, int] | None = None
+) -> None:
     """Open the viewer's window, and run until it is closed.
 
     Args:
         controls: the viewer's state.
         title: the window's title.
-        size: its (width, height) in pixels. By default this suits the number of panels.
+        size: its (width, height) in pixels. By default this suits the slides or the panels.
     """
-    width, height = natural_size(controls.panels())
+    width, height = (
+        SLIDE_PIXELS if isinstance(controls, LectureControls) else natural_size(controls.panels())
+    )
     window = Window(f"{title} - beliefgym", size or (width, height + _KEY_BAR_HEIGHT))
     try:
         _run(controls, window)
@@ -43,12 +54,13 @@ def show(controls: Controls, title: str, size: tuple[int, int] | None = None) ->
         window.close()
 
 
-def _run(controls: Controls, window: Window) -> None:
+def _run(controls: Controls | LectureControls, window: Window) -> None:
     changed = True
     last_tick = time.monotonic()
     window.surface()
     # Holding the step key steps on. A held arrow should not spend a person's whole episode.
-    pygame.key.set_repeat(*(() if controls.person else _KEY_REPEAT_MILLISECONDS))
+    has_person = isinstance(controls, Controls) and controls.person is not None
+    pygame.key.set_repeat(*(() if has_person else _KEY_REPEAT_MILLISECONDS))
     while not controls.quit and window.stays_open():
         if changed:
             draw(window.surface(), controls)
@@ -75,38 +87,26 @@ def key_name(event: pygame.Event) -> str:
     return "shift tab" if name == "tab" and event.mod & pygame.KMOD_SHIFT else name
 
 
-def draw(surface: pygame.Surface, controls: Controls) -> None:
-    """Fill `surface` with the panels of `controls`, above the bar that lists the keys."""
+def draw(surface: pygame.Surface, controls: Controls | LectureControls) -> None:
+    """Fill `surface` with the panels or slide of `controls`, above the bar that lists the keys."""
     width, height = surface.get_size()
     scale = min(width / _KEY_BAR_WIDTH, max(height / 600, 1))
     bar = round(_KEY_BAR_HEIGHT * scale)
-    draw_panels(surface.subsurface(0, 0, width, height - bar), controls.panels())
-    _draw_key_bar(Canvas(surface.subsurface(0, height - bar, width, bar), scale), controls)
+    height -= bar
+    _draw_key_bar(Canvas(surface.subsurface(0, height, width, bar), scale), controls)
+    if isinstance(controls, LectureControls):
+        draw_slide(surface.subsurface(0, 0, width, height), controls.slide, controls.reveal)
+        return
+    if returns := controls.final_returns():
+        banner = round(_RETURNS_HEIGHT * scale)
+        height -= banner
+        _draw_returns(Canvas(surface.subsurface(0, height, width, banner), scale), returns)
+    draw_panels(surface.subsurface(0, 0, width, height), controls.panels())
 
 
-def _draw_key_bar(canvas: Canvas, controls: Controls) -> None:
+def _draw_key_bar(canvas: Canvas, controls: Controls | LectureControls) -> None:
     rect = canvas.rect
-    running = f"{controls.speed:g} steps/s"
-    keys = {
-        "Space": "play" if controls.paused else "pause",
-        ".": "step",
-        "+ \N{MINUS SIGN}": "speed",
-    }
-    state = "paused" if controls.paused else running
-    if controls.over:
-        keys = {}
-        state = "finished"
-    elif controls.awaits_person:
-        keys = {"Tab": "select", "Enter": "take it"}
-        state = "your move"
-    if controls.can_seek_mistake:
-        keys["M"] = "next mistake"
-    keys |= {
-        "R": "replay",
-        "N": "next episode",
-        "H": "hide state" if controls.reveal else "show state",
-        "Q": "quit",
-    }
+    keys, status = controls.key_help()
     canvas.fill(rect, PLOT_BACKGROUND)
     x, y = 16.0, rect.height / 2
     for key, meaning in keys.items():
@@ -115,6 +115,18 @@ def _draw_key_bar(canvas: Canvas, controls: Controls) -> None:
         canvas.text(key, x + width / 2, y, SMALL_SIZE, BACKGROUND, align=0.5, bold=True)
         x += width + 5
         x += canvas.text(meaning, x, y, SMALL_SIZE, FAINT_TEXT) + 12
-    canvas.text(
-        f"episode {controls.episode}, {state}", rect.right - 16, y, SMALL_SIZE, FOREGROUND, align=1
-    )
+    canvas.text(status, rect.right - 16, y, SMALL_SIZE, FOREGROUND, align=1)
+
+
+def _draw_returns(canvas: Canvas, returns: list[tuple[str, float]]) -> None:
+    """Fill `canvas` with a banner of the players' names and `returns`, side by side."""
+    canvas.fill(canvas.rect, WALL)
+    heading, row = canvas.rect.cut_bottom(0.66 * canvas.rect.height)
+    x, y = heading.centre
+    words = "Returns, on the same random draws"
+    canvas.text(words, x, y + 4, BODY_SIZE + 1, BACKGROUND, align=0.5)
+    for index, (name, total) in enumerate(returns):
+        cell = row.cell(index, 0, len(returns), 1)
+        text = f"{name}: {number(total, 4)}"
+        room = cell.width - 12
+        canvas.text(text, *cell.centre, 26, BACKGROUND, align=0.5, bold=True, max_width=room)

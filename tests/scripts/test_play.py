@@ -11,7 +11,9 @@ from typer.testing import CliRunner
 import beliefgym
 from beliefgym.agents.evaluation.record import side_by_side
 from beliefgym.envs.inspection import make_env
+from beliefgym.envs.rendering.canvas import Canvas
 from beliefgym.envs.rendering.window import has_display
+from beliefgym.models import solve_mdp
 from beliefgym.scripts.cli import build_app
 from beliefgym.scripts.viewer import screen
 from beliefgym.scripts.viewer.controls import Controls
@@ -145,6 +147,51 @@ def test_the_others_finish_after_the_person_has():
     assert controls.person.scene.over
     wait(controls, 30)
     assert controls.over
+
+
+def test_a_person_sees_no_answers_before_asking_and_both_returns_at_the_end(monkeypatch):
+    controls = controls_for("SlipperyGrid:slip=0", "human")
+    # The first move is a bump into the edge, which costs one step more than the agent needs.
+    moves = [pygame.K_LEFT, pygame.K_UP, pygame.K_UP, *[pygame.K_RIGHT] * 3]
+    script = [pygame.K_a, pygame.K_a, *moves, pygame.K_q]
+    draw, mark, text, frames = screen.draw, Canvas.mark, Canvas.text, []
+
+    def draw_then_type(surface, controls):
+        frames.append(set())
+        draw(surface, controls)
+        pygame.event.post(pygame.Event(pygame.KEYDOWN, key=script.pop(0), unicode="", mod=0))
+
+    def noting(method):
+        return lambda self, first, *a, **k: frames[-1].add(first) or method(self, first, *a, **k)
+
+    monkeypatch.setattr(screen, "draw", draw_then_type)
+    monkeypatch.setattr(Canvas, "mark", noting(mark))
+    monkeypatch.setattr(Canvas, "text", noting(text))
+    pygame.event.clear()
+    screen.show(controls, "A title", (1000, 500))
+    hidden, shown, hidden_again, *_, last = frames
+    assert hidden == hidden_again
+    assert "show answers" in hidden
+    assert shown - hidden >= {"MDP policy", "Action values", "Your move: action values"}
+    assert {"you: 0.9", "qmdp: 0.92"} <= last
+
+
+def test_the_answers_are_the_values_after_the_persons_own_moves():
+    controls = controls_for("SlipperyGrid:slip=0", "human", "random", "qmdp")
+    assert [scene.action for _, scene in controls.panels()[1:]] == [None, None]
+    press(controls, "a", "right", "right")
+    scene = controls.panels()[0][1]
+    assert scene.now.state != controls.plays[2].scene.now.state
+    expected = solve_mdp(controls.person.env.unwrapped.model).action_values[scene.now.state]
+    assert scene.insight.action_values == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_answers_follow_the_persons_belief_where_the_state_is_hidden():
+    controls = controls_for("Tiger", "human", "lookahead")
+    press(controls, "a", "1", "1", "2", "1", "1", "1", "1")
+    scene = controls.panels()[0][1]
+    rewards = controls.person.env.unwrapped.model.rewards
+    assert scene.insight.action_values == pytest.approx(scene.insight.belief @ rewards)
 
 
 def test_the_window_takes_real_events_and_any_size(controls, monkeypatch):

@@ -27,6 +27,25 @@ def world(name, **parameters):
     return gym.make(f"beliefgym/{name}-v0", **parameters).unwrapped.model
 
 
+@pytest.mark.parametrize("kind", ["tables", "functions"])
+def test_on_update_reports_the_stages_and_changes_nothing(kind):
+    model, seen = (world("TemperatureTracker"), 3) if kind == "tables" else (WALK, 0.4)
+    watched, plain = (ParticleFilter(model, 50, threshold=1, seed=1) for _ in range(2))
+    updates = []
+    watched.on_update = updates.append
+    first = watched.start(seen)
+    belief = watched.update(first, 1, seen)
+    expected = plain.update(plain.start(seen), 1, seen)
+    assert np.array_equal(belief.states, expected.states)
+    assert np.array_equal(belief.weights, expected.weights)
+    _, update = updates
+    assert np.array_equal(update.moved[0], belief.states)
+    # Systematic resampling gives each particle its expected number of copies, to within one.
+    assert np.abs(np.bincount(update.ancestors[0], minlength=50) - 50 * first.weights).max() < 1
+    logs = update.weighed_log_weights[0] - update.prior_log_weights[0]
+    assert logs == pytest.approx(model.log_likelihood(belief.states, 1, seen))
+
+
 def test_the_printed_example_draw_for_draw():
     model = world("TemperatureTracker")
     particles = np.array([15, 12, 12, 10, 18, 14, 12, 11, 11, 10]) - 10
