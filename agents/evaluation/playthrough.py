@@ -70,6 +70,8 @@ class Playthrough:
     Attributes:
         picture: draws the scenes.
         scene: what there is to draw now. It exists after the first `reset`.
+        adviser: None, or an agent that follows a person's own actions and observations, and gives
+            the scenes its action values. Set it before `reset`.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class Playthrough:
             agent = require_fit(agent, env)
             require_same_model(agent, [env])
         self.agent = agent
+        self.adviser: Agent | None = None
         self.label = label
         self._seed = seed
         self.env = drawable_copy(env)
@@ -124,7 +127,8 @@ class Playthrough:
         """
         self._loop.reset(episode_seed(self._seed, episode))
         keys = episode_keys(self._seed, episode, 1)
-        self._state: Any = self.agent.initial_state(keys) if isinstance(self.agent, Agent) else None
+        thinker = self.adviser or self.agent
+        self._state: Any = thinker.initial_state(keys) if isinstance(thinker, Agent) else None
         self._history: list[StepRecord] = []
         self._return = 0.0
         if self._marker:
@@ -146,6 +150,8 @@ class Playthrough:
         note = None
         if self._marker and self.agent is None:
             note = self._marker.judge(self.steps, shown)
+        if self.adviser:
+            self._state = self.adviser.with_actions(self._state, np.array([action]))
         self._loop.step(action)
         self._update_scene(shown, note)
 
@@ -166,10 +172,13 @@ class Playthrough:
         cut_short = over and self._is_default_horizon and not env_ended_it
         # After a truncation, our own agents still update the belief that is shown.
         has_stopped = latest.terminated if isinstance(self.agent, Agent) else over
-        if self.agent is None or has_stopped:
+        if self.adviser and not over:
+            _, advice = self._decide(self.adviser, latest.observation)
+            action, insight = None, Insight(action_values=advice.action_values)
+        elif self.agent is None or has_stopped:
             action, insight = None, Insight()
         else:
-            action, insight = self._decide(latest.observation)
+            action, insight = self._decide(self.agent, latest.observation)
         if self._marker and note is None:
             marker = self._marker
             note = marker.summary if action is None or over else marker.judge(self.steps, action)
@@ -190,15 +199,15 @@ class Playthrough:
             signals=self._traces.add(latest.observation, latest.first) if self._traces else {},
         )
 
-    def _decide(self, observation: Any) -> tuple[Any, Insight]:
+    def _decide(self, agent: Any, observation: Any) -> tuple[Any, Insight]:
         """The agent's next action, counted from 0 if it is Discrete, and what the agent thinks."""
         space = self.env.observation_space
         starts = np.array([self._loop.latest.first])
         batch = stack(space, [observation])
         insight = Insight()
-        if isinstance(self.agent, Agent):
-            actions, self._state = self.agent.act(batch, self._state, starts, True)
-            insight = self.agent.insight(self._state)
+        if isinstance(agent, Agent):
+            actions, self._state = agent.act(batch, self._state, starts, True)
+            insight = agent.insight(self._state)
         else:
             masks = partial(action_masks, self.env, [self._loop.latest.info])
             actions, self._state = self._external.predict(batch, self._state, starts, True, masks)
