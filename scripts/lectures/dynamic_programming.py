@@ -87,7 +87,7 @@ class GridSlide(Slide):
             elif kind in "+-":
                 draw_exit(canvas, cell, kind)
             else:
-                self._draw_cell(canvas, cell, states[row, column])
+                self._draw_cell(canvas, cell, int(states[row, column]))
         if self.action_values is not None:
             self._draw_action_values(canvas, side, self.action_values[self.focus])
         self._write_notes(canvas, side, shows_u=cell.width >= _MIN_SIDE_FOR_U)
