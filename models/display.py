@@ -134,7 +134,7 @@ def bars(caption: str, labels: Iterable[object], probabilities: Iterable[float])
         '<div style="width: {:.1%}; height: 1em; background-color: rgb({})"></div></div></td>'
     )
     lines = [
-        [_cell(label, "th"), _cell(_probability(value)), bar.format(_CELL, value, _BLUE)]
+        [_cell(label, "th"), _cell(_probability(value, 4)), bar.format(_CELL, value, _BLUE)]
         for label, value in zip(labels, probabilities, strict=True)
     ]
     return _captioned(caption, lines)
@@ -171,13 +171,14 @@ def _written(value: object) -> str:
     return text if len(text) <= _MAX_LETTERS else text[: _MAX_LETTERS - 3] + "..."
 
 
-def _probability(value: float) -> str:
-    """Write a probability with three decimals, so that only what is exactly so is 0 or 1."""
-    if 0 < value < 0.0005:
-        return "<0.001"
-    if 0.9995 <= value < 1 - 1e-12:  # A sum of weights may miss 1 by its round-off.
-        return ">0.999"
-    return f"{round(value, 3):g}"
+def _probability(value: float, decimals: int = 3) -> str:
+    """Round a probability, but never to 0 or to 1."""
+    rounded, least = round(value, decimals), 10.0**-decimals
+    if rounded == 0 < value:
+        return f"<{least:g}"
+    if rounded == 1 > value + 1e-9:  # A sum of weights may miss 1 by its round-off.
+        return f">{1 - least:g}"
+    return f"{rounded:g}"
 
 
 def _cell(value: object, tag: str = "td", style: str = "") -> Markup:

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...models import display
 from ...models.numerics.arrays import Floats
 from ..evaluation.advantages.mistakes import MISTAKE_COLUMNS, standard_error
+from .display_tables import world_tables
 from .records import RunRecord, WorldRecord
 from .samples import Sample, checkpoint_estimate
 from .statistics import IntervalEstimate, interquartile_mean, regret
@@ -115,6 +117,14 @@ class Results:
     def failures(self) -> list[RunRecord]:
         """The runs that failed."""
         return [run for run in self.unfinished if run.status == "failed"]
+
+    def _repr_html_(self) -> str:
+        facts = {
+            "worlds": len(self.worlds),
+            "agents": len(self.agents),
+            "tables": ", ".join(TABLES),
+        }
+        return display.summary("Results", display.facts(facts), *world_tables(self.table))
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -16,6 +16,7 @@ import numpy as np
 
 from ...envs.inspection import discount_of, is_compiled, time_limit_of
 from ...envs.spaces import take
+from ...models import display
 from ...models.numerics.arrays import Array, Bools, Floats, Ints
 from ...models.numerics.checks import require_count
 from ...models.numerics.draws import Keys, children, stream
@@ -78,6 +79,22 @@ class Evaluation:
             f"mean discounted return {self.discounted_returns.mean():.4g}"
             f"{notice if self.cut_short else ''})"
         )
+
+    def _repr_html_(self) -> str:
+        count = len(self.returns)
+        facts = {
+            "episodes": count,
+            "horizon": self.horizon,
+            "discount": str(self.discount),
+            "cut short by the default horizon": self.cut_short or None,
+        }
+        scores = (self.discounted_returns, self.returns, self.lengths)
+        errors = [each.std(ddof=1) / count**0.5 if count > 1 else None for each in scores]
+        cells = [[x.mean(), e, x.min(), x.max()] for x, e in zip(scores, errors, strict=True)]
+        rows = ["discounted return", "return", "steps"]
+        columns = ["mean", "standard error", "lowest", "highest"]
+        table = display.table("over the episodes", cells, rows, columns)
+        return display.summary("Evaluation", display.facts(facts), table)
 
 
 class Decisions(NamedTuple):

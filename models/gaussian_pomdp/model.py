@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
+from .. import display
 from ..discrete import FiniteModel, checked_indices
 from ..io.files import PathLike
 from ..numerics.arrays import Array, Bools, Floats
@@ -179,6 +180,14 @@ class GaussianPOMDP(FiniteModel):
     @classmethod
     def from_content(cls, content: Mapping[str, Any]) -> Self:
         return cls(**{**content, "process": MDP.from_content(content["process"])})
+
+    def _display_facts(self) -> dict[str, object]:
+        return {"states": self.n_states, "sensors": display.listed(self.sensors.names)}
+
+    def _display_parts(self) -> Sequence[str]:
+        if max(self.n_states, self.n_actions, len(self.sensors.real_names)) > display.MAX_ROWS:
+            return ["The model is too large to show here; plot() draws it."]
+        return [display.picture("Each state's readings and rewards", self.plot())]
 
     def __repr__(self) -> str:
         return (

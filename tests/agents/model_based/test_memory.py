@@ -216,6 +216,7 @@ def test_the_model_says_what_the_reward_depends_on(tmp_path):
     assert model.parents["ending"] == ["the step count"]
     texts = model.plot(tmp_path / "model.png").axes[0].texts
     assert "the observation 20 steps ago" in [" ".join(each.get_text().split()) for each in texts]
+    assert "the action, the observation 20 steps ago" in model._repr_html_()
 
 
 @pytest.mark.parametrize("task", [repeat_previous, umbrella])

@@ -1,5 +1,7 @@
 """The names, the order and the table of a log's states, and the belief at each of its rows."""
 
+import html
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +62,11 @@ def test_states_run_from_best_to_worst_under_the_same_names_everywhere(fit, tmp_
     ]
     assert [text for text in dict.fromkeys(drawn) if text in names] == names
     assert str(fit).index(names[0]) < str(fit).index(names[1])
+
+
+def test_a_notebook_shows_what_printing_does_and_the_models_picture(fit):
+    assert str(fit) in html.unescape(fit._repr_html_())
+    assert "<img" in fit.model._repr_html_()
 
 
 def test_the_table_agrees_with_the_true_states(fit, log):
