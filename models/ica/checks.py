@@ -1,4 +1,7 @@
-"""Check the samples and the options that ICA is given."""
+"""Check the samples and the options that ICA is given.
+
+Some messages hold phrases that scikit-learn's `check_estimator` looks for, word for word.
+"""
 
 from numbers import Integral, Real
 
@@ -16,6 +19,10 @@ _MAX_SAMPLE_MAGNITUDE = 1e140
 """Sums of the squares of values below this cannot overflow."""
 _SAMPLES_PER_COMPONENT = 3
 """Fewer samples than this for each component are refused. Good results need far more."""
+
+
+class _NotANumberError(ValueError, TypeError):
+    """A cell holds another kind of object. scikit-learn expects a TypeError for that."""
 
 
 def as_samples(X: ArrayLike, channels: int | None = None) -> Array:
@@ -37,13 +44,27 @@ def as_samples(X: ArrayLike, channels: int | None = None) -> Array:
         try:
             samples = samples.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"ICA needs a number in every cell, with no gaps: {error}.") from None
+            message = f"ICA needs a number in every cell, with no gaps: {error}."
+            raise _NotANumberError(message) from None
+    if samples.dtype.kind == "c":
+        raise ValueError("Complex data not supported: ICA needs real numbers.")
     if samples.dtype.kind not in "biuf":
         raise ValueError(f"ICA needs real numbers; got values of type {samples.dtype}.")
-    if samples.ndim != 2 or 0 in samples.shape:
-        raise ValueError(f"ICA needs an array of (samples, channels); got shape {samples.shape}.")
+    if samples.ndim != 2:
+        raise ValueError(
+            f"ICA needs an array of (samples, channels); got shape {samples.shape}. Reshape your "
+            "data: X.reshape(1, -1) is one sample."
+        )
+    for count, unit in zip(samples.shape, ("sample", "feature"), strict=True):
+        if not count:
+            raise ValueError(
+                f"ICA got 0 {unit}(s) (shape={samples.shape}) while a minimum of 1 is required."
+            )
     if channels is not None and samples.shape[1] != channels:
-        raise ValueError(f"Expected {channels} columns, as in the fit; got {samples.shape[1]}.")
+        raise ValueError(
+            f"X has {samples.shape[1]} features, but ICA is expecting {channels} features as "
+            "input: one column for each in the fit."
+        )
     require_count("The number of channels (columns)", samples.shape[1], most=MAX_CHANNELS)
     if not (
         float(samples.min()) > -_MAX_SAMPLE_MAGNITUDE
@@ -62,8 +83,8 @@ def require_samples(count: int, components: int) -> None:
     least = _SAMPLES_PER_COMPONENT * max(components, 2)
     if count < least:
         raise ValueError(
-            f"Too few samples: got {count}, and ICA needs at least {least} here. Samples are "
-            "rows, and channels are columns."
+            f"Too few samples: got {count} sample(s), and ICA needs at least {least} here. Samples "
+            "are rows, and channels are columns."
         )
 
 

@@ -8,14 +8,14 @@ Gaussian, the W that maximises the mean over samples of
 is the inverse of A, up to the order, sign and scale of its rows.
 
 `whitening.py` first makes the channels uncorrelated, and `newton.py` or `sgd.py` then finds W. Each
-solver cites its method. Shapes use N for samples, C for channels and K for components.
+solver cites its method, and `separation.py` runs them. Shapes use N for samples, C for channels and
+K for components.
 """
 
-import inspect
 import warnings
 from collections.abc import Mapping, Sequence, Set
 from numbers import Real
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,9 +25,10 @@ from ..io.archives import read_archive, write_archive
 from ..io.files import PathLike
 from ..numerics.arrays import Array, Floats
 from ..numerics.checks import require_choice, require_count
-from . import newton, sgd
+from . import sgd
 from .checks import as_samples, require_components, require_samples
-from .source_statistics import gaussian_components
+from .conventions import NotFittedError, Transformer
+from .separation import Search, separate
 from .whitening import Whitening, project, whiten
 
 _STORED_ARRAYS = ("components_", "mixing_", "mean_", "non_gaussianity_")
@@ -42,16 +43,13 @@ _STORED_VALUES = (
     "_used",
 )
 """The other fitted attributes that it holds, which are keys of the file too."""
-_MIN_AGREEMENT = 0.95
-"""A component from "sgd" is still mixed if it correlates less than this round number with every
-component from "newton"."""
 
 
 class ICAWarning(UserWarning):
     """The fit finished, but some of its components are not to be trusted."""
 
 
-class ICA:
+class ICA(Transformer):
     """Finds the independent sources behind mixed signals, (samples, channels).
 
     Args:
@@ -123,11 +121,8 @@ class ICA:
         self._check_options(samples.shape[1])
         require_samples(len(samples), 1)
         whitening = whiten(samples, self.n_components)
-        size = len(whitening.signals)
-        require_samples(len(samples), size)
-        rng = np.random.default_rng(self.random_state)
-        random_rotation = np.linalg.qr(rng.standard_normal((size, size))).Q
-        self._solve(whitening, random_rotation, rng, from_scratch=True)
+        require_samples(len(samples), len(whitening.signals))
+        self._separate(whitening)
         self._names = _column_names(X)
         self._recent = samples[-self.window :].copy()
         self.n_samples_seen_ = len(samples)
@@ -161,8 +156,7 @@ class ICA:
         except ValueError as error:  # A sensor that dies must not end a long run.
             warnings.warn(f"ICA keeps its last fit. {error}", ICAWarning, stacklevel=2)
             return self
-        rng = np.random.default_rng(self.random_state)
-        self._solve(whitening, self.components_ @ whitening.backward, rng, from_scratch=False)
+        self._separate(whitening, earlier=self.components_)
         return self._warn_about_fit()
 
     def transform(self, X: ArrayLike) -> Array:
@@ -176,12 +170,7 @@ class ICA:
         """
         samples = self._checked_against_fit(X)
         sources = project(samples, self.mean_, self.components_, _output_dtype(samples)).T
-        if getattr(self, "_sklearn_output_config", {}).get("transform") != "pandas":
-            return sources
-        import pandas as pd
-
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return cast(Array, pd.DataFrame(sources, index, self.get_feature_names_out()))
+        return self._as_chosen_output(sources, X)
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> Array:
         """Fit to a recording, and unmix it.
@@ -260,6 +249,13 @@ class ICA:
         """C, the number of channels in the fit."""
         return self._shape()[1]
 
+    @property
+    def feature_names_in_(self) -> Array:
+        """The (C,) names of the channels. It exists only after a fit to a DataFrame."""
+        if not self.fitted or self._names is None:
+            raise AttributeError("feature_names_in_ exists only after a fit to a DataFrame.")
+        return np.array(self._names, dtype=object)
+
     def to_dict(self) -> dict[str, Any]:
         """Return the options, and the fit if there is one, as plain JSON values."""
         content = {name: np.asarray(value).tolist() for name, value in self.get_params().items()}
@@ -293,46 +289,12 @@ class ICA:
         """Leave the samples out of a pickle: nobody expects a model to carry their recordings."""
         return vars(self) | ({"_recent": self._recent[:0]} if self.fitted else {})
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the options by name. `deep` is there for scikit-learn, and is ignored."""
-        return {name: getattr(self, name) for name in inspect.signature(ICA).parameters}
-
-    def set_params(self, **params: Any) -> Self:
-        """Change the options named in `params`, and return this ICA."""
-        for name in params:
-            require_choice("ICA option", name, self.get_params())
-        vars(self).update(params)
-        return self
-
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Choose the type that `transform` returns.
-
-        Args:
-            transform: "pandas" for a DataFrame, "default" for an array, or None for no change.
-
-        Returns:
-            This ICA.
-        """
-        if transform is not None:
-            require_choice("output", transform, ("default", "pandas"))
-            self._sklearn_output_config = {"transform": transform}  # The name that `clone` copies.
-        return self
-
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """Return the names "ica0", "ica1" and so on. `input_features` is ignored."""
         return np.array([f"ica{index}" for index in range(self.n_components_)], dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self.fitted
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import Tags, TargetTags, TransformerTags  # type: ignore[import-untyped]
-
-        return Tags(None, TargetTags(False), TransformerTags(["float64", "float32"]))
-
-    def __repr__(self) -> str:
-        changed = self.get_params().items() - ICA().get_params().items()
-        return f"ICA({', '.join(f'{name}={value!r}' for name, value in sorted(changed))})"
 
     def _repr_html_(self) -> str:
         if not self.fitted:
@@ -355,7 +317,7 @@ class ICA:
 
     def _shape(self) -> tuple[int, ...]:
         if not self.fitted:
-            raise _NotFittedError("This ICA is not fitted yet: call fit first.")
+            raise NotFittedError("This ICA is not fitted yet: call fit first.")
         return self.components_.shape
 
     def _checked_against_fit(self, X: ArrayLike) -> Array:
@@ -379,46 +341,19 @@ class ICA:
             require_count("random_state", self.random_state, least=0)
         require_components(self.n_components, channels)
 
-    def _solve(
-        self, whitening: Whitening, start: Floats, rng: np.random.Generator, from_scratch: bool
-    ) -> None:
-        """Run the solver, and set the fitted attributes.
-
-        Args:
-            whitening: The whitened samples.
-            start: (K, K) the first unmixing matrix for them.
-            rng: The source of the solver's random choices.
-            from_scratch: Whether `start` is a guess. If it is an earlier fit instead, the
-                components keep their order and signs.
-        """
-        problem = whitening.signals, start, self.max_iter, self.tol
-        solution = reference = newton.solve(*problem, rng if from_scratch else None)
-        if self.method == "sgd":
-            # A fixed density that does not suit the sources converges too, but to a mix of them.
-            # Only a comparison with the default solver shows that.
-            solution = sgd.solve(*problem, rng, self.density or "logistic")
-        unmixing = solution.unmixing
-        self.n_iter_ = solution.iterations
-        self.converged_ = solution.converged
-        mixing = whitening.backward @ np.linalg.inv(unmixing)
-        order = np.arange(len(start))
-        signs = np.ones(len(start))
-        if from_scratch:
-            loadings = mixing * whitening.inverse_deviations[:, None]
-            signs = np.sign(loadings[np.abs(loadings).argmax(axis=0), order])
-            order = np.argsort(-(loadings**2).sum(axis=0), kind="stable")
-        self.components_ = (signs[:, None] * unmixing @ whitening.forward)[order]
-        self.mixing_ = (mixing * signs)[:, order]
+    def _separate(self, whitening: Whitening, earlier: Floats | None = None) -> None:
+        """Set the fitted attributes. `whitening` and `earlier` are as for `separate`."""
+        search = Search(self.method, self.density, self.max_iter, self.tol)
+        found = separate(whitening, search, self.random_state, earlier)
+        self.components_ = found.unmixing
+        self.mixing_ = found.mixing
         self.mean_ = whitening.mean
-        self.non_gaussianity_ = solution.non_gaussianity[order]
+        self.non_gaussianity_ = found.non_gaussianity
+        self.gaussian_ = found.gaussian
+        self.n_iter_ = found.iterations
+        self.converged_ = found.converged
+        self._still_mixed = found.still_mixed
         self._used = whitening.signals.shape[1]
-        self.gaussian_ = gaussian_components(self.non_gaussianity_, self._used)
-        agreement = np.abs(unmixing @ reference.unmixing.T).max(axis=1)[order]
-        self._still_mixed = np.flatnonzero(agreement < _MIN_AGREEMENT).tolist()
-
-
-class _NotFittedError(ValueError, AttributeError):
-    """An AttributeError too, as in scikit-learn, so that `hasattr` works on fitted properties."""
 
 
 def _column_names(X: object) -> list[str] | None:

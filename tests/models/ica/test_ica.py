@@ -112,6 +112,35 @@ def test_agrees_with_fastica_in_a_pipeline():
     assert pipeline.get_feature_names_out().tolist() == ["ica0", "ica1", "ica2"]
 
 
+# The checks fit noise, whose components do look Gaussian.
+@pytest.mark.filterwarnings("ignore::beliefgym.models.ICAWarning", "ignore:.*does not inherit from")
+def test_passes_scikit_learns_estimator_checks():
+    from sklearn.utils.estimator_checks import check_estimator
+
+    results = check_estimator(ICA(), on_skip=None)
+    # That check runs only if SciPy was imported with SCIPY_ARRAY_API=1.
+    not_passed = {each["check_name"] for each in results if each["status"] != "passed"}
+    assert len(results) > 40
+    assert not_passed <= {"check_array_api_input"}
+
+
+def test_a_grid_search_finds_how_many_components_a_prediction_needs():
+    import pandas as pd
+    from sklearn.linear_model import LinearRegression
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+
+    sources, mixed = mixture()
+    table = pd.DataFrame(mixed, columns=list("abc"))
+    pipeline = make_pipeline(ICA(), LinearRegression())
+    search = GridSearchCV(pipeline, {"ica__n_components": np.arange(1, 4)}, cv=2)
+    search.fit(table, sources[:, 0])
+    assert search.best_params_ == {"ica__n_components": 3}
+    assert search.best_score_ == pytest.approx(1)
+    assert search.feature_names_in_.tolist() == list("abc")
+    assert not hasattr(ICA().fit(mixed), "feature_names_in_")
+
+
 def test_needs_neither_sklearn_nor_a_compiler():
     code = (
         "import sys, numpy as np; from beliefgym.models import ICA;"
@@ -302,7 +331,7 @@ def test_bad_input_is_explained(options, samples, message):
 def test_transform_checks_the_fit():
     with pytest.raises(ValueError, match="not fitted"):
         ICA().transform(spoiled(0))
-    with pytest.raises(ValueError, match="Expected 3 columns"):
+    with pytest.raises(ValueError, match="expecting 3 features"):
         ICA().fit(spoiled(0)).transform(np.ones((5, 2)))
 
 
