@@ -30,6 +30,7 @@ from ..models.numerics.checks import option_names, require_count
 from ..models.numerics.draws import Keys, children, stream
 from ..models.stored import StoredModel, pack_model
 from ..models.tabular.validation import checked_discount
+from .callbacks import Callback, LearningMonitor
 
 if TYPE_CHECKING:
     from .live import LiveEpisode
@@ -320,17 +321,39 @@ class Agent(ABC):
         self._keys_used += count
         return children(self._root_key, self._keys_used - count, count)
 
-    def learn(self, steps: int) -> Self:
-        """Learn from some more environment steps. An agent with a given model needs none.
+    def learn(
+        self,
+        steps: int,
+        callback: Callback = None,
+        *,
+        progress_bar: bool = False,
+        tb_log_name: str | None = None,
+    ) -> Self:
+        """Learn from some more environment steps. An agent with a given model does nothing.
 
         Args:
             steps: how many.
+            callback: a function `callback(locals_, globals_)`, an SB3 `BaseCallback`, or a list of
+                them. Each is called after every step, and stops the learning if it returns False.
+            progress_bar: whether to show the steps taken, on standard error.
+            tb_log_name: the name of a baseline's run in its `tensorboard_log`; by default its own.
 
         Returns:
             The agent itself.
         """
-        require_count("steps", steps, least=0)
+        steps = require_count("steps", steps, least=0)
+        with LearningMonitor(self, steps, callback, progress_bar, tb_log_name) as monitor:
+            if steps:
+                self.learn_monitored(steps, monitor)
         return self
+
+    def learn_monitored(self, steps: int, monitor: LearningMonitor) -> None:  # noqa: B027
+        """Do the work of `learn`. A learner overrides this, or else `learn` itself.
+
+        Args:
+            steps: the most steps to take, which is at least 1.
+            monitor: is told of the start and of each step, and says when to stop early.
+        """
 
     def learn_in_stages(self, marks: Sequence[int], at_mark: Callable[[int], object]) -> None:
         """Learn up to the last mark, and pause at each so that the agent can be scored.

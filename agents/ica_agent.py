@@ -12,10 +12,10 @@ from ..envs.wrappers.ica import ICAObservation
 from ..envs.wrappers.unmixer import DEFAULT_CALIBRATION_STEPS, as_ica, unmix
 from ..models.ica.estimator import ICA
 from ..models.numerics.arrays import Array, Bools
-from ..models.numerics.checks import require_count
 from ..models.numerics.draws import Keys
 from ..models.stored import StoredModel
 from .base import Agent, State, Task
+from .callbacks import LearningMonitor
 from .factory import unpack_agent
 from .registry import agent_class
 
@@ -50,15 +50,28 @@ class UnmixingAgent(Agent):
         self._uncounted_steps = env.calibration_steps
 
     def _assemble(self, task: Task, ica: ICA, inner: Agent) -> None:
-        super().__init__(task)
         self.ica = ica
         self.inner = inner
-        self._copy_inner_limits()
+        super().__init__(task)
 
-    def _copy_inner_limits(self) -> None:
-        """These change as it learns, and `Agent`'s defaults hide them from `__getattr__`."""
-        self.batch_limit = self.inner.batch_limit
-        self.thread_safe = self.inner.thread_safe
+    @property
+    def steps(self) -> int:
+        """The inner agent's steps, and those of the calibration that have been counted."""
+        return self._counted_steps + self.inner.steps
+
+    @steps.setter
+    def steps(self, total: int) -> None:
+        self._counted_steps = total - self.inner.steps
+
+    # `Agent`'s defaults would hide the following attributes from `__getattr__`.
+
+    @property
+    def batch_limit(self) -> int:  # type: ignore[override]
+        return self.inner.batch_limit
+
+    @property
+    def thread_safe(self) -> bool:  # type: ignore[override]
+        return self.inner.thread_safe
 
     @property
     def recoveries(self) -> int:  # type: ignore[override]
@@ -89,31 +102,26 @@ class UnmixingAgent(Agent):
         batch = observation.shape[: observation.ndim - len(self.task.observation_space.shape or ())]
         return unmix(self.ica, observation.reshape(*batch, -1))
 
-    def learn(self, steps: int) -> Self:
-        counted = min(require_count("steps", steps, least=0), self._uncounted_steps)
-        self._uncounted_steps -= counted
-        self.steps += counted
-        if steps > counted:
-            before = self.inner.steps
-            self.inner.learn(steps - counted)
-            self.steps += self.inner.steps - before
-            self._copy_inner_limits()
-        return self
+    def learn_monitored(self, steps: int, monitor: LearningMonitor) -> None:
+        if remaining := steps - self._count_calibration(steps):
+            self.inner.learn_monitored(remaining, monitor)
 
     def learn_in_stages(self, marks: Sequence[int], at_mark: Callable[[int], object]) -> None:
         steps_before_learning = self.steps + self._uncounted_steps
         for mark in (mark for mark in marks if mark <= steps_before_learning):
             at_mark(self.learn(max(mark - self.steps, 0)).steps)
-        calibration_steps = steps_before_learning - self.inner.steps
+        if later := [mark for mark in marks if mark > steps_before_learning]:
+            self._count_calibration(self._uncounted_steps)
+            offset = self._counted_steps
+            inner_marks = [mark - offset for mark in later]
+            self.inner.learn_in_stages(inner_marks, lambda steps: at_mark(offset + steps))
 
-        def at_inner_mark(steps: int) -> None:
-            self.steps = calibration_steps + self.inner.steps
-            self._uncounted_steps = 0
-            self._copy_inner_limits()
-            at_mark(calibration_steps + steps)
-
-        if later := [mark - calibration_steps for mark in marks if mark > steps_before_learning]:
-            self.inner.learn_in_stages(later, at_inner_mark)
+    def _count_calibration(self, budget: int) -> int:
+        """Charge the calibration's steps to a `budget`, and return how many of them fitted."""
+        counted = min(budget, self._uncounted_steps)
+        self._uncounted_steps -= counted
+        self._counted_steps += counted
+        return counted
 
     def initial_state(self, keys: Keys) -> State:
         return self.inner.initial_state(keys)

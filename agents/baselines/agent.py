@@ -13,7 +13,9 @@ Reference: Raffin et al., "Stable-Baselines3: Reliable Reinforcement Learning Im
 Journal of Machine Learning Research 22(268), 2021.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -27,12 +29,13 @@ from ...envs.vector_env import ModelVectorEnv
 from ...envs.world import Insight
 from ...models.discrete import DiscreteModel, action_mask_of
 from ...models.errors import UnsuitableError, needs_extra
+from ...models.io.files import PathLike
 from ...models.numerics.arrays import Array, Bools
-from ...models.numerics.checks import require_count
 from ...models.numerics.draws import Keys, derive, derive_each, stream, uniforms
 from ...models.simulator import Simulator
 from ...models.stored import pack_model, unpack_model
 from ..base import Agent, State, Task
+from ..callbacks import LearningMonitor
 from .inputs import BeliefInputs, FrameStack, NetworkInputs
 from .outputs import best_actions, env_actions, sampling_noise, sb3_space, unscaled_actions
 from .settings import DEFAULTS, REAL_ACTION_BASELINES, settings_for
@@ -42,6 +45,7 @@ with needs_extra("sb3", "An SB3 baseline"):
 
     from . import network
     from .generators import private_generators
+    from .reporting import Reporter, new_run_folder
     from .trainer import Trainer
     from .training_envs import input_space
 
@@ -74,18 +78,31 @@ class BaselineAgent(Agent):
         task: its name says which baseline this is.
         model: for `ppo-belief`, the model to filter with, such as a learned one. By default it
             is the env's.
+        tensorboard_log: the folder in which training writes a log for TensorBoard, if any.
         options: any of those that `settings.DEFAULTS` lists for this baseline.
 
     Attributes:
         settings: every option's value.
         inputs: makes the network's input rows from the observations.
         policy: the SB3 policy, which reads those rows.
+        tensorboard_log: as given. It may be set later, and is not saved.
     """
 
     learns = True
 
-    def __init__(self, task: Task, model: Simulator | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        task: Task,
+        model: Simulator | None = None,
+        *,
+        tensorboard_log: PathLike | None = None,
+        **options: Any,
+    ) -> None:
         super().__init__(task)
+        if not isinstance(tensorboard_log, str | os.PathLike | None):
+            raise ValueError(f"tensorboard_log must name a folder; got {tensorboard_log!r}.")
+        self.tensorboard_log = tensorboard_log
+        self._log_folders: dict[tuple[Path, str], Path] = {}
         self.settings = settings_for(task.name, options)
         _require_all_actions(task.name, task.env)
         actions = sb3_space(task.discrete_actions() if task.name == "dqn" else task.action_space)
@@ -142,21 +159,17 @@ class BaselineAgent(Agent):
 
     @classmethod
     def option_names(cls, name: str) -> list[str]:
-        return [*DEFAULTS[name], *(["model"] if name == "ppo-belief" else [])]
+        return [*DEFAULTS[name], "tensorboard_log", *(["model"] if name == "ppo-belief" else [])]
 
-    def learn(self, steps: int) -> Self:
+    def learn_monitored(self, steps: int, monitor: LearningMonitor) -> None:
         """Train for more steps.
 
         Args:
             steps: the most environment steps to take. A remainder that is too small to move every
                 env of the batch is kept for the next call.
-
-        Returns:
-            The agent itself.
+            monitor: is told of each step of the batch.
         """
-        if require_count("steps", steps, least=0):
-            self._train(self._unspent_steps + steps, lambda _: None)
-        return self
+        self._train(self._unspent_steps + steps, monitor, lambda _: None)
 
     def learn_in_stages(self, marks: Sequence[int], at_mark: Callable[[int], object]) -> None:
         """`Agent.learn_in_stages`, with the same weights as from one call of `learn`."""
@@ -168,22 +181,38 @@ class BaselineAgent(Agent):
                 with private_generators(self._seed_for("scoring")):
                     at_mark(max(waiting.pop(0), self.steps))
 
-        if marks[-1] > self.steps:
-            self._train(marks[-1] - self.steps, before_rollout)
+        if (budget := marks[-1] - self.steps) > 0:
+            with LearningMonitor(self, budget) as monitor:
+                self._train(budget, monitor, before_rollout)
         for _ in waiting:
             at_mark(self.steps)
 
-    def _train(self, budget: int, before_rollout: Callable[[int], None]) -> None:
+    def _train(
+        self, budget: int, monitor: LearningMonitor, before_rollout: Callable[[int], None]
+    ) -> None:
         with private_generators(self._seed_for("training")):
             trainer = self._trainer = self._trainer or self._new_trainer()
+            reporter = Reporter(self, monitor, self._log_folder(monitor.tb_log_name))
             target = self.steps + budget
             self._unspent_steps = 0
             try:
                 # "practice" names the envs' random stream. Another word would give other draws.
-                trainer.run(budget, self._seed_for("practice"), before_rollout)
-                self._unspent_steps = target - trainer.model.num_timesteps
+                trainer.run(budget, self._seed_for("practice"), before_rollout, reporter)
+                if not monitor.is_stopped:
+                    self._unspent_steps = target - trainer.model.num_timesteps
             finally:
                 self.steps = trainer.model.num_timesteps
+
+    def _log_folder(self, name: str | None) -> Path | None:
+        """Later calls of `learn` go on with the same TensorBoard run, unless they rename it."""
+        if self.tensorboard_log is None:
+            return None
+        with needs_extra("tensorboard", "tensorboard_log"):
+            import tensorboard  # noqa: F401
+        run = Path(self.tensorboard_log).expanduser(), name or self.task.name
+        if run not in self._log_folders:
+            self._log_folders[run] = new_run_folder(*run)
+        return self._log_folders[run]
 
     def _new_trainer(self) -> Trainer:
         trainer = Trainer(self.task, self.settings, self.inputs, self.steps, self._replay_buffer)

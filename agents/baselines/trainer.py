@@ -2,6 +2,9 @@
 
 SB3 finishes the rollout that it is in, and its schedules depend on the length of the current call.
 Here rollouts are sized to fit the budget, and schedules depend only on the steps taken so far.
+
+When a callback stops the training, the weights stay as that callback saw them. The steps since the
+last update stay in the algorithm's buffer, and are learned from if training goes on.
 """
 
 import inspect
@@ -11,19 +14,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
-from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecNormalize
 
 from ...models.errors import UnsuitableError
 from ..base import Task
+from ..callbacks import LearningStopped
 from .inputs import NetworkInputs
 from .network import policy_class_and_arguments
+from .reporting import Reporter
 from .settings import Settings
-from .training_envs import NetworkInputWrapper, training_batch
+from .training_envs import NetworkInputWrapper, training_batch, with_episode_statistics
 
 MAX_BUFFER_BYTES = 8 * 2**30
 """The largest rollout or replay buffer. It is a round number."""
@@ -74,7 +79,7 @@ class Trainer:
         )
         self._require_buffer_fits(inputs)
         envs, self._uses_callers_env = training_batch(task.env_to_learn_in(), settings["n_envs"])
-        envs = NetworkInputWrapper(envs, inputs)
+        envs = self._input_envs = NetworkInputWrapper(with_episode_statistics(envs), inputs)
         if settings.get("normalize_reward"):
             envs = VecNormalize(envs, norm_obs=False, gamma=task.discount)
         algorithm = _ALGORITHM_CLASSES.get(task.name, PPO)
@@ -96,9 +101,9 @@ class Trainer:
         if algorithm is SAC:
             self.model.log_ent_coef = self.model.policy.log_ent_coef
             self.model.ent_coef_optimizer = self.model.policy.optimizer
-        self.model.set_logger(Logger(None, []))
         self.model.num_timesteps = steps
         self._begun = False
+        self._has_unused_rollout = False
         if replay_buffer is not None:
             self.model.replay_buffer = replay_buffer
 
@@ -121,14 +126,22 @@ class Trainer:
         normalizer = self.model.get_vec_normalize_env()
         return vars(normalizer.ret_rms) if normalizer else {}
 
-    def run(self, budget: int, seed: int, before_rollout: Callable[[int], None]) -> None:
+    def run(
+        self, budget: int, seed: int, before_rollout: Callable[[int], None], reporter: Reporter
+    ) -> None:
         """Use as much of the budget as whole steps of the batch can.
 
         Args:
             budget: the most environment steps to take.
             seed: for the envs, if new episodes have to begin.
             before_rollout: called with the total of steps at which the coming rollout will end.
+            reporter: is told of every step, and may stop the training after any.
         """
+        reporter.begin(self.model, self._input_envs.venv)
+        self._input_envs.must_stop = lambda: reporter.monitor.is_stopped
+        if self._has_unused_rollout:
+            self._has_unused_rollout = False
+            self._learn_from_stopped_rollout()
         if self._uses_callers_env or not self._begun:
             # The caller's env may have been used since the last call.
             self._start_new_episodes(seed)
@@ -143,8 +156,36 @@ class Trainer:
             before_rollout(self.model.num_timesteps + length * n_envs)
             self._resize_rollout(length)
             self._follow_schedules()
-            self.model.learn(length * n_envs, log_interval=None, reset_num_timesteps=False)
+            try:
+                self.model.learn(
+                    length * n_envs, reporter, log_interval=None, reset_num_timesteps=False
+                )
+            except LearningStopped:
+                self._has_unused_rollout = not self._is_off_policy
+                break
+            reporter.write_log()
             batch_steps_left -= length
+        reporter.write_log(is_last=True)
+
+    def _learn_from_stopped_rollout(self) -> None:
+        """Make the update that SB3 would have made if the rollout had ended where it stopped."""
+        model = self.model
+        buffer = model.rollout_buffer
+        if buffer.pos * model.n_envs < 2:
+            return
+        for name, value in vars(buffer).items():
+            if isinstance(value, np.ndarray):  # Each has a row for each step of the rollout.
+                setattr(buffer, name, value[: buffer.pos])
+        buffer.full = True
+        self._resize_rollout(buffer.pos)
+        starts = model._last_episode_starts
+        inputs = [torch.as_tensor(model._last_obs)]
+        if isinstance(model, RecurrentPPO):
+            assert model._last_lstm_states is not None
+            inputs += [model._last_lstm_states.vf, torch.as_tensor(starts, dtype=torch.float32)]
+        with torch.no_grad():
+            buffer.compute_returns_and_advantage(model.policy.predict_values(*inputs), starts)
+        model.train()
 
     def _start_new_episodes(self, seed: int) -> None:
         model = self.model

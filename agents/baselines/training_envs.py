@@ -1,11 +1,13 @@
 """The batch of envs that a baseline trains on, as SB3 wants it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecMonitor, is_vecenv_wrapped
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from ...envs.inspection import native_vector
@@ -13,6 +15,7 @@ from ...envs.sb3_adapter import SB3VecEnv
 from ...envs.spaces import as_batch, take
 from ...models.errors import UnsuitableError
 from ...models.numerics.arrays import Array
+from ..callbacks import LearningStopped
 from .inputs import NetworkInputs
 from .outputs import env_actions, sb3_space
 
@@ -37,6 +40,12 @@ def training_batch(env: Any, count: int) -> tuple[VecEnv, bool]:
     return SB3VecEnv(batch) if isinstance(batch, VectorEnv) else batch, native is None
 
 
+def with_episode_statistics(envs: VecEnv) -> VecEnv:
+    """Return `envs` with a monitor, which puts each episode's return and length into its info."""
+    has_monitor = is_vecenv_wrapped(envs, VecMonitor) or envs.env_is_wrapped(Monitor)[0]
+    return envs if has_monitor else VecMonitor(envs)
+
+
 def input_space(inputs: NetworkInputs) -> gym.spaces.Box:
     """Describe a network's input rows to SB3.
 
@@ -56,10 +65,14 @@ class NetworkInputWrapper(VecEnvWrapper):
     Args:
         envs: the batch to wrap.
         inputs: makes the rows.
+
+    Attributes:
+        must_stop: is asked before each step. If it says so, `LearningStopped` is raised instead.
     """
 
     def __init__(self, envs: VecEnv, inputs: NetworkInputs) -> None:
         super().__init__(envs, input_space(inputs), sb3_space(envs.action_space))
+        self.must_stop: Callable[[], bool] = lambda: False
         self._inputs = inputs
         self._memory = inputs.initial_memory(self.num_envs)
         shape = (self.num_envs, *(self.action_space.shape or ()))
@@ -69,6 +82,8 @@ class NetworkInputWrapper(VecEnvWrapper):
         return self._next_rows(self.venv.reset(), np.ones(self.num_envs, bool))
 
     def step_async(self, actions: Array) -> None:
+        if self.must_stop():
+            raise LearningStopped
         self._actions = env_actions(self.venv.action_space, actions)
         self.venv.step_async(self._actions)
 

@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
+import gymnasium as gym
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -30,6 +32,7 @@ from ...models.numerics.checks import option_names, require_count
 from ...models.numerics.draws import Keys, stream
 from ..action_masks import required_mask
 from ..base import Agent, State, Task
+from ..callbacks import LearningMonitor, LearningStopped
 from ..planners.planner import Planner
 from ..random_agent import RandomAgent
 from ..registry import PLANNERS, planner_class
@@ -259,24 +262,23 @@ class BayesNetAgent(Agent):
         actions = Column("action", self._actions.count, first, self._problem.action_names)
         return renumbering(env, self.columns, actions, self.log_names)
 
-    def learn(self, steps: int) -> Self:
+    def learn_monitored(self, steps: int, monitor: LearningMonitor) -> None:
         """Collect episodes and refit the model, in rounds of growing length.
 
         Args:
             steps: exactly how many steps to take. The first begins a new episode.
-
-        Returns:
-            The agent itself.
+            monitor: is told of each step. If it stops the learning, the final fit is made at once.
         """
-        if not require_count("steps", steps, least=0, most=MAX_STEPS_PER_CALL):
-            return self
+        require_count("steps", steps, most=MAX_STEPS_PER_CALL)
         env = single_env(self.task.env_to_learn_in())
         _require_every_action_available(self.task)
+        monitor.start(env)
         if numbers := self._renumbering(env):
             env = numbers.wrap(env)
-        env = CodedEnv(env, self._reader, self._actions)
+        env = monitor.watching(CodedEnv(env, self._reader, self._actions), self._update_columns)
         task = self._coded_task
-        last_step = self.steps + steps
+        first_step = self.steps
+        last_step = first_step + steps
         rng = self._generator()
         fits = [self._policy.learned] if self._policy else []
         collector = DataCollector(task, env, int(rng.integers(2**31)), self.episodes)
@@ -290,19 +292,26 @@ class BayesNetAgent(Agent):
                 task, self._problem, self.episodes, learned, int(rng.integers(2**31))
             )
             try:
-                collector.play(round_end - self.steps, behaviour)
+                with suppress(LearningStopped):
+                    collector.play(round_end - self.steps, behaviour)
             finally:  # Steps may be costly, so an interruption loses none.
                 self._remember(collector.collect())
-            if round_end == final_fit_step:
+            monitor.announce(f"fitting a model to {self.steps:,} steps")
+            if round_end == final_fit_step or monitor.is_stopped:
                 break
             fits = [*rivals_among(fits), self._fit(learned, rng)]
-        final = self._final_fit(learned, steps, rng)
+            if monitor.has_callbacks:  # They may evaluate the agent, or save it.
+                self._adopt(self._follower(fits[-1]))
+        new_steps = self.steps - first_step if monitor.is_stopped else steps
+        final = self._final_fit(learned, new_steps, rng)
         self._adopt(self._follower(final))
-        if self.steps < last_step:
-            self._race(env, [*fits, final], last_step - self.steps, rng)
-        return self
+        if self.steps < last_step and not monitor.is_stopped:
+            with suppress(LearningStopped):
+                self._race(env, [*fits, final], last_step - self.steps, rng)
 
-    def _race(self, env: CodedEnv, fits: list[LearnedModel], steps: int, rng: Generator) -> None:
+    def _race(
+        self, env: gym.Env[Any, Any], fits: list[LearnedModel], steps: int, rng: Generator
+    ) -> None:
         """Try the adopted plan against others in real episodes, and keep the winner.
 
         Args:
@@ -328,7 +337,7 @@ class BayesNetAgent(Agent):
         self.beats_random = race.beats_random
         self._failure = failure
         if failure:
-            warnings.warn(f"{self.task.name}: {failure}", NoBetterThanRandomWarning, stacklevel=3)
+            warnings.warn(f"{self.task.name}: {failure}", NoBetterThanRandomWarning, stacklevel=4)
 
     def learn_from_episodes(
         self, episodes: Episodes, horizon: int, report: Callable[[str], None]
@@ -359,11 +368,15 @@ class BayesNetAgent(Agent):
         """It depends on the seed and the steps so far alone, so that saving changes nothing."""
         return np.random.default_rng([int(stream(self.task.seed, "practice")), self.steps])
 
-    def _remember(self, new: Episodes | None) -> None:
+    def _update_columns(self) -> None:
+        """The column of an image or a text grows with each new symbol."""
         if self._reader.vocabularies:
             self.columns = list(named_columns(self._reader))
             self._ranges = Ranges(self.columns)
             self._problem = self._problem._replace(columns=self.columns)
+
+    def _remember(self, new: Episodes | None) -> None:
+        self._update_columns()
         if new is not None:
             self._ranges.checked(new.readings)
             self.episodes = Episodes.joined([self.episodes, new]) if self.episodes else new
