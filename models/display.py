@@ -128,7 +128,7 @@ def arrays(values: Mapping[str, Any]) -> list[Markup]:
 
 
 def bars(caption: str, labels: Iterable[object], probabilities: Iterable[float]) -> Markup:
-    """Return a bar chart of a few `probabilities`, each beside its label, under a `caption`."""
+    """Return a bar chart of a few `probabilities`, beside their `labels` and under a `caption`."""
     bar = Markup(
         '<td style="{}"><div style="width: 12em">'
         '<div style="width: {:.1%}; height: 1em; background-color: rgb({})"></div></div></td>'

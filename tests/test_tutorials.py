@@ -31,7 +31,7 @@ assert compare_graphs(learned.arcs, net.arcs).distance == 0
     "learning_a_world": """
 random, deep, learned, best = returns.mean()
 assert random < deep < 13 and learned > 0.95 * best
-assert len(learner.model.sensors) == 1
+assert len(learner.model.sensors) == 1 and 9 <= learner.model.n_states <= 13
 """,
 }
 

@@ -28,8 +28,7 @@ def world_tables(table: pd.DataFrame) -> list[str]:
     worlds = table.groupby("world", sort=False)
     parts: list[str] = []
     for world, rows in islice(worlds, display.MAX_TABLES):
-        low, high = rows.optimum_low.iloc[0], rows.optimum_high.iloc[0]
-        limits = {"at least": low, "at most": high}
+        limits = {"at least": rows.optimum_low.iloc[0], "at most": rows.optimum_high.iloc[0]}
         known = [f"{words} {value:.4g}" for words, value in limits.items() if pd.notna(value)]
         caption = f"{world}, where the optimum is {' and '.join(known)}" if known else str(world)
         cells = rows[list(_HEADINGS)].to_numpy(object)

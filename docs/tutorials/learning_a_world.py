@@ -59,15 +59,16 @@ axes[0].figure.tight_layout()
 # The agent `bayes-net` finds that out from its rewards. With `ica=True`, it spends its first 2,000
 # steps on fitting ICA, as we just did. Then it learns a Bayes net with a hidden state,
 # [filters](filtering.py) that state, and [plans](planning.py) on its beliefs.
+# `states="hidden"` saves time: without it, the agent also tries other kinds of model.
 
 # %%
 STEPS = 6000
-learner = beliefgym.make_agent("bayes-net", env, ica=True, seed=0).learn(STEPS)
+learner = beliefgym.make_agent("bayes-net", env, ica=True, states="hidden", seed=0).learn(STEPS)
 learner.model
 
 # %% [markdown]
-# Nobody told the agent that there is a temperature. It has invented a hidden state, and has kept
-# only the component that helps to predict its rewards.
+# Nobody told the agent what the hidden state is, or how many values it has. It has found about one
+# for each temperature, and has kept only the component that helps to predict its rewards.
 #
 # ## Compare with deep reinforcement learning
 #

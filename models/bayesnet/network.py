@@ -36,7 +36,8 @@ from .states import StateSpec, is_gap, named_states, require_distinct, state_cod
 
 if TYPE_CHECKING:
     import pandas as pd
-    from matplotlib.figure import Figure
+
+    from ..plotting.figure import PlotFigure
 
 MAX_SAMPLED_CELLS = 10**9
 """The limit on rows times variables in one call of `sample`. They take 2 GB."""
@@ -258,7 +259,7 @@ class BayesNet:
         dialect = bif if require_net_suffix(path) == ".bif" else xmlbif
         write_text(path, dialect.compose(self.states, self.parents, self.tables))
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None) -> "PlotFigure":
         """Draw the graph in layers.
 
         Args:

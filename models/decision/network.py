@@ -47,7 +47,7 @@ from .slices import (
 )
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from ..plotting.figure import PlotFigure
 
 __all__ = ["ACTION", "DecisionNetwork", "previous"]
 
@@ -269,7 +269,7 @@ class DecisionNetwork(DiscreteModel):
             marginals[name] = probabilities.reshape(shape).sum(axis=(-3, -1))
         return marginals
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None) -> "PlotFigure":
         """Draw the graph of one step, with the hidden variables dashed.
 
         A network that was learned from a log, with one hidden variable, draws the moves between its

@@ -75,7 +75,14 @@ def _probabilities(
     rows: list[str] | None = None,
     batch_size: int = 1,
 ) -> str:
-    """Return bars for one belief or, given the labels of its `rows`, a table for a batch."""
+    """Return bars for one belief, or a table for a batch.
+
+    Args:
+        beliefs: those to show.
+        names: as for `belief_parts`.
+        rows: a label for each belief, if they come from a batch.
+        batch_size: how many beliefs that batch holds.
+    """
     distinct, cells = _total_weights(beliefs)
     shown = np.sort(np.argsort(-cells.sum(axis=0), kind="stable")[:MAX_ROWS])
     labels = [names[state] if names else str(state) for state in distinct[shown]]

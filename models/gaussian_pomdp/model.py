@@ -20,7 +20,7 @@ from .quantiser import observation_table
 from .sensors import DEFAULT_OUTLIER_RATE, GAUSSIAN_DEGREES, Sensors
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from ..plotting.figure import PlotFigure
 
 _MAX_LISTED_STATES = 20
 """`str` lists the readings of this many states at most."""
@@ -161,7 +161,7 @@ class GaussianPOMDP(FiniteModel):
         """Write the binned model to `path` in Cassandra's .pomdp format. `save` loses nothing."""
         self.tabulate().write(path)
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None) -> "PlotFigure":
         """Draw each state's readings, and what each action pays there.
 
         Args:

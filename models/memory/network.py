@@ -29,7 +29,7 @@ from .trees import NODE, Forest
 from .variables import ENDED, NONE, Layout, Variable
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from ..plotting.figure import PlotFigure
 
 
 class MemoryNetwork(StoredModel):
@@ -210,7 +210,7 @@ class MemoryNetwork(StoredModel):
         lines = {f"{child} depends on": display.listed(own) or "nothing" for child, own in first}
         return [display.facts(lines), picture]
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None) -> "PlotFigure":
         """Draw what depends on what.
 
         Args:

@@ -36,7 +36,7 @@ from .validation import (
 )
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from ..plotting.figure import PlotFigure
 
 StateNames: TypeAlias = Iterable[object] | Callable[[], Iterable[object]] | None
 # Expected rewards are summed in pieces of about this many entries. It is a round number.
@@ -331,7 +331,7 @@ class TabularModel(DiscreteModel):
         """
         raise NotImplementedError
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None) -> "PlotFigure":
         """Draw one step as a decision network.
 
         Args:
