@@ -1,10 +1,31 @@
-"""Shows on standard error how far a long computation has got."""
+"""Shows how far a long computation has got: on standard error, or in a folder for TensorBoard."""
 
+import os
 import sys
 import time
+from pathlib import Path
+
+from ..models.errors import needs_extra
+from ..models.io.files import PathLike
 
 _LINES_OF_STEPS = 10
 """How many lines count the steps where a bar cannot be redrawn."""
+
+
+def tensorboard_folder(path: PathLike) -> Path:
+    """Check the option `tensorboard_log`, and that TensorBoard is installed.
+
+    Args:
+        path: the option's value, which names a folder that need not exist yet.
+
+    Returns:
+        The folder's absolute path.
+    """
+    if not isinstance(path, str | os.PathLike) or Path(path).expanduser().is_file():
+        raise ValueError(f"tensorboard_log must name a folder, which {path!r} does not.")
+    with needs_extra("tensorboard", "tensorboard_log"):
+        import tensorboard  # noqa: F401
+    return Path(path).expanduser().absolute()
 
 
 def report_stage(stage: str, started: float) -> None:

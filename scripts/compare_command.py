@@ -68,6 +68,10 @@ def compare(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
+    tensorboard_log: Annotated[
+        Path | None,
+        typer.Option(help="A folder in which each baseline's run logs for TensorBoard."),
+    ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the tables as JSON.")] = False,
 ) -> None:
     """Score agents on worlds, beside the best that any agent could do."""
@@ -93,7 +97,9 @@ def compare(
         if out:
             check_folder(out)
         with _progress(out) as progress, redirect_stdout(sys.stderr):
-            results = run_study(study, out, workers, scheduler, progress)
+            results = run_study(
+                study, out, workers, scheduler, progress, tensorboard_log=tensorboard_log
+            )
     try:
         if json:
             typer.echo(results.to_json())

@@ -13,7 +13,6 @@ Reference: Raffin et al., "Stable-Baselines3: Reliable Reinforcement Learning Im
 Journal of Machine Learning Research 22(268), 2021.
 """
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -36,6 +35,7 @@ from ...models.simulator import Simulator
 from ...models.stored import pack_model, unpack_model
 from ..base import Agent, State, Task
 from ..callbacks import LearningMonitor
+from ..progress import tensorboard_folder
 from .inputs import BeliefInputs, FrameStack, NetworkInputs
 from .outputs import best_actions, env_actions, sampling_noise, sb3_space, unscaled_actions
 from .settings import DEFAULTS, REAL_ACTION_BASELINES, settings_for
@@ -85,7 +85,7 @@ class BaselineAgent(Agent):
         settings: every option's value.
         inputs: makes the network's input rows from the observations.
         policy: the SB3 policy, which reads those rows.
-        tensorboard_log: as given. It may be set later, and is not saved.
+        tensorboard_log: that folder. It may be set later, and is not saved.
     """
 
     learns = True
@@ -99,9 +99,9 @@ class BaselineAgent(Agent):
         **options: Any,
     ) -> None:
         super().__init__(task)
-        if not isinstance(tensorboard_log, str | os.PathLike | None):
-            raise ValueError(f"tensorboard_log must name a folder; got {tensorboard_log!r}.")
-        self.tensorboard_log = tensorboard_log
+        self.tensorboard_log: PathLike | None = None
+        if tensorboard_log is not None:
+            self.tensorboard_log = tensorboard_folder(tensorboard_log)
         self._log_folders: dict[tuple[Path, str], Path] = {}
         self.settings = settings_for(task.name, options)
         _require_all_actions(task.name, task.env)
@@ -207,9 +207,7 @@ class BaselineAgent(Agent):
         """Later calls of `learn` go on with the same TensorBoard run, unless they rename it."""
         if self.tensorboard_log is None:
             return None
-        with needs_extra("tensorboard", "tensorboard_log"):
-            import tensorboard  # noqa: F401
-        run = Path(self.tensorboard_log).expanduser(), name or self.task.name
+        run = tensorboard_folder(self.tensorboard_log), name or self.task.name
         if run not in self._log_folders:
             self._log_folders[run] = new_run_folder(*run)
         return self._log_folders[run]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...models.io.files import PathLike
 from ...models.numerics.checks import require_count
+from ..progress import tensorboard_folder
 from .execution import execute, worker_count
 from .folder import OutdatedFileWarning, StudyFolder
 from .jobs import RunJob
@@ -39,6 +40,7 @@ def compare(
     out: PathLike | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
+    tensorboard_log: PathLike | None = None,
 ) -> pd.DataFrame:
     """Score every agent on every world.
 
@@ -57,6 +59,8 @@ def compare(
         out: a folder that keeps the results, and from which a later call goes on.
         workers: processes to use, by default one for each core. With 0, all runs in this one.
         scheduler: the address of a Dask cluster to use instead.
+        tensorboard_log: a folder for TensorBoard. Each run of a baseline or of an SB3 model writes
+            its log to WORLD/AGENT/seed-K there.
 
     Returns:
         One row for each agent on each world, with the columns that docs/comparing.md describes. An
@@ -64,7 +68,7 @@ def compare(
     """
     budget = {"steps": steps, "seeds": seeds, "episodes": episodes, "checkpoints": checkpoints}
     study = Study.of(worlds, agents, horizon=horizon, discount=discount, **budget)
-    table = run_study(study, out, workers, scheduler).table
+    table = run_study(study, out, workers, scheduler, tensorboard_log=tensorboard_log).table
     for row in table[table.status == "failed"].to_dict("records"):
         message = f"{row['agent']} failed on {row['world']}: {row['note']}"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
@@ -77,13 +81,15 @@ def run_study(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = lambda done, total, message: None,
+    *,
+    tensorboard_log: PathLike | None = None,
 ) -> Results:
     """Run a study, and return all its tables.
 
     Args:
         study: a `Study` or a study file. Or a study's folder, whose tables are then rebuilt from
             its finished runs, and nothing is run.
-        out, workers, scheduler: as for `compare`.
+        out, workers, scheduler, tensorboard_log: as for `compare`.
         progress: is called at the start, and whenever a job ends.
 
     Returns:
@@ -91,7 +97,7 @@ def run_study(
         in a RuntimeWarning.
     """
     if isinstance(study, Study):
-        results = _run(study, out, workers, scheduler, progress)
+        results = _run(study, out, workers, scheduler, progress, tensorboard_log)
     elif is_file(Path(study) / "study.json"):
         if out is not None:
             raise ValueError(f"To add to a study, name its worlds and agents, with {study} as out.")
@@ -101,7 +107,7 @@ def run_study(
             raise ValueError(f"{study} holds no finished run. Run its study again to go on.")
         results.unwritten = folder.write_tables(results)
     else:
-        results = _run(Study.read(study), out, workers, scheduler, progress)
+        results = _run(Study.read(study), out, workers, scheduler, progress, tensorboard_log)
     for message in results.unwritten:
         warnings.warn(message, OutdatedFileWarning, stacklevel=2)
     return results
@@ -113,12 +119,14 @@ def _run(
     workers: int | None,
     scheduler: str | None,
     progress: Progress,
+    tensorboard_log: PathLike | None,
 ) -> Results:
-    """Run a `study`'s missing jobs. `out`, `workers`, `scheduler`, `progress`: see `run_study`."""
+    """Run a `study`'s missing jobs. The other arguments are those of `run_study`."""
     if workers is not None:
         require_count("workers", workers, least=0, most=MAX_WORKERS)
+    logs = None if tensorboard_log is None else tensorboard_folder(tensorboard_log)
     folder = None if out is None else StudyFolder(out)
-    schedule = StudySchedule(study, folder)
+    schedule = StudySchedule(study, folder, logs)
     with folder.locked() if folder else nullcontext():
         schedule.resume()
         if libraries := schedule.other_libraries():

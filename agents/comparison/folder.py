@@ -6,6 +6,7 @@
     agents/WORLD/AGENT/seed-K.npz     the agent that it trained
     .lock                             locked by the one command that may add runs
     table.csv, runs.csv, ...          the tables, over every run in the folder
+    table.tex, table.md               the scores, as one table for a paper
 
 A run's file is written last and atomically, so it either exists in full or is run again. The
 tables are derived from those files, and can always be rebuilt.
@@ -24,6 +25,7 @@ import pandas as pd
 
 from ...models.io.archives import read_archive, write_archive
 from ...models.io.files import PathLike, atomic_path, escape_formula, read_text, write_text
+from .paper_table import to_latex, to_markdown
 from .records import RunRecord, WorldRecord
 from .results import TABLES, Results
 from .sources import Sources
@@ -104,7 +106,7 @@ class StudyFolder:
                 )
         for kind, settings in (("worlds", worlds), ("agents", agents)):
             self.index[kind] |= settings
-            if len({_folder_name(label).casefold() for label in self.index[kind]}) < len(
+            if len({folder_name(label).casefold() for label in self.index[kind]}) < len(
                 self.index[kind]
             ):
                 raise ValueError(f"Two {kind} of {self.path} differ only in case. Relabel one.")
@@ -187,7 +189,7 @@ class StudyFolder:
             )
 
     def _folder_of(self, part: str, *labels: str) -> Path:
-        return self.path.joinpath(part, *map(_folder_name, labels))
+        return self.path.joinpath(part, *map(folder_name, labels))
 
     def world(self, label: str) -> WorldRecord | None:
         """The record of the world with this `label`, or None if none is kept."""
@@ -252,7 +254,7 @@ class StudyFolder:
         return Results(worlds, list(self.index["agents"]), [*self.runs(), *unfinished])
 
     def write_tables(self, results: Results) -> list[str]:
-        """Write the CSV files.
+        """Write the CSV files, and the table for a paper.
 
         Args:
             results: the tables to write.
@@ -266,6 +268,9 @@ class StudyFolder:
             table = table.map(lambda cell: escape_formula(cell) if isinstance(cell, str) else cell)
             with derived_file(path := self.path / f"{name}.csv", unwritten):
                 write_text(path, table.to_csv(index=False))
+        for name, write in (("table.tex", to_latex), ("table.md", to_markdown)):
+            with derived_file(path := self.path / name, unwritten):
+                write_text(path, write(results))
         return unwritten
 
 
@@ -284,8 +289,8 @@ def derived_file(path: Path, unwritten: list[str]) -> Iterator[None]:
         unwritten.append(f"{path} was not updated ({cause}).")
 
 
-def _folder_name(label: str) -> str:
-    """A folder name for a label. One that had to be changed gets a hash, to stay distinct."""
+def folder_name(label: str) -> str:
+    """A folder name for a `label`. One that had to be changed gets a hash, to stay distinct."""
     safe = re.sub(r"[^A-Za-z0-9_.=-]+", "_", label)[:_MAX_FOLDER_NAME].strip("._-")
     if safe == label and safe not in ("", "world.npz"):
         return safe

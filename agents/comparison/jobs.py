@@ -31,11 +31,12 @@ from .building import ResolvedSpec, build_agent, build_env, is_ready_made
 from .content_hashes import require_model_hash
 from .control_variates import MISMATCH_NOTE, Adjustment, ScoreAdjuster
 from .error_notes import describe_error
+from .folder import folder_name
 from .rare_events import largest_event_size
 from .records import RunRecord, WorldRecord
 from .sources import user_modules
 from .study import RunBudget
-from .training import can_learn, learn_in_stages, steps_learned
+from .training import can_learn, learn_in_stages, separate_log, steps_learned
 
 EnvMaker: TypeAlias = Callable[..., Any]
 
@@ -181,6 +182,7 @@ class RunJob:
         has_folder: whether the study keeps its runs, so that the trained agent is to be saved.
         records_episode: whether to record an episode for the report.
         is_default_horizon: whether the horizon is our default, which may cut episodes short.
+        tensorboard_log: the folder of the study's TensorBoard logs, if it has one.
     """
 
     run: RunRecord
@@ -191,6 +193,7 @@ class RunJob:
     has_folder: bool
     records_episode: bool
     is_default_horizon: bool
+    tensorboard_log: Path | None = None
 
     @property
     def family(self) -> str:
@@ -224,6 +227,9 @@ class RunJob:
             agent, seconds = _timed(build_agent, spec, env, self.run.seed, settings["discount"])
             require_fit(agent, env)
             learns = not is_ready_made(spec.target) and can_learn(agent)
+            if learns:
+                labels = map(folder_name, (self.run.world, self.run.agent))
+                separate_log(agent, self.tensorboard_log, Path(*labels, f"seed-{self.run.seed}"))
             # `evaluate` counts the episodes that it cuts short only if no time limit does so first.
             make_for_scoring = partial(build_env, env_spec) if self.is_default_horizon else make
             run = self._train_and_score(agent, env, make_for_scoring, learns, seconds)

@@ -35,6 +35,7 @@ class StudySchedule:
     Args:
         study: what to compare.
         folder: where to keep the results, if anywhere.
+        tensorboard_log: where the runs write logs for TensorBoard, if anywhere.
 
     Attributes:
         folders: where the study's relative paths and the user's modules are found.
@@ -42,7 +43,9 @@ class StudySchedule:
         runs: the record of each run that has ended, by its key.
     """
 
-    def __init__(self, study: Study, folder: StudyFolder | None) -> None:
+    def __init__(
+        self, study: Study, folder: StudyFolder | None, tensorboard_log: Path | None = None
+    ) -> None:
         self.folder = folder
         self.folders = {spec.folder.resolve() for spec in (*study.worlds, *study.agents)}
         self.runs: dict[tuple[str, str, int], RunRecord] = {}
@@ -90,6 +93,7 @@ class StudySchedule:
                 has_folder=folder is not None,
                 records_episode=folder is not None and seed == seeds[0],
                 is_default_horizon=is_default_horizon,
+                tensorboard_log=tensorboard_log,
             )
             for seed in seeds
             for job, is_default_horizon in world_jobs

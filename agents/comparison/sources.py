@@ -181,8 +181,11 @@ def _possible_paths(value: Any) -> Iterator[str]:
     """The strings that might be relative or absolute paths, in nested lists and dicts."""
     if isinstance(value, str) and value.strip("./\\"):
         yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    elif isinstance(value, Mapping):
+        # That folder is an output, even if it holds the logs of earlier studies.
+        yield from _possible_paths([value[key] for key in value if key != "tensorboard_log"])
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from _possible_paths(item)
 
 

@@ -50,6 +50,9 @@ _RELATIVE_ROUND_OFF = 1e-12
 _BOOTSTRAP_BATCH_SCORES = 1_000_000
 """The bootstrap holds about this many scores at a time, which limits its memory."""
 
+MAX_LOPSIDEDNESS = 2
+"""If an interval's two margins are within this factor, tables show the greater for both."""
+
 
 class IntervalEstimate(NamedTuple):
     """A mean and its interval, whose ends are NaN where the samples cannot give one."""

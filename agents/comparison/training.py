@@ -3,9 +3,11 @@
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..base import Agent
+from ..ica_agent import UnmixingAgent
 
 
 def can_learn(agent: Any) -> bool:
@@ -18,6 +20,19 @@ def can_learn(agent: Any) -> bool:
         Its attribute `learns` if it has one, and otherwise whether it has a method `learn`.
     """
     return bool(getattr(agent, "learns", hasattr(agent, "learn")))
+
+
+def separate_log(agent: Any, default_root: Path | None, run_folder: Path) -> None:
+    """Give one run of a study a TensorBoard folder of its own, if its agent can write a log.
+
+    Args:
+        agent: any learner. A baseline and an SB3 model have the attribute `tensorboard_log`.
+        default_root: the folder of all the logs, for an agent that names none. None means no log.
+        run_folder: the run's place within that folder.
+    """
+    learner = agent.inner if isinstance(agent, UnmixingAgent) else agent
+    if hasattr(learner, "tensorboard_log") and (root := learner.tensorboard_log or default_root):
+        learner.tensorboard_log = str(root / run_folder)
 
 
 def learn_more(agent: Any, steps: int, **options: Any) -> None:

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ...agents.comparison.results import Results
+from ...agents.comparison.statistics import MAX_LOPSIDEDNESS
 
 Row = Mapping[Any, Any]
 _SMALLEST_SHOWN_VALUE = 1e-10
 """A value below this is taken for round-off, and gets no extra decimal places."""
-
-_MAX_LOPSIDEDNESS = 2
-"""If an interval's two margins are within this factor, the greater is shown for both."""
 
 _MIN_WORLDS_FOR_IQM = 8
 """The interquartile mean drops half of the scores, which with fewer worlds hides whole worlds."""
@@ -84,7 +82,7 @@ def interval(row: Row, name: str) -> str:
     places = _places_to_show(margin, decimals(mean, margin))
     if math.isnan(margin):
         return number(mean, places)
-    if margin <= _MAX_LOPSIDEDNESS * min(below, above) + _SMALLEST_SHOWN_VALUE:
+    if margin <= MAX_LOPSIDEDNESS * min(below, above) + _SMALLEST_SHOWN_VALUE:
         return f"{number(mean, places)} ± {number(margin, places)}"
     return f"{number(mean, places)} +{number(above, places)} -{number(below, places)}"
 

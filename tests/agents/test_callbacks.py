@@ -1,12 +1,15 @@
 """The callbacks, progress bar and TensorBoard log of `learn`."""
 
 import random
+import re
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from stable_baselines3 import A2C
 from stable_baselines3.common.callbacks import (
     BaseCallback,
     CheckpointCallback,
@@ -19,7 +22,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from beliefgym import evaluate, load_agent, make_agent
+from beliefgym import compare, evaluate, load_agent, make_agent
 from beliefgym.agents import Agent
 from beliefgym.agents.baselines.network import to_arrays
 
@@ -230,6 +233,36 @@ def test_each_agent_logs_its_true_returns_to_a_run_of_its_own(tmp_path):
     assert scalars(tmp_path / "ppo_2", "eval/mean_reward") == {15: 70}
     first.save(tmp_path / "agent.npz")
     assert load_agent(tmp_path / "agent.npz").tensorboard_log is None
+
+
+def test_a_log_needs_a_folder():
+    for not_a_folder in (True, __file__):
+        with pytest.raises(ValueError, match="must name a folder"):
+            make_agent("ppo", Quiz(), tensorboard_log=not_a_folder)
+
+
+def test_a_study_logs_each_run_under_its_own_name_and_still_resumes(tmp_path):
+    def sb3(env, seed):
+        return A2C("MlpPolicy", env, n_steps=10, seed=seed)
+
+    own = tmp_path / "own"
+    own.mkdir()
+    (own / "earlier.log").touch()
+    agents = {"a/b": "ppo:n_envs=2", "own": f"a2c:n_envs=2,tensorboard_log='{own}'", "sb3": sb3}
+    settings = {"steps": 20, "seeds": 2, "episodes": 2, "checkpoints": 1, "workers": 0}
+    study = partial(compare, {"quiz": Quiz}, agents, out=tmp_path / "out", **settings)
+    table = study(tensorboard_log=tmp_path / "logs")
+    runs = sorted(file.parent for file in tmp_path.rglob("events.*"))
+    names = [re.sub("_[0-9a-f]{8}", "", run.relative_to(tmp_path).as_posix()) for run in runs]
+    assert names == [
+        *(f"logs/quiz/a_b/seed-{seed}/ppo_1" for seed in (0, 1)),
+        *(f"logs/quiz/sb3/seed-{seed}/A2C_0" for seed in (0, 1)),
+        *(f"own/quiz/own/seed-{seed}/a2c_1" for seed in (0, 1)),
+    ]
+    assert list(scalars(runs[0], "rollout/ep_len_mean").items()) == [(20, 10)]
+    (own / "earlier.log").unlink()
+    assert study().equals(table)
+    assert "| a/b | 20 |" in (tmp_path / "out/table.md").read_text(encoding="utf-8")
 
 
 def test_progress_is_lines_in_a_log_and_a_bar_in_a_terminal(capsys, monkeypatch):
