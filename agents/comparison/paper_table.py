@@ -201,6 +201,8 @@ def _caption(results: Results, grid: list[list[_Cell]]) -> str:
     if any(run.is_adjusted() for runs in results.records.values() for run in runs):
         sentences.append("Control variates from the model reduce the variance.")
     scores = [cell for row in grid for cell in row if isinstance(cell, _Score)]
+    if scored.discounted_low.isna().any():
+        sentences.append("A score has no interval if its samples did not vary.")
     if any(score.is_bold for score in scores):
         sentences.append(
             "Bold marks the best on each world, and any that is not significantly worse in a "
