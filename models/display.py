@@ -78,7 +78,7 @@ def listed(names: Sequence[object]) -> str:
 
 def preformatted(text: str) -> Markup:
     """Return a `text` that was laid out for a terminal, with its lines and columns kept."""
-    style = "flex-basis: 100%; white-space: pre-wrap; word-break: normal; margin: 0"
+    style = "flex-basis: 100%; white-space: pre-wrap; font-family: monospace; margin: 0"
     return Markup('<pre style="{}">{}</pre>').format(style, text)
 
 
