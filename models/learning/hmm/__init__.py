@@ -13,7 +13,7 @@ ends. It is a POMDP with the choice of actions taken as given. Its tables have t
 Three nested loops fit it. The innermost is the forward-backward algorithm, which gives expected
 counts. Around it, EM (Baum-Welch, and then its variational form) fits the tables for a fixed number
 of states. The outermost is a split-merge search, which chooses the number of states by the ELBO.
-If that finds many states, a faster method takes over, and grows the model to as many as 400.
+If that finds more than a few, a faster method tries to grow the model, to as many as 400.
 
 Reading order
     family.py                 the family's interface: which search runs, and the warm start

@@ -25,6 +25,7 @@ from ...numerics.arrays import Floats, Ints
 from . import tuning
 from .em import HMMData, HMMFit
 from .incremental_em import ALL_FOLDS, HELD_OUT_FOLD, TRAINING_FOLDS, IncrementalEM
+from .smoothing import StateTables
 
 
 class GrownModel:
@@ -84,8 +85,8 @@ def _double(em: IncrementalEM, rng: Generator) -> None:
     transitions = np.kron(transitions, bit / 2)
     shape = tuning.GROWTH_NOISE_SHAPE
     transitions *= rng.gamma(shape, 1 / shape, transitions.shape[1:])
-    halves = [np.repeat(table, 2, axis=-1) / 2 for table in (starts, outputs)]
-    em.counts = em.counts._make([halves[0], transitions, halves[1]])
+    starts, outputs = (np.repeat(table, 2, axis=-1) / 2 for table in (starts, outputs))
+    em.counts = StateTables(starts, transitions, outputs)
 
 
 def _merge(em: IncrementalEM, max_states: int) -> None:
@@ -96,7 +97,9 @@ def _merge(em: IncrementalEM, max_states: int) -> None:
     for _ in range(tuning.MERGE_ROUNDS):
         by_fold = em.merge_gains()
         training_losses = -by_fold[TRAINING_FOLDS].sum(axis=0)
-        saved = np.minimum.outer(*[em.n_parameters()] * 2)
+        n_parameters = em.n_parameters()
+        saved = np.minimum.outer(n_parameters, n_parameters)
+        # A pair that the training rows keep apart is ranked by their loss, below the threshold.
         excess = training_losses - tuning.MAX_TRAINING_LOSS_PER_PARAMETER * saved
         gains = np.where(excess > -tuning.MIN_MERGE_GAIN, -training_losses, by_fold[HELD_OUT_FOLD])
         merged_into = paired_states(gains, em.n_states - max_states)

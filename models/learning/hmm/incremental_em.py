@@ -8,7 +8,7 @@ by data that it was not fitted to.
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from numpy.random import Generator
@@ -152,7 +152,8 @@ class IncrementalEM:
         job = partial(self._count, *_padded(tables), visits, with_merge_gains)
         results = in_threads(job, np.array_split(blocks, _JOBS_PER_FOLD))
         counts, log_likelihoods, gains = zip(*results, strict=True)
-        renewed = StateTables._make(sum(each)[..., :n_states] for each in zip(*counts, strict=True))
+        sums = (reduce(np.add, each) for each in zip(*counts, strict=True))
+        renewed = StateTables._make(table[..., :n_states] for table in sums)
         renewed.transitions[:] *= tables.transitions
         for table, new in zip(self.counts, renewed, strict=True):
             table[fold] = new * (new > _NEGLIGIBLE_COUNT)
@@ -160,7 +161,7 @@ class IncrementalEM:
             int(np.diff(blocks).sum()), n_states, len(tables.transitions), len(self._outputs)
         )
         self.work += work * (tuning.MERGE_GAINS_WORK_FACTOR if with_merge_gains else 1)
-        return math.fsum(log_likelihoods), sum(gains)[:, :n_states]
+        return math.fsum(log_likelihoods), reduce(np.add, gains)[:, :n_states]
 
     def _count(
         self,
@@ -202,13 +203,14 @@ class IncrementalEM:
         return StateTables(
             tally((2,), [1 * (inputs[rows] != START)], is_first),
             tally((n_groups, n_states), [inputs[rows], path[rows - 1]], ~is_first),
-            np.sum([tally((n_cells,), [column]) for column in cells[rows].T], axis=0),
+            reduce(np.add, (tally((n_cells,), [column]) for column in cells[rows].T)),
         )
 
 
 def _extrapolated(counts: Array, earlier: Array) -> Array:
     """Repeat part of the change from `earlier`. None of the `counts` falls by over half."""
-    return np.maximum(counts + tuning.INCREMENTAL_EM_MOMENTUM * (counts - earlier), counts / 2)
+    change = tuning.INCREMENTAL_EM_MOMENTUM * (counts - earlier)
+    return np.asarray(np.maximum(counts + change, counts / 2))
 
 
 def _padded(tables: StateTables) -> tuple[PaddedTables, Array]:

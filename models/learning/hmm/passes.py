@@ -57,6 +57,23 @@ def _predict_block(beliefs: Array, belief: int, weights: Array, entry: int, n_st
     return add(even, odd)
 
 
+@inner_kernel(pasted=True)
+def _slot(cuts: Ints, stream: int, t: int) -> int:
+    """Return the workspace's row for row `t` of a `stream` within `cuts`. Each has one to spare."""
+    return int(t - cuts[0] + stream)
+
+
+@inner_kernel(pasted=True)
+def _starts(
+    matrix: int, vector: int, n_states: int, matrix_rows: int, width: int
+) -> tuple[int, int]:
+    """Return where a transition `matrix` and an emission `vector` begin in the flat weights.
+
+    `n_states`, `matrix_rows` and `width` are S, M * S and W.
+    """
+    return matrix * n_states * width, (matrix_rows + vector) * width
+
+
 @inner_kernel
 def _longest_stream(cuts: Ints) -> int:
     longest = 0
@@ -79,8 +96,6 @@ def _forward(
 ) -> float:
     """Filter one segment, and return the log of its total weight.
 
-    Row t has the slot `t - cuts[0] + stream`, which leaves each stream one spare slot.
-
     Args:
         transition_of, emission_of: (N,), as in `RowSequence`.
         weights: (M * S + Y, W).
@@ -97,15 +112,16 @@ def _forward(
     for stream in range(N_STREAMS):
         for state in range(width):
             keep_rolled()
-            beliefs[cuts[stream] - cuts[0] + stream, state] = state == 0
+            beliefs[_slot(cuts, stream, cuts[stream]), state] = state == 0
     for turn in range(_longest_stream(cuts)):
         for stream in range(N_STREAMS):
             t = cuts[stream] + turn
             if t >= cuts[stream + 1]:
                 continue
-            slot = t - cuts[0] + stream
-            matrix = transition_of[t] * n_states * width
-            emission = (matrix_rows + emission_of[t]) * width
+            slot = _slot(cuts, stream, t)
+            matrix, emission = _starts(
+                transition_of[t], emission_of[t], n_states, matrix_rows, width
+            )
             after = (slot + 1) * width
             mass = splat(0)
             for block in range(0, width, WIDTH):
@@ -161,9 +177,10 @@ def _backward(
             t = cuts[stream] + turn
             if t >= cuts[stream + 1]:
                 continue
-            slot = t - cuts[0] + stream
-            matrix = transition_of[t] * n_states * width
-            emission = (matrix_rows + emission_of[t]) * width
+            slot = _slot(cuts, stream, t)
+            matrix, emission = _starts(
+                transition_of[t], emission_of[t], n_states, matrix_rows, width
+            )
             beta = 2 * stream * width
             for block in range(0, width, WIDTH):
                 keep_rolled()
@@ -269,7 +286,7 @@ def sample_backward(
         for stream in range(N_STREAMS):
             for t in range(cuts[stream + 1] - 1, cuts[stream] - 1, -1):
                 # The belief after row t is overwritten by the cumulative weights of its states.
-                slot = t - cuts[0] + stream + 1
+                slot = _slot(cuts, stream, t) + 1
                 mass = np.float32(0)
                 for state in range(n_states):
                     keep_rolled()

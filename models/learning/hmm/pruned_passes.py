@@ -143,7 +143,7 @@ def _propagate(vector: Array, kept: Array, n_kept: int, matrix: Array, product: 
     for index in range(n_kept):
         keep_rolled()
         pruned -= vector[kept[index]]
-    restored = splat(max(pruned, 0) * RESTORED_FRACTION / n_states + _TINY)
+    restored = splat(max(float(pruned), 0.0) * RESTORED_FRACTION / n_states + _TINY)
     for block in range(0, width, _STRIDE):
         low = high = restored
         for index in range(n_kept):
@@ -188,7 +188,7 @@ def _forward(
 
 
 @inner_kernel
-def _add_scaled(vector: Array, scale: float, sums: Array) -> None:
+def _add_scaled(vector: Array, scale: np.float32, sums: Array) -> None:
     """Add `vector` times `scale` to `sums`."""
     for block in range(0, len(vector), WIDTH):
         keep_rolled()
@@ -258,7 +258,7 @@ def count_expected(
 
 @inner_kernel
 def _add_merge_gains(
-    work: BlockWorkspace, slot: int, scale: float, visits: Array, gains: Array
+    work: BlockWorkspace, slot: int, scale: np.float32, visits: Array, gains: Array
 ) -> None:
     """Add what one row's log-likelihood would gain if two states were merged at that row alone.
 

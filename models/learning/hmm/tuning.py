@@ -118,7 +118,7 @@ FINAL_SPLIT_EM_ITERATIONS = 40
 """The iterations of plain EM after each pass. Variational EM would undo the splits."""
 
 # EM for a large model. These and the next were chosen on hallway, hallway2, mit, an office floor
-# of the same kind, and random mazes.
+# of the same kind, random mazes, the fog and the Thermostat.
 BLOCK_ROWS = 256
 """A longer episode is cut into blocks of so many rows, which are treated as independent."""
 N_FOLDS = 4
