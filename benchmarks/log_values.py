@@ -1,6 +1,6 @@
 """How often the intervals of `learn_from_log` hold the truth: the table of docs/log-values.md.
 
-    python benchmarks/log_values.py FOLDER [--first-seed 100] [--logs 12] [WORLD ...]
+    python benchmarks/log_values.py FOLDER [--first-seed 200] [--logs 12] [WORLD ...]
 
 Each log comes from its own draw of a world in `logged_worlds.py`. The true values of the learned
 policy and of the crew are then measured in that world. Each result is kept as a file in FOLDER, so
@@ -81,7 +81,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("worlds", nargs="*", help=f"by default all of: {' '.join(WORLDS)}")
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=200)
     parser.add_argument("--logs", type=int, default=len(ROWS), help="for each world")
     arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.worlds) - set(WORLDS):

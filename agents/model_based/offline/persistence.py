@@ -80,9 +80,9 @@ class Persistence(NamedTuple):
             The limits.
         """
         rows, actions = replay.steps.rows, replay.steps.actions
-        stays = Stays._make(each[rows] for each in Stays.of(places, replay.episodes))
-        cells = np.ravel_multi_index((stays.places, actions), shape)
-        keys = cells * (len(rows) + 1) + stays.lengths_with(actions)
+        cells = np.ravel_multi_index((places[rows], actions), shape)
+        lengths = stay_lengths(cells, replay.episodes.actions[rows] == START)
+        keys = cells * (len(rows) + 1) + lengths
         keys, counts = np.unique(keys, return_counts=True)
         longest = np.ones(shape, np.int64)
         np.maximum.at(longest.reshape(-1), *np.divmod(keys[counts >= _MIN_STAYS], len(rows) + 1))
@@ -96,6 +96,40 @@ class Persistence(NamedTuple):
         is_extreme = is_outside(_real_readings(observations), self.ranges[:, actions])
         is_short = stays.lengths_with(actions) <= self.longest[stays.places, actions]
         return np.asarray(is_short & ~(is_extreme & (actions == stays.actions)))
+
+
+def stay_lengths(cells: Ints, is_first: Bools) -> Ints:
+    """Return how long each of n consecutive steps' stay has lasted, with that step.
+
+    Args:
+        cells: (n,): a number for each step's place and action.
+        is_first: (n,): whether a step begins an episode.
+    """
+    steps = np.arange(len(cells))
+    begins = is_first | (cells != np.roll(cells, 1))
+    return np.asarray(steps + 1 - np.maximum.accumulate(np.where(begins, steps, 0)))
+
+
+def heaviest_long_stay(logged: Ints, wanted: Ints, visits: Floats) -> float:
+    """Return the most visits of a policy for which one logged step late in a stay must answer.
+
+    Args:
+        logged: (2, n): the cell and the length of stay of each logged step.
+        wanted: (2, m): the same for the policy's steps.
+        visits: (m,): the discounted number of steps in an episode for which each of those stands.
+
+    Returns:
+        The largest ratio, over the cells and the lengths from 2 up, of the visits at that length or
+        more to one more than the logged steps there.
+    """
+    span = max(logged[1].max(), wanted[1].max()) + 1
+    logged_keys = np.sort(logged[0] * span + logged[1])
+    keys, places = np.unique(wanted[0] * span + wanted[1], return_inverse=True)
+    ends = (keys // span + 1) * span
+    totals = np.append(0, np.cumsum(np.bincount(places, visits)))
+    later_visits = totals[np.searchsorted(keys, ends)] - totals[:-1]
+    later_steps = np.searchsorted(logged_keys, ends) - np.searchsorted(logged_keys, keys)
+    return float(np.max(later_visits / (later_steps + 1), where=keys % span > 1, initial=0))
 
 
 def supported_range(readings: Floats) -> Floats:

@@ -20,12 +20,14 @@ import numpy as np
 
 from ....models.filters.interface import Evidence
 from ....models.numerics.arrays import Array, Floats
+from ....models.simulator import START
 from .estimate import Estimate, degrees_of_freedom
 from .linear_values import LinearValues
 from .logged_value import MIN_CLUSTERS
+from .persistence import heaviest_long_stay, stay_lengths
 from .replay import NO_NEXT_ROW, Replay, random_keys
 from .simulation import Rollouts, Simulation, drawn_states, stepped
-from .support import Pairs
+from .support import Pairs, places_of
 
 # These are round numbers, chosen on the worlds that docs/log-values.md names for tuning.
 _EXPLORING_SHARE = 0.3
@@ -167,8 +169,34 @@ class PolicyValue:
         values = self._values(points[steps.rows], self._mean_later)
         if NO_NEXT_ROW in steps.next_rows:
             values = np.append(values, 0)
-        allowance = float(blind_visits * (np.ptp(steps.rewards) + np.ptp(values)))
-        return Estimate(float(mean), estimate.low - allowance, estimate.high + allowance)
+        span = float(np.ptp(steps.rewards) + np.ptp(values))
+        allowance = float(blind_visits) * span
+        low = estimate.low - allowance - self._unseen_failures(points) * span
+        return Estimate(float(mean), low, estimate.high + allowance)
+
+    def _unseen_failures(self, points: Array) -> float:
+        """Return how often in an episode a long stay may go wrong in a way that the log missed.
+
+        A hidden state may get worse as it lasts, so only the logged steps that came as late in a
+        stay vouch for the policy's. The next such step could have been a failure.
+
+        Args:
+            points: those of the log's rows.
+        """
+        model = self._simulation.model
+        replay = self._replay
+        logged_places = places_of(model, points[replay.steps.rows])
+        places = places_of(model, self.pairs.points)
+        if logged_places is None or places is None or points.ndim == 1:
+            return 0.0
+        n_actions = len(model.action_names)
+        cells = logged_places * n_actions + replay.steps.actions
+        is_first = replay.episodes.actions[replay.steps.rows] == START
+        logged = np.array([cells, stay_lengths(cells, is_first)])
+        order = np.argsort(self.rollouts.episodes, kind="stable")
+        cells = (places * n_actions + self.pairs.actions)[order]
+        wanted = np.array([cells, stay_lengths(cells, self.rollouts.times[order] == 0)])
+        return min(heaviest_long_stay(logged, wanted, self.visits[order]), 1)
 
     def _values(self, points: Array, coefficients: Floats) -> Floats:
         """Return the values of some `points`, under the function with these `coefficients`."""
