@@ -1,6 +1,5 @@
 """A model and a policy from logged episodes, with no simulator."""
 
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,6 +24,7 @@ from ....models.numerics.codes import MISSING
 from ....models.simulator import START
 from ....models.tabular.validation import checked_discount
 from ...base import Task
+from ...progress import report_stage
 from ..agent import BayesNetAgent, Names
 from ..observations import learnable
 from ..offline.estimate import Estimate
@@ -272,7 +272,7 @@ def _reporter(is_shown: bool, started: float) -> Callable[[str], None]:
 
     def report(stage: str) -> None:
         if is_shown:
-            print(f"{time.monotonic() - started:4.0f} s  {stage}", file=sys.stderr, flush=True)
+            report_stage(stage, started)
 
     return report
 

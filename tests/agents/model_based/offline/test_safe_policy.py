@@ -10,7 +10,7 @@ import pytest
 from beliefgym import evaluate, load_agent
 from beliefgym.agents import learn_from_log, record_log
 from beliefgym.agents.model_based.offline import fitting
-from beliefgym.agents.model_based.offline.persistence import Stays
+from beliefgym.agents.model_based.offline.persistence import Stays, heaviest_long_stay, stay_lengths
 from beliefgym.envs import make_env
 from beliefgym.models.learning.episodes import Episodes
 from beliefgym.models.simulator import START
@@ -150,6 +150,22 @@ def test_stays_are_counted_alike_in_a_log_and_step_by_step():
         ):
             length += 1
         assert stays.lengths[0] == logged.lengths[row] == length
+
+
+def test_the_heaviest_long_stay_is_the_one_that_brute_force_finds():
+    rng = np.random.default_rng(0)
+    logged, wanted = (
+        np.array([cells, stay_lengths(cells, np.arange(200) % 25 == 0)])
+        for cells in (rng.choice(3, 200, p=p) for p in ([0.6, 0.3, 0.1], [0.1, 0.8, 0.1]))
+    )
+    visits = rng.random(200)
+    ratios = [
+        visits[(wanted[0] == cell) & (wanted[1] >= length)].sum()
+        / (np.sum((logged[0] == cell) & (logged[1] >= length)) + 1)
+        for cell in range(3)
+        for length in range(2, 26)
+    ]
+    assert heaviest_long_stay(logged, wanted, visits) == pytest.approx(max(ratios))
 
 
 def test_rows_past_the_search_still_give_the_parameters(monkeypatch, capsys):
