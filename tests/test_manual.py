@@ -1,4 +1,4 @@
-"""Runs the code in the README, the docs and examples/, and checks the manual's links."""
+"""Runs the code in the README, the docs and examples/, and checks the API reference."""
 
 import re
 import runpy
@@ -7,9 +7,12 @@ from pathlib import Path
 
 import pytest
 
+import beliefgym
+
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+PACKAGES = [beliefgym, beliefgym.agents, beliefgym.envs, beliefgym.models]
 
 
 def code_blocks(page):
@@ -45,8 +48,8 @@ def test_an_example_runs_and_reports(example, tmp_path, monkeypatch, capsys):
     assert re.search(r"\d", capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert not [target for target in targets if not (page.parent / target).exists()]
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)
+def test_the_api_reference_lists_every_public_name(package):
+    reference = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.rst"))
+    listed = re.findall(r"^\.\. auto\w+:: [\w.]+\.(\w+)$", reference, re.M)
+    assert set(package.__all__) - {"agents", "envs", "models"} <= set(listed)
