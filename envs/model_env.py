@@ -99,6 +99,15 @@ class ModelEnv(gym.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        """Start the next episode.
+
+        Args:
+            seed: fixes the random draws of this episode and of all that follow it.
+            options: ignored.
+
+        Returns:
+            The first observation, and the `info` dict.
+        """
         if seed is not None or self._stream is None:
             super().reset(seed=seed)
             self._stream = int(stream(seed, "env"))
@@ -112,6 +121,15 @@ class ModelEnv(gym.Env[Any, Any]):
         return self._record_and_report(StepRecord(START, self.state, observation, 0.0, False))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take an action.
+
+        Args:
+            action: the action's number or, if the model has real actions, a (U,) array.
+
+        Returns:
+            Gymnasium's observation, reward, `terminated`, `truncated` and `info`. The env itself
+            never truncates: the time limit is a wrapper, which `gym.make` adds.
+        """
         chosen: Any
         try:
             chosen = index(action)

@@ -149,6 +149,15 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
+        """Start the next episode in every env, or in some of them.
+
+        Args:
+            seed: a number, which gives env i the seed `seed + i`; or a seed or None for each env.
+            options: may hold "reset_mask", a boolean for each env that says whether to reset it.
+
+        Returns:
+            The observations of all the envs, and the `info` dict.
+        """
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
         if mask.shape != (self.num_envs,) or mask.dtype != bool:
             raise ValueError(f"reset_mask must hold {self.num_envs} booleans.")
@@ -184,6 +193,14 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         return given, np.array([stream(each or 0, "env") for each in seed])
 
     def step(self, actions: Any) -> tuple[Any, Floats, Bools, Bools, dict[str, Any]]:
+        """Take an action in each env. One whose episode ends is reset as `autoreset_mode` says.
+
+        Args:
+            actions: (N,) action numbers for N envs or, if the model has real actions, (N, U).
+
+        Returns:
+            The observations; the (N,) rewards, `terminated` and `truncated`; and the `info` dict.
+        """
         count = self.num_envs
         batch = self._batch
         chosen: Any

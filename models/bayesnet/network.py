@@ -85,7 +85,7 @@ class BayesNet:
     Args:
         states: each variable's state names, or their number.
         parents: each variable's parents; a root can be left out.
-        tables: each variable's probabilities, of shape (*sizes of its parents, its own size).
+        tables: each variable's probabilities, of shape `(*parent_sizes, own_size)`.
         shared: for a tree-shaped table, a label per combination of parent states. Combinations
             with the same label have one row between them, whose parameters count once.
         report: how the tables were learned, if they were.

@@ -141,7 +141,7 @@ class AdditiveGaussian(Simulator):
         return np.asarray(log_scale - np.square(errors @ whitening.T).sum(axis=1) / 2)
 
     def reading_density(self, missing: Array) -> tuple[Floats, float]:
-        """Return W and c such that an error e in a reading has the log density c - |W e|^2 / 2.
+        """Return W and c such that an error e in a reading has the log density `c - |W e|^2 / 2`.
 
         Args:
             missing: (K,), true for the channels that were not read. Their columns of the (K, K)
@@ -184,7 +184,7 @@ class AdditiveGaussian(Simulator):
             shape: the shape of the batch.
 
         Returns:
-            A (*shape, U) array of controls or, if the actions are numbered, `shape` integers. It
+            A `(*shape, U)` array of controls or, if the actions are numbered, `shape` integers. It
             may be a read-only view.
         """
         if self.action_bounds is None:
@@ -197,7 +197,7 @@ class AdditiveGaussian(Simulator):
         return controls if controls.ndim > len(shape) else np.broadcast_to(controls, (*shape, size))
 
     def checked_readings(self, readings: Any, shape: tuple[int, ...]) -> Floats:
-        """Check some readings, and return them as (*shape, K), which may be a read-only view.
+        """Check some readings, and return them as `(*shape, K)`, which may be a read-only view.
 
         Args:
             readings: one reading for all, or one for each. None or NaN stands for a reading, or a

@@ -35,7 +35,7 @@ _ZERO_BY_DEFAULT = (
 
 
 class LinearGaussian(AdditiveGaussian, StoredModel):
-    """A linear dynamical system with Gaussian noise. For the state x and the control u,
+    """A linear dynamical system with Gaussian noise. For the state x and the control u::
 
         x'      = transition x + control u + transition_offset + N(0, transition_noise)
         reading = sensor x' + sensor_offset + N(0, sensor_noise)

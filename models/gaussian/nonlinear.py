@@ -11,7 +11,7 @@ from .matrices import real_array
 
 
 class GaussianModel(AdditiveGaussian):
-    """A model with nonlinear means and additive Gaussian noise. For the state x and the action u,
+    """A model with nonlinear means and additive Gaussian noise. For the state x and the action u::
 
         x'      = transition(x, u) + N(0, transition_noise)
         reading = observe(x') + N(0, sensor_noise)
