@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ....models.errors import UnsuitableError
-from ....models.gaussian.learned import StateSpaceModel
+from ....models.gaussian.learned import Regression, StateSpaceModel
 from ....models.numerics.arrays import Array, Floats
 from ....models.numerics.checks import require_count
 from ....models.numerics.network import single
@@ -94,6 +94,9 @@ class FittedValue(Planner):
     def choose(self, means: Floats) -> Array:
         """Return the (B,) numbered or (B, U) real actions for the filter's (B, D) `means`."""
         states = self._mdp.standardised(means)
+        if isinstance(self.function.actor, Regression):
+            # The regulator is already optimal. Unlike a look-ahead, it holds far from the data too.
+            return self._coding.real_actions(self.function.proposed(states))
         candidates = self._first_actions(states)
         best = self._plan_values(states, candidates).argmax(axis=1)
         if self._mdp.choices is not None:

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import signal
 
 from beliefgym import evaluate, load_agent, make_agent
 from beliefgym.agents import learn_from_log, record_log
@@ -65,6 +66,21 @@ def test_it_finds_a_sparse_reward_with_two_real_actions():
 def test_it_nearly_matches_the_optimal_controller_of_a_linear_room(heater):
     assert "a linear hidden state" in heater.reason
     assert cost(heater) < 1.15 * cost(make_agent("lqg", ROOM))
+
+
+def test_a_linear_controller_still_acts_far_beyond_its_data(heater):
+    assert heater.predict(np.array([200.0]))[0] == pytest.approx([-1])
+    assert heater.predict(np.array([-200.0]))[0] == pytest.approx([1])
+
+
+def test_a_sensor_that_saturates_does_not_make_the_state_look_discrete():
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=(20, 100))
+    positions = signal.lfilter([0, 0.3], [1, -0.95], 2 * actions - 1)
+    readings = rng.normal(positions, 1).clip(-1.5, 1.5)
+    log = pd.DataFrame({"observation": readings.ravel(), "action": actions.ravel(), "reward": 0.0})
+    log = log.assign(episode=log.index // 100, step=log.index % 100)
+    assert isinstance(learn_from_log(log, endings="truncated", effort=0.1).model, StateSpaceModel)
 
 
 def test_an_env_a_filter_and_a_planner_follow_from_the_model(heater):
