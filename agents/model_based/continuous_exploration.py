@@ -16,7 +16,7 @@ from ...models.filters.interface import Evidence
 from ...models.filters.kalman.filter import KalmanFilter
 from ...models.gaussian.learned import ActionCoding, StateSpaceModel
 from ...models.learning.episodes import finite
-from ...models.numerics.arrays import Floats
+from ...models.numerics.arrays import Array, Floats
 from ...models.simulator import START
 from ..planners.fitted_value.planner import FittedValue
 
@@ -179,11 +179,13 @@ def _state_matters(model: StateSpaceModel) -> bool:
     assert model.coverage
     if model.outcomes.ending_odds is not None:
         return True
-    states, coding = model.coverage.means.astype(float), model.actions
+    states = model.coverage.means.astype(float)
+    coding = model.actions
+    actions: Array
     if coding.tried is None:
         actions = np.arange(len(coding.names))
     else:
-        actions = np.linspace(*coding.tried, 3)
+        actions = np.linspace(coding.tried[0], coding.tried[1], 3)
     by_action = []
     for action in actions:
         repeated = np.repeat([action], len(states), axis=0)

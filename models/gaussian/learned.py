@@ -48,7 +48,8 @@ class Regression(NamedTuple):
 
     def in_single_precision(self) -> Self:
         """Return the same function with float32 arrays, which is faster."""
-        return self._make(single(each) if isinstance(each, np.ndarray) else each for each in self)
+        fields: list[Any] = [single(x) if isinstance(x, np.ndarray) else x for x in self]
+        return type(self)(*fields)
 
     @classmethod
     def from_content(cls, content: Sequence[Any]) -> Self:
@@ -141,7 +142,7 @@ class Coverage(NamedTuple):
 
 
 class StateSpaceModel(AdditiveGaussian, StoredModel):
-    """A learned model with a continuous hidden state x. For an action with the features u,
+    """A learned model with a continuous hidden state x. For an action with the features u::
 
         x'      = transition([x, u]) + N(0, transition_noise)
         reading = sensor x' + sensor_offset + N(0, sensor_noise)

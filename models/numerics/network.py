@@ -58,7 +58,7 @@ class Network(NamedTuple):
 
     def copy(self) -> Self:
         """Return a network with the same weights, which further training leaves as they are."""
-        return self._make(each.copy() for each in self)
+        return type(self)(*(each.copy() for each in self))
 
     def on_raw_inputs(self, centre: Array, scale: Array) -> Self:
         """Return a network that maps x to what this one makes of `(x - centre) / scale`."""

@@ -139,8 +139,8 @@ class StateSpaceFamily(ModelFamily):
             values, predicted = values[is_used], predicted[is_used]
             deviations = _deviations(values - predicted, series.times[is_used] == 0)
             deviations = np.maximum(deviations, resolution_of(values) / 2)
-            gaussian = stats.norm.logpdf(values, predicted, deviations).sum()
-            density = max(belief.logpdf(values).sum(), gaussian)
+            gaussian = np.sum(stats.norm.logpdf(values, predicted, deviations))
+            density = max(np.sum(belief.logpdf(values)), gaussian)
             binned = _binned_score(sensor.edges, codes[is_used], predicted, deviations)
             return max(float(density) - log_density_within_bins(data, index), binned)
         edges = np.concatenate([[-np.inf], sensor.edges, [np.inf]])

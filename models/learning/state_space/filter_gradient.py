@@ -79,7 +79,8 @@ class RecordedFilter:
         self._model = model
         self._data = data
         self._rng = rng
-        n_rows, size, channels = len(data.times), model.state_size, model.reading_size
+        n_rows = len(data.times)
+        size, channels = model.state_size, model.reading_size
         count = min(2 * n_rows // _STRETCH_STEPS + 1, _MAX_STRETCHES)
         firsts = rng.integers(n_rows) + np.arange(count) * n_rows // count
         self._rows = (firsts + np.arange(_STRETCH_STEPS)[:, None]) % n_rows
@@ -108,14 +109,15 @@ class RecordedFilter:
         Returns:
             The slopes.
         """
-        data, rng = self._data, self._rng
+        data = self._data
         transition = transition.in_single_precision()
-        begins = rng.integers(_BURN_IN_STEPS, _STRETCH_STEPS - _WINDOW_STEPS + 1, _WINDOWS)
-        stretches = rng.integers(self._rows.shape[1], size=_WINDOWS)
+        begins = self._rng.integers(_BURN_IN_STEPS, _STRETCH_STEPS - _WINDOW_STEPS + 1, _WINDOWS)
+        stretches = self._rng.integers(self._rows.shape[1], size=_WINDOWS)
         places = (begins + np.arange(_WINDOW_STEPS)[:, None], stretches)
         window = _Window(self._rows[places], self._whitenings[places], self._gains[places])
         layers, real = self._forward(transition, window, self.means[begins - 1, stretches])
-        innovations = np.stack([real, rng.standard_normal(real.shape, np.float32)], axis=1)
+        by_chance = self._rng.standard_normal(real.shape, np.float32)
+        innovations = np.stack([real, by_chance], axis=1)
         innovations = innovations.clip(-_MAX_INNOVATION, _MAX_INNOVATION)
         innovations *= is_scored[window.rows][:, None, :, None]
         by_state, by_reading = self._backward(transition, window, layers, innovations)
@@ -133,7 +135,8 @@ class RecordedFilter:
         self, transition: Regression, window: "_Window", means: Array
     ) -> tuple[list[tuple[Array, Array, Array]], Array]:
         """Filter from (B, D) `means`. Return each step's layers, and the (T, B, K) innovations."""
-        model, data, network = self._model, self._data, transition.network
+        model, data = self._model, self._data
+        network = transition.network
         assert network is not None
         features = single(data.features[window.rows])
         readings = single(np.nan_to_num(data.readings[window.rows] - model.sensor_offset))
@@ -159,8 +162,14 @@ class RecordedFilter:
         layers: list[tuple[Array, Array, Array]],
         innovations: Array,
     ) -> tuple[Array, Array]:
-        """Return the slopes by predicted state and by reading, for (T, 2, B, K) `innovations`."""
-        network, size = transition.network, self._model.state_size
+        """Return the (2, T B, D) slopes by predicted state, and the (2, T B, K) ones by reading.
+
+        Args:
+            transition, window, layers: the arguments and the first result of `_forward`.
+            innovations: (T, 2, B, K), real and by chance.
+        """
+        network = transition.network
+        size = self._model.state_size
         assert network is not None
         sensor = single(self._model.sensor)
         has_past = self._data.times[window.rows][..., None] > 0
