@@ -55,7 +55,7 @@ class Evaluation:
 
     Attributes:
         returns: the sum of each episode's rewards.
-        discounted_returns: the same sum, with the reward of step t weighted by `discount`**t.
+        discounted_returns: the same sum, with the reward of step t weighted by `discount**t`.
         lengths: the number of steps in each episode.
         discount: the discount that was used.
         horizon: the most steps that an episode was allowed.

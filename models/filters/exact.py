@@ -57,7 +57,7 @@ class ExactFilter(Filter):
 
     Attributes:
         model: its tables.
-        n_states: S.
+        n_states: the number of states, S.
     """
 
     thread_safe = True

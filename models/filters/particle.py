@@ -60,7 +60,7 @@ class ParticleFilter(Filter):
 
     Args:
         model: the model to follow.
-        particles: N.
+        particles: the number of particles, N.
         resampling: "systematic", "stratified", "residual" or "multinomial".
         threshold: resample when the effective sample size falls below this share of the
             particles: 1 is always, 0 never.

@@ -47,7 +47,7 @@ class RockSample(DiscreteModel):
     i is good. One more state, the last, ends the episode. North is towards higher y.
 
     Args:
-        size: n.
+        size: n, the length of a side.
         rocks: k, or the (x, y) of each rock. (7, 8) and (11, 11) have their standard layouts;
             other counts are placed at random, by `layout_seed`.
         start: the rover's first (x, y); by default the middle of the west edge.
