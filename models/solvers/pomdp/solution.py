@@ -120,6 +120,10 @@ class POMDPSolution:
         positions = ranges(tables.block_starts[controller.blocks], widths)
         model, unreduced, numbers, allowed = self._reduced
         nodes = np.flatnonzero(controller.blocks)
+        if not len(nodes):
+            # Nothing can be won or lost, so the controller is its root alone. That has no gains
+            # over the model's states, and serves as the one vector that a policy needs.
+            nodes = np.array([controller.root])
         actions = numbers[controller.actions[nodes]]
         # Beside the floor that a cost such as -1e20 sets, every gain would round to one number.
         depth = _DEEPEST_FLOOR * reward_scale(model.rewards) * problem.tolerance_horizon

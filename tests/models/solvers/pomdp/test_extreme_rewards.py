@@ -24,6 +24,16 @@ def test_a_model_with_nothing_to_win_and_discount_0_are_solved():
     assert solve_pomdp(world("Tiger"), discount=0).lower == pytest.approx(-1)
 
 
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_the_policy_of_a_model_with_nothing_to_win_has_a_vector_to_export(horizon, tmp_path):
+    idle = POMDP([np.eye(2)] * 2, np.eye(2), np.zeros((2, 2)), first_observation=np.eye(2))
+    policy = solve_pomdp(idle, horizon=horizon).policy
+    assert policy.vectors()[0] == pytest.approx(np.zeros((1, 2)), abs=1e-6)
+    policy.write_alpha(tmp_path / "idle.alpha")
+    numbers = np.array((tmp_path / "idle.alpha").read_text().split(), float)
+    assert np.abs(numbers).max() < 1e-6
+
+
 def tiger_with(column, place=3):
     """Tiger with one more action, which tells nothing and has these rewards."""
     tiger = world("Tiger")
