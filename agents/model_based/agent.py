@@ -26,7 +26,7 @@ from ...models.learning.columns import Column
 from ...models.learning.constraints import OBSERVED, ModelConstraints
 from ...models.learning.episodes import Episodes
 from ...models.learning.family import LearningProblem, Model
-from ...models.learning.selection import LearnedModel, learn_model
+from ...models.learning.selection import LearnedModel
 from ...models.numerics.arrays import Array, Bools
 from ...models.numerics.checks import option_names, require_count
 from ...models.numerics.draws import Keys, stream
@@ -41,33 +41,17 @@ from . import tuning
 from .acting import PlanFollower
 from .data_collection import DataCollector, behaviour_policy, single_env
 from .diagnosis import failure_note
+from .experience import Experience, require_few_pairs
 from .families import behaviour_of
-from .labels import (
-    LogNames,
-    RenumberedAgent,
-    Renumbering,
-    follow_the_space,
-    renumbering,
-)
+from .labels import LogNames, RenumberedAgent, Renumbering, follow_the_space, renumbering
 from .logs.state_names import with_named_states
-from .observations import (
-    Ranges,
-    columns_of,
-    learnable,
-    named_columns,
-    reader_for,
-    require_recurring,
-)
+from .observations import columns_of, reader_for
 from .offline.learner import Assessment, OfflineTask, learn_offline
 from .policy import LearnedPolicy, check_options
 from .race import Race, RaceEntry, Returns, race_entries, race_steps, rivals_among
 
-MAX_LEARNER_PAIRS = 10_000_000
-"""The limit on the values of one discrete observation times the actions."""
 MAX_STEPS_PER_CALL = 10_000_000
 """The limit on one call of `learn`. All experience is kept in memory."""
-MAX_EFFORT = 1000
-"""The limit on `effort`, past which a fit would take hours."""
 _NO_MODEL = "The agent has no model yet: call learn(steps) first."
 """The error of an agent that has not learned."""
 
@@ -102,9 +86,7 @@ class BayesNetAgent(Agent):
         options: the filter's and the planner's.
 
     Attributes:
-        columns: the parts of an observation, whose names are those of the model's variables.
         log_names: what its log called those parts. `predict` accepts either name as a label.
-        episodes: all its experience.
         beats_random: whether the last steps of `learn` showed its plan to be clearly better than
             random play. If not, `note` says why. It is None if those steps were too few to tell.
     """
@@ -125,37 +107,21 @@ class BayesNetAgent(Agent):
     ) -> None:
         super().__init__(task)
         self._actions = action_codes(task.action_space, task.name)
-        self._reader = reader_for(task.observation_space)
-        if not (isinstance(effort, int | float) and 0 < effort <= MAX_EFFORT):
-            raise ValueError(f"effort must be above 0, and {MAX_EFFORT} at most; got {effort!r}.")
-        check_options(self._coded_task if self._actions.bounds else task, planner, options)
-        self._planner = planner
-        self._effort = effort
-        self._options = options
-        self._policy: LearnedPolicy | None = None
-        self._model: Model | None = None
-        self._actor: Agent = RandomAgent(self._coded_task)
-        self._random_returns = Returns([], [])
-        self.beats_random: bool | None = None
-        self._failure = ""
-        self.episodes: Episodes | None = None
-        self._earlier_recoveries = 0
+        reader = reader_for(task.observation_space)
         if names is None:
             _require_every_action_available(task)
-        self.columns, labels, log = names or Names(columns_of(self._reader), None)
-        self.log_names = log or LogNames([column.name for column in self.columns], "action", [])
-        self._require_few_pairs()
+        columns, labels, log = names or Names(columns_of(reader), None)
+        require_few_pairs(columns, self._actions.count)
         labels = labels or joint_names(self._actions.components)
-        sizes = {column.name: column.size for column in self.columns}
+        sizes = {column.name: column.size for column in columns}
         constraints = ModelConstraints.checked(sizes, len(labels), states, parents, tables)
-        if self._actions.bounds and (states not in (None, OBSERVED) or self._reader.vocabularies):
+        if self._actions.bounds and (states not in (None, OBSERVED) or reader.vocabularies):
             raise UnsuitableError(
                 "With Box actions, bayes-net learns a continuous state from readings that are "
                 "numbers. It takes no images or text, and no `states` other than 'observed'."
             )
-        self._ranges = Ranges(self.columns)
-        self._problem = LearningProblem(
-            self.columns,
+        problem = LearningProblem(
+            columns,
             labels,
             task.discount,
             constraints,
@@ -163,13 +129,36 @@ class BayesNetAgent(Agent):
             needs_numbered_states=bool(planner or options),
             action_bounds=self._actions.bounds,
         )
+        self._experience = Experience(reader, problem, effort)
+        check_options(self._coded_task if self._actions.bounds else task, planner, options)
+        self._planner = planner
+        self._options = options
+        self._policy: LearnedPolicy | None = None
+        self._model: Model | None = None
+        self._actor: Agent = RandomAgent(self._coded_task)
+        self._random_returns = Returns([], [])
+        self._failure = ""
+        self._earlier_recoveries = 0
+        self.beats_random: bool | None = None
+        self.log_names = log or LogNames(list(sizes), "action", [])
 
-    def _require_few_pairs(self) -> None:
-        if self._actions.count * (self.columns[0].size or 1) > MAX_LEARNER_PAIRS:
-            raise UnsuitableError(
-                f"bayes-net takes up to {MAX_LEARNER_PAIRS:,} pairs of an observation and an "
-                "action."
-            )
+    @property
+    def columns(self) -> Sequence[Column]:
+        """The parts of an observation, whose names are those of the model's variables."""
+        return self._problem.columns
+
+    @property
+    def episodes(self) -> Episodes | None:
+        """All its experience."""
+        return self._experience.episodes
+
+    @property
+    def _problem(self) -> LearningProblem:
+        return self._experience.problem
+
+    @property
+    def _reader(self) -> ObservationReader:
+        return self._experience.reader
 
     @property
     def _coded_task(self) -> Task:
@@ -275,7 +264,10 @@ class BayesNetAgent(Agent):
         monitor.start(env)
         if numbers := self._renumbering(env):
             env = numbers.wrap(env)
-        env = monitor.watching(CodedEnv(env, self._reader, self._actions), self._update_columns)
+        experience = self._experience
+        env = monitor.watching(
+            CodedEnv(env, self._reader, self._actions), experience.update_columns
+        )
         task = self._coded_task
         first_step = self.steps
         last_step = first_step + steps
@@ -299,11 +291,11 @@ class BayesNetAgent(Agent):
             monitor.announce(f"fitting a model to {self.steps:,} steps")
             if round_end == final_fit_step or monitor.is_stopped:
                 break
-            fits = [*rivals_among(fits), self._fit(learned, rng)]
+            fits = [*rivals_among(fits), experience.fit(learned, rng)]
             if monitor.has_callbacks:  # They may evaluate the agent, or save it.
                 self._adopt(self._follower(fits[-1]))
         new_steps = self.steps - first_step if monitor.is_stopped else steps
-        final = self._final_fit(learned, new_steps, rng)
+        final = experience.fit(learned, rng, tuning.final_effort_factor(new_steps, self.steps))
         self._adopt(self._follower(final))
         if self.steps < last_step and not monitor.is_stopped:
             with suppress(LearningStopped):
@@ -326,7 +318,7 @@ class BayesNetAgent(Agent):
         race.run(
             steps,
             self._remember,
-            lambda: RaceEntry(partial(self._follower, self._fit(fits[-1], rng))),
+            lambda: RaceEntry(partial(self._follower, self._experience.fit(fits[-1], rng))),
         )
         assert self.episodes is not None
         failure = failure_note(race, self.episodes, rng) if race.beats_random is False else ""
@@ -354,9 +346,11 @@ class BayesNetAgent(Agent):
         """
         rng = self._generator()
         self._remember(episodes)
-        self._require_learnable()
+        self._experience.require_learnable()
         task = self._coded_task
-        setup = OfflineTask(task, self._problem, self._effort, self._planner, self._options)
+        setup = OfflineTask(
+            task, self._problem, self._experience.effort, self._planner, self._options
+        )
         named = partial(
             with_named_states, episodes=episodes, problem=self._problem, log=self.log_names
         )
@@ -368,47 +362,10 @@ class BayesNetAgent(Agent):
         """It depends on the seed and the steps so far alone, so that saving changes nothing."""
         return np.random.default_rng([int(stream(self.task.seed, "practice")), self.steps])
 
-    def _update_columns(self) -> None:
-        """The column of an image or a text grows with each new symbol."""
-        if self._reader.vocabularies:
-            self.columns = list(named_columns(self._reader))
-            self._ranges = Ranges(self.columns)
-            self._problem = self._problem._replace(columns=self.columns)
-
     def _remember(self, new: Episodes | None) -> None:
-        self._update_columns()
         if new is not None:
-            self._ranges.checked(new.readings)
-            self.episodes = Episodes.joined([self.episodes, new]) if self.episodes else new
+            self._experience.add(new)
             self.steps += len(new.steps)
-
-    def _require_learnable(self) -> None:
-        """The vocabularies may have grown past a limit."""
-        assert self.episodes is not None
-        require_recurring(self._reader, len(self.episodes.actions))
-        learnable(self.columns)
-        self._require_few_pairs()
-
-    def _fit(
-        self, last: LearnedModel | None, rng: Generator, effort_factor: float = 1.0
-    ) -> LearnedModel:
-        """Fit a model to the experience.
-
-        Args:
-            last: the previous fit, from which the search starts.
-            rng: the source of its draws.
-            effort_factor: multiplies the effort.
-        """
-        assert self.episodes is not None
-        self._require_learnable()
-        effort = effort_factor * self._effort * tuning.effort_for(len(self.episodes.actions))
-        return learn_model(self._problem, self.episodes, last, effort, rng)
-
-    def _final_fit(self, last: LearnedModel | None, new_steps: int, rng: Generator) -> LearnedModel:
-        """Make the fit that the agent keeps, with more effort the more of the data is new."""
-        # It gets the full effort if a third of the steps are new, as they are after one round.
-        factor = tuning.FINAL_EFFORT_FACTOR * min(3 * new_steps / self.steps, 1) ** 0.5
-        return self._fit(last, rng, factor)
 
     def _follower(self, learned: LearnedModel) -> PlanFollower:
         task = self._coded_task
@@ -437,7 +394,7 @@ class BayesNetAgent(Agent):
         self, observations: Any, state: State, starts: Bools, deterministic: bool
     ) -> tuple[Array, State]:
         """Until it has learned, the agent acts at random."""
-        rows = self._ranges.checked(self._reader.rows(observations, len(starts)))
+        rows = self._experience.ranges.checked(self._reader.rows(observations, len(starts)))
         actions, state = self._actor.act(rows, state, starts, deterministic)
         return self._actions.to_env(actions), state
 
@@ -451,7 +408,7 @@ class BayesNetAgent(Agent):
         return self._actor.insight(state)
 
     def to_content(self) -> dict[str, Any]:
-        options = {"planner": self._planner, "effort": self._effort, **self._options}
+        options = {"planner": self._planner, "effort": self._experience.effort, **self._options}
         return {
             "policy": self._policy and self._policy.to_content(),
             "options": options | vars(self._problem.constraints),
@@ -475,8 +432,9 @@ class BayesNetAgent(Agent):
         names = Names(columns, content["actions"], log)
         agent = cls(task, names, **content["options"])
         vocabularies = content.get("vocabularies", [])  # 0.1.0 had none.
-        agent._reader = ObservationReader.from_content(task.observation_space, vocabularies)
-        agent.episodes = content["episodes"] and Episodes(*content["episodes"])
+        experience = agent._experience
+        experience.reader = ObservationReader.from_content(task.observation_space, vocabularies)
+        experience.episodes = content["episodes"] and Episodes(*content["episodes"])
         race = content.get("race")  # Nor had it a race.
         if content["policy"]:
             policy = LearnedPolicy.from_content(agent._coded_task, content["policy"])

@@ -59,3 +59,8 @@ ABSORBING_CHECK_PERIOD = 16
 def effort_for(n_rows: int) -> float:
     """Return the factor by which a fit to `n_rows` rows multiplies the user's `effort`."""
     return float((n_rows / UNIT_EFFORT_ROWS) ** EFFORT_EXPONENT)
+
+
+def final_effort_factor(new_steps: int, all_steps: int) -> float:
+    """Return the further factor for the last fit of a call that took `new_steps` of `all_steps`."""
+    return float(FINAL_EFFORT_FACTOR * min(3 * new_steps / all_steps, 1) ** 0.5)
