@@ -6,6 +6,7 @@ sample, so that the table can be read without the rest of the study.
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -21,8 +22,22 @@ _MAX_WORLD_COLUMNS = 4
 _ROUND_OFF = 1e-10
 """A number below this is taken for zero, and gets no extra decimal places."""
 
+_GREEK_COMMANDS = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+"""LaTeX's commands for Greek letters, which pdfLaTeX refuses as text."""
+
+
+def _greek_letter(command: str) -> str:
+    case = "small" if command.islower() else "capital"
+    # Unicode spells this letter's name "lamda".
+    return unicodedata.lookup(f"greek {case} letter {command.replace('ambda', 'amda')}")
+
+
 _LATEX_ESCAPES = str.maketrans(
     {
+        **{_greek_letter(command): f"$\\{command}$" for command in _GREEK_COMMANDS.split()},
         **{char: f"\\{char}" for char in "&%$#_{}"},
         # The command that ends a row would take these, at the start of the next, for its options.
         **{char: f"{{{char}}}" for char in "[*"},
@@ -68,7 +83,7 @@ _Cell = str | _Score | _Range | None
 
 
 def to_latex(results: Results) -> str:
-    """Return the table of a study's `results` as a LaTeX float, which needs booktabs."""
+    """Return the table of a study's `results` as a LaTeX float, which needs two packages."""
     heading, *body = rows = _grid(results)
 
     def line(row: list[_Cell]) -> str:
@@ -76,17 +91,19 @@ def to_latex(results: Results) -> str:
 
     caption = _latex_text(_caption(results, rows)).replace("†", r"\dag{}")
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs,graphicx}. To span two columns of text, use table*.",
         r"\begin{table}",
         r"  \centering",
         rf"  \caption{{{caption}}}",
+        # The table shrinks if it would run into the margin, and otherwise keeps its size.
+        r"  \smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"  \begin{{tabular}}{{l{'r' * (len(heading) - 1)}}}",
         r"    \toprule",
         line(heading),
         r"    \midrule",
         *map(line, body),
         r"    \bottomrule",
-        r"  \end{tabular}",
+        r"  \end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

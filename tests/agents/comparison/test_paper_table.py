@@ -67,6 +67,7 @@ def test_the_latex_has_the_same_cells(study):
     latex = to_latex(study)
     assert r"The 95\% intervals" in latex
     assert [line.strip() for line in latex.splitlines()[4:-1]] == [
+        r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         r"\begin{tabular}{lrrr}",
         r"\toprule",
         r"Agent & Steps & Fog & Tiger \\",
@@ -76,7 +77,7 @@ def test_the_latex_has_the_same_cells(study):
         r"poor & 20,000 & $0.102 \pm 0.002$ & $-610 \pm 25$\dag{} \\",
         r"Optimum &  & 0.683 to 0.695 & at most $-1$ \\",
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
     ]
 
 
@@ -92,11 +93,16 @@ def test_labels_stay_text():
     heading, row = rendered(to_markdown(study))
     shown = MarkdownIt("zero").renderInline(label.replace("\n", " "))
     assert heading[2] == row[0] == shown
-    latex_row = to_latex(study).splitlines()[8].strip()
+    latex_row = to_latex(study).splitlines()[9].strip()
     assert latex_row.startswith(r"{[}x] {*}{*}a{*}{*} \textless{}b\textgreater{}c")
     text = re.sub(r"\\text[a-z]+\{(\\char34)?\}|\\[&%$#_{}]|\{[\[*]?\}", "X", latex_row)
     assert text.count(" & ") == 2
     assert not re.search(r'[\\&%$#_{}~^<>|"`]|--', text.split(" & ")[0])
+
+
+def test_greek_letters_become_commands_that_pdflatex_knows():
+    study = results([world("a")], learner("a", "ε-greedy λ=0.9 Λ", [1.0, 2.0]))
+    assert r"$\epsilon$-greedy $\lambda$=0.9 $\Lambda$ &" in to_latex(study)
 
 
 def test_many_worlds_become_the_rows():
