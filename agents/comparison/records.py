@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...models.numerics.arrays import Array, Floats
+from .statistics import EventSizes
 
 _NEGLIGIBLE_LEAD = 1e-4
 """A lead under this share of the optimum's lead over the random policy counts as none."""
@@ -133,3 +134,22 @@ class RunRecord:
         if self.is_adjusted():
             return self.adjusted_discounted_returns if discounted else self.adjusted_returns
         return self.discounted_returns if discounted else self.returns
+
+    def plain_mean(self, checkpoint: int, discounted: bool) -> float:
+        """Return the mean real score at a `checkpoint`, `discounted` or not."""
+        _, mean_return, mean_discounted = self.curve[checkpoint]
+        return float(mean_discounted if discounted else mean_return)
+
+    def best_mean(self, checkpoint: int, discounted: bool) -> float:
+        """Return the mean adjusted score at a `checkpoint`, `discounted` or not, else the real."""
+        if not self.is_adjusted(checkpoint):
+            return self.plain_mean(checkpoint, discounted)
+        mean_return, mean_discounted, *_ = self.adjusted_curve[checkpoint]
+        return float(mean_discounted if discounted else mean_return)
+
+    def event_sizes(self, checkpoint: int, discounted: bool) -> EventSizes | None:
+        """Return the event sizes at a `checkpoint`, `discounted` or not; None if not adjusted."""
+        if not self.is_adjusted(checkpoint):
+            return None
+        *_, size, loss, gain = self.adjusted_curve[checkpoint]
+        return EventSizes(loss, gain) if discounted else EventSizes.both(size)

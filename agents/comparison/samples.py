@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from .records import RunRecord, WorldRecord
 from .statistics import (
     EventSizes,
     IntervalEstimate,
+    adjusted_interval,
     estimate,
     mean_interval,
-    no_wider_than,
     paired_differences,
 )
 
@@ -65,7 +65,7 @@ class Sample:
         if self.adjusted_sizes is None:
             return plain, sampled
         adjusted, _ = estimate(self.adjusted, self.learns, self.adjusted_sizes)
-        return no_wider_than(plain, adjusted), sampled
+        return adjusted_interval(plain, adjusted, over_seeds=sampled == "seeds"), sampled
 
     def minus(self, other: "Sample") -> "Sample":
         """Subtract an `other` agent's scores on the same world, in the episodes that both played.
@@ -134,18 +134,13 @@ def checkpoint_estimate(
     """
     episodes = sum(len(run.returns) for run in runs)
     event_size = world.discounted_event_size if discounted else world.event_size
-    means = [run.curve[checkpoint, 2 if discounted else 1] for run in runs]
+    means = [run.plain_mean(checkpoint, discounted) for run in runs]
     sizes = _adjusted_sizes(runs, checkpoint, discounted, event_size)
     plain = mean_interval(means, _raised(event_size, sizes), episodes)
     if sizes is None:
         return plain
-    adjusted = [
-        run.adjusted_curve[checkpoint, 1 if discounted else 0]
-        if run.is_adjusted(checkpoint)
-        else mean
-        for run, mean in zip(runs, means, strict=True)
-    ]
-    return no_wider_than(plain, mean_interval(adjusted, sizes, episodes))
+    best_means = [run.best_mean(checkpoint, discounted) for run in runs]
+    return adjusted_interval(plain, mean_interval(best_means, sizes, episodes), over_seeds=True)
 
 
 def _adjusted_sizes(
@@ -158,13 +153,7 @@ def _adjusted_sizes(
     """
     if not any(run.is_adjusted(checkpoint) for run in runs):
         return None
-    columns = [3, 4] if discounted else [2, 2]
-    sizes: list[Any] = [
-        run.adjusted_curve[checkpoint, columns]
-        if run.is_adjusted(checkpoint)
-        else EventSizes.both(event_size)
-        for run in runs
-    ]
+    sizes = [run.event_sizes(checkpoint, discounted) or EventSizes.both(event_size) for run in runs]
     return EventSizes(*np.max(sizes, axis=0))
 
 
