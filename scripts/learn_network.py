@@ -83,7 +83,8 @@ def learn_network(
         seed: fixes the result.
     """
     from ..models.bayesnet.learning.parameters import learn_parameters
-    from ..models.bayesnet.network import read_structure, require_net_suffix
+    from ..models.bayesnet.network import read_structure
+    from ..models.io.network_files import require_net_suffix
 
     if arguments.structure and arguments.search.any_given():
         raise ValueError("--structure fixes the graph, so the search's options do not apply.")

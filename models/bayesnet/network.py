@@ -5,78 +5,32 @@ unless they are given a number of `samples`, which estimates them by likelihood 
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate, product
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import display
-from ..errors import ImpossibleEvidenceError
-from ..io import bif, xmlbif
-from ..io.files import PathLike, read_text, write_text
-from ..io.other_formats import naming_other_formats
-from ..numerics.arrays import Array, Floats, Ints, frozen
+from ..io.files import PathLike
+from ..io.network_files import open_network, write_network
+from ..numerics.arrays import Array, Floats, frozen
 from ..numerics.checks import require_choice, require_count
-from ..numerics.codes import MISSING
-from ..numerics.probabilities import normalised_rows
+from .checks import checked_parents, checked_row_labels, normalised_tables, shaped_table
 from .dataset import Data, as_dataset
 from .display_tables import probability_table
-from .factors import Factors, forward_sample, lay_out, require_table_size
+from .factors import Factors, lay_out, require_table_size
+from .fit_report import FitReport
 from .graph import Arc, topological_order
-from .inference import buckets
-from .inference.elimination import Eliminator, InferenceResult, mark_irrelevant
-from .inference.schedule import IRRELEVANT
-from .states import StateSpec, is_gap, named_states, require_distinct, state_code
+from .inference.queries import Evidence, Queries, Seed
+from .states import StateSpec, named_states, require_distinct
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..plotting.figure import PlotFigure
-
-MAX_SAMPLED_CELLS = 10**9
-"""The limit on rows times variables in one call of `sample`. They take 2 GB."""
-
-Evidence: TypeAlias = Mapping[str, object] | None
-Seed: TypeAlias = int | np.random.Generator | None
-
-
-@dataclass(frozen=True)
-class FitReport:
-    """How a network's tables were learned.
-
-    Attributes:
-        objective: the log-likelihood plus the log prior, in nats, at each iteration of the best
-            run of EM. It never falls. Complete data takes one iteration.
-        converged: whether that run stopped because it had ceased to improve.
-        restarts: the final objective of every run.
-        hidden: the variables that no row shows.
-    """
-
-    objective: tuple[float, ...]
-    converged: bool
-    restarts: tuple[float, ...]
-    hidden: tuple[str, ...] = ()
-
-    @property
-    def iterations(self) -> int:
-        """The iterations of the best run."""
-        return len(self.objective)
-
-    def _repr_html_(self) -> str:
-        facts = {
-            "log-likelihood plus log prior": self.objective[-1],
-            "iterations": self.iterations,
-            "converged": self.converged,
-            "runs of EM": len(self.restarts),
-            "hidden variables": display.listed(self.hidden) or None,
-        }
-        return display.summary("FitReport", display.facts(facts))
 
 
 class BayesNet:
@@ -113,75 +67,22 @@ class BayesNet:
         self.sizes = tuple(len(own) for own in self.states.values())
         for name in {*parents, *tables, *(shared or ())} - self.states.keys():
             require_choice("variable", name, self.states)
-        self.parents = {name: self._checked_parents(name, parents) for name in self.names}
+        self.parents = {
+            name: checked_parents(name, parents.get(name, ()), self.states) for name in self.names
+        }
         self.order = tuple(topological_order(self.parents))
-        given = [self._shaped_table(name, tables) for name in self.names]
-        self.values = frozen(self._normalised(given))
+        given = [shaped_table(name, own, tables, self.states) for name, own in self.parents.items()]
+        self.values = frozen(normalised_tables(given, self.parents, self.states))
         ends = accumulate(table.size for table in given)
         self.tables = {
             name: self.values[end - table.size : end].reshape(table.shape)
             for name, table, end in zip(self.names, given, ends, strict=True)
         }
         self.shared = {
-            name: self._checked_labels(name, own) for name, own in (shared or {}).items()
+            name: checked_row_labels(name, self.tables[name], own)
+            for name, own in (shared or {}).items()
         }
         self.report = report
-
-    def _checked_parents(self, name: str, parents: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
-        given = parents.get(name, ())
-        own = (given,) if isinstance(given, str) else tuple(given)
-        require_distinct(f"the parents of {name!r}", own)
-        for parent in own:
-            if parent not in self.states:
-                require_choice(f"parent of {name!r}:", parent, self.states)
-        return own
-
-    def _shaped_table(self, name: str, tables: Mapping[str, ArrayLike]) -> Floats:
-        parents = self.parents[name]
-        shape = tuple([len(self.states[member]) for member in (*parents, name)])
-        require_table_size(name, shape)
-        if name not in tables:
-            raise ValueError(f"Variable {name!r} has no table.")
-        table = np.asarray(tables[name], np.float64)
-        if table.shape != shape:
-            raise ValueError(
-                f"The table of {name!r} must have shape {shape}, for "
-                f"({', '.join((*parents, name))}); got {table.shape}."
-            )
-        return table
-
-    def _normalised(self, tables: list[Floats]) -> Floats:
-        """Join the tables, and check and rescale all their rows at once."""
-        values: Floats = np.concatenate(tables, axis=None)
-        rows = [table.size // size for table, size in zip(tables, self.sizes, strict=True)]
-
-        def refuse(row: int, _: str) -> ValueError:
-            variable = int(np.searchsorted(np.cumsum(rows), row, "right"))
-            name = self.names[variable]
-            table = tables[variable]
-            where = np.unravel_index(row - sum(rows[:variable]), table.shape[:-1])
-            pairs = zip(self.parents[name], where, strict=True)
-            given = ", ".join(f"{parent}={self.states[parent][state]}" for parent, state in pairs)
-            return ValueError(
-                f"The probabilities of {name!r}{' given ' if given else ''}{given} must sum to 1, "
-                f"with none negative; got {table[where][:12].tolist()}."
-            )
-
-        return normalised_rows(values, np.append(0, np.repeat(self.sizes, rows).cumsum()), refuse)
-
-    def _checked_labels(self, name: str, given: ArrayLike) -> Ints:
-        """Renumber one table's labels of shared rows from 0, checking that they fit the table."""
-        table = self.tables[name]
-        labels = np.asarray(given)
-        if labels.shape == table.shape[:-1]:
-            _, first, groups = np.unique(labels.ravel(), return_index=True, return_inverse=True)
-            rows = table.reshape(labels.size, -1)
-            if np.allclose(rows, rows[first[groups]]):
-                return frozen(groups.reshape(labels.shape))
-        raise ValueError(
-            f"The shared rows of {name!r} need labels of shape {table.shape[:-1]}, "
-            "and equal probabilities under equal labels."
-        )
 
     def __repr__(self) -> str:
         return (
@@ -229,13 +130,9 @@ class BayesNet:
         return lay_out(self.sizes, self.families)
 
     @cached_property
-    def children_first(self) -> list[tuple[int, list[int]]]:
-        """The number of each variable and those of its parents, in reverse topological order."""
-        return [(self.index[v], self.families[self.index[v]][:-1]) for v in reversed(self.order)]
-
-    @cached_property
-    def _eliminator(self) -> Eliminator:
-        return Eliminator(self.factors)
+    def _queries(self) -> Queries:
+        order = [self.index[name] for name in self.order]
+        return Queries(self.states, self.families, order, self.factors, self.values)
 
     @classmethod
     def read(cls, path: PathLike) -> "BayesNet":
@@ -247,7 +144,7 @@ class BayesNet:
         Returns:
             The network.
         """
-        with _reading(path) as parts:
+        with open_network(path) as parts:
             return cls(*parts)
 
     def write(self, path: PathLike) -> None:
@@ -256,8 +153,7 @@ class BayesNet:
         Args:
             path: ends in .bif for BIF, or in .xml, .xmlbif or .bifxml for XMLBIF.
         """
-        dialect = bif if require_net_suffix(path) == ".bif" else xmlbif
-        write_text(path, dialect.compose(self.states, self.parents, self.tables))
+        write_network(path, self.states, self.parents, self.tables)
 
     def plot(self, path: PathLike | None = None) -> "PlotFigure":
         """Draw the graph in layers.
@@ -291,13 +187,7 @@ class BayesNet:
         """Draw cases like `sample`, with the same `rows` and `seed`, as (rows, variables) state
         numbers.
         """
-        return self._forward_sample(self._evidence(None), rows, seed)[0].T
-
-    def _forward_sample(self, evidence: Array, rows: int, seed: Seed) -> tuple[Array, Floats]:
-        rows = require_count("The number of samples", rows, 0, MAX_SAMPLED_CELLS // len(self.names))
-        order = [self.index[name] for name in self.order]
-        generator = np.random.default_rng(seed)
-        return forward_sample(self.factors, self.values, order, evidence, rows, generator)
+        return self._queries.sample(None, rows, seed)[0].T
 
     @overload
     def query(
@@ -342,38 +232,11 @@ class BayesNet:
         for name in names:
             require_choice("variable", name, self.states)
         targets = [self.index[name] for name in names]
-        evidence = self._evidence(given)
-        shape = [self.sizes[target] for target in targets]
-        require_table_size("the query", shape)
-        joint: Array
-        if samples is None:
-            joint = self._joint(targets, evidence, given)
-        else:
-            columns, weights = self._weighted_samples(evidence, samples, seed)
-            cells = np.ravel_multi_index(tuple(columns[targets]), shape)
-            joint = np.bincount(cells, weights, math.prod(shape))
+        require_table_size("the query", [self.sizes[target] for target in targets])
+        joint = self._queries.joint(targets, given, samples, seed)
         states = [self.states[name] for name in names]
         keys = states[0] if single else product(*states)
         return dict(zip(keys, joint.tolist(), strict=True))
-
-    def _joint(self, targets: list[int], evidence: Array, given: Evidence) -> Floats:
-        """The exact joint posterior of the targets, flat and in C order.
-
-        For several targets we add a table of ones over them. Its expected counts are their
-        posterior.
-        """
-        needed = {*targets, *np.flatnonzero(evidence >= 0).tolist()}
-        for variable, parents in self.children_first:
-            needed.update(parents if variable in needed else ())
-        codes = np.where([v in needed for v in range(len(evidence))], evidence, IRRELEVANT)
-        if len(targets) == 1:
-            start = sum(self.sizes[: targets[0]])
-            marginals: Floats = self._infer(buckets.MARGINALS, codes, given).out[0]
-            return marginals[start : start + self.sizes[targets[0]]]
-        factors = lay_out(self.sizes, [*self.families, targets])
-        values = np.append(self.values, np.ones(factors.offsets[-1] - len(self.values)))
-        outcome = Eliminator(factors, codes == MISSING).run(buckets.COUNTS, values, codes[None])
-        return _possible(outcome, given).counts[len(self.values) :]
 
     def marginals(
         self, given: Evidence = None, *, samples: int | None = None, seed: Seed = 0
@@ -390,13 +253,7 @@ class BayesNet:
         Returns:
             For each variable, the probability of each state.
         """
-        if samples is None:
-            flat = self._infer(buckets.MARGINALS, self._evidence(given), given).out[0]
-        else:
-            columns, weights = self._weighted_samples(self._evidence(given), samples, seed)
-            pairs = zip(columns, self.sizes, strict=True)
-            flat = np.concatenate([np.bincount(column, weights, size) for column, size in pairs])
-        probabilities = iter(flat.tolist())
+        probabilities = iter(self._queries.marginals(given, samples, seed).tolist())
         return {
             name: dict(zip(own, probabilities, strict=False)) for name, own in self.states.items()
         }
@@ -411,13 +268,7 @@ class BayesNet:
             For each variable, (rows, its states) probabilities, given the known cells of each row.
         """
         codes = as_dataset(data, self.states).codes
-        outcome = self._eliminator.run(buckets.MARGINALS, self.values, codes)
-        for row in np.flatnonzero(np.isneginf(outcome.log_probabilities)):
-            raise ImpossibleEvidenceError(
-                f"Row {row} (counting from 0) is impossible: it has probability 0 in this network."
-            )
-        parts = np.split(outcome.out, np.cumsum(self.sizes)[:-1], axis=1)
-        return dict(zip(self.names, parts, strict=True))
+        return dict(zip(self.names, self._queries.posteriors(codes), strict=True))
 
     def most_probable(self, given: Evidence = None) -> dict[str, str]:
         """Find the most probable explanation (MPE) of some evidence.
@@ -429,10 +280,7 @@ class BayesNet:
         Returns:
             The jointly most probable states of all the other variables.
         """
-        evidence = self._evidence(given)
-        codes = self._infer(buckets.EXPLANATION, evidence, given).out[0]
-        states = zip(self.states.items(), codes, evidence, strict=True)
-        return {name: own[code] for (name, own), code, seen in states if seen == MISSING}
+        return self._queries.most_probable(given)
 
     def probability(self, given: Evidence) -> float:
         """Return the probability of the evidence `given`. For hundreds of findings it underflows:
@@ -444,7 +292,7 @@ class BayesNet:
         """Return the natural logarithm of the probability of the evidence `given`, or -inf if it is
         impossible.
         """
-        return float(self._row_log_probabilities(self._evidence(given)[None])[0])
+        return float(self._queries.log_probabilities(self._queries.evidence(given)[None])[0])
 
     def log_likelihood(self, data: Data, weights: ArrayLike | str | None = None) -> float:
         """Compute ln P(data), with missing cells and hidden variables summed out.
@@ -458,9 +306,8 @@ class BayesNet:
         """
         coded = as_dataset(data, self.states, weights)
         counted = coded.weights > 0
-        return float(
-            (self._row_log_probabilities(coded.codes)[counted] * coded.weights[counted]).sum()
-        )
+        logs = self._queries.log_probabilities(coded.codes)
+        return float((logs[counted] * coded.weights[counted]).sum())
 
     def description_length(self, data: Data, weights: ArrayLike | str | None = None) -> float:
         """Compute the MDL score: -log2 P(data) + (free parameters) x log2(rows) / 2.
@@ -476,56 +323,6 @@ class BayesNet:
         parameter_bits = self.n_parameters * math.log2(max(coded.total, 1)) / 2
         return parameter_bits - self.log_likelihood(coded) / math.log(2)
 
-    def _row_log_probabilities(self, codes: Array) -> Floats:
-        codes = mark_irrelevant(codes, self.children_first)
-        return self._eliminator.run(buckets.LIKELIHOOD, self.values, codes).log_probabilities
-
-    def _evidence(self, given: Evidence) -> Array:
-        """(variables,): the number of each observed state, and `MISSING` elsewhere."""
-        if given is not None and not hasattr(given, "items"):  # A DataFrame's row will do.
-            raise ValueError(f"Evidence is a dict from variable to state; got {given!r}.")
-        codes = np.full(len(self.names), MISSING, np.int16)
-        for key, value in () if given is None else given.items():
-            require_choice("variable", name := str(key), self.states)
-            if not is_gap(value):
-                codes[self.index[name]] = state_code(name, self.states[name], value)
-        return codes
-
-    def _infer(self, task: int, codes: Array, given: Evidence) -> InferenceResult:
-        return _possible(self._eliminator.run(task, self.values, codes[None]), given)
-
-    def _weighted_samples(self, evidence: Array, samples: int, seed: Seed) -> tuple[Array, Floats]:
-        """Likelihood weighting: (variables, samples) states, and weights that sum to 1."""
-        columns, logs = self._forward_sample(evidence, require_count("samples", samples), seed)
-        if np.isneginf(logs.max()):
-            raise ImpossibleEvidenceError(
-                f"None of the {samples:,} samples fits the evidence: it is impossible, or too rare."
-            )
-        weights = np.exp(logs - logs.max())
-        return columns, weights / weights.sum()
-
-
-def _possible(outcome: InferenceResult, given: Evidence) -> InferenceResult:
-    """Return the outcome of inference on one row, or raise if its evidence was impossible."""
-    if outcome.log_probabilities[0] == -math.inf:
-        pairs = () if given is None else given.items()
-        findings = ", ".join(f"{name}={state}" for name, state in pairs if not is_gap(state))
-        raise ImpossibleEvidenceError(
-            f"The evidence is impossible: {findings} has probability 0 in this network."
-        )
-    return outcome
-
-
-@contextmanager
-def _reading(path: PathLike) -> Iterator[bif.Parts]:
-    """Parse a network's file, by its content. An error here or in the block names the file."""
-    with naming_other_formats(path):
-        text = read_text(path)
-        try:
-            yield (xmlbif if text.lstrip().startswith("<") else bif).parse(text)
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
-
 
 def read_structure(path: PathLike) -> BayesNet:
     """Read only the variables and the graph of a network, whose tables may hold placeholders.
@@ -536,13 +333,6 @@ def read_structure(path: PathLike) -> BayesNet:
     Returns:
         A network with that graph and uniform tables.
     """
-    with _reading(path) as (states, parents, tables):
+    with open_network(path) as (states, parents, tables):
         uniform = {name: np.full(own.shape, 1 / own.shape[-1]) for name, own in tables.items()}
         return BayesNet(states, parents, uniform)
-
-
-def require_net_suffix(path: PathLike) -> str:
-    """Return the suffix of a path that a network can be written to, and refuse any other."""
-    suffix = Path(path).suffix.lower()
-    require_choice("suffix for a network file:", suffix, (".bif", ".xml", ".xmlbif", ".bifxml"))
-    return suffix

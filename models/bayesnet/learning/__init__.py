@@ -10,6 +10,7 @@ Read the files in this order:
     constraints.py        required and forbidden arcs
     hill_climb.py         greedy search over arcs
     order_search.py       ordering-based search, which is the default
+    parent_choice.py      one variable's best parents under an order
     structural_em.py      either search on data with gaps
     trees.py              tree-shaped tables
     hidden_variables.py   the search for variables that no row shows

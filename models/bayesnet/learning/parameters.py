@@ -22,15 +22,20 @@ from ...numerics.checks import require_choice, require_count
 from ...numerics.codes import MISSING
 from ..dataset import Data, Dataset, as_dataset
 from ..factors import lay_out, require_table_size, table_entries
+from ..fit_report import FitReport
 from ..graph import Arc, parents_from_arcs, topological_order
 from ..inference import buckets
 from ..inference.elimination import Eliminator, mark_irrelevant
-from ..network import BayesNet, FitReport, Seed
+from ..inference.queries import Seed
+from ..network import BayesNet
 from ..states import States, StateSpec, named_states
 from . import em
 from .trees import shared_rows
 
 Prior: TypeAlias = float | Mapping[str, ArrayLike]
+
+_START_COUNT = 0.1
+"""Added to the counts from which EM starts, since it can never raise a probability from 0."""
 
 
 @dataclass(frozen=True)
@@ -156,9 +161,7 @@ def fit_tables(
         if restart or (hidden and guess is None):
             counts = generator.exponential(size=fitter.factors.offsets[-1])
         else:
-            counts = (
-                fitter.known_counts(data if guess is None else guess) + 0.1
-            )  # So that no entry is 0.
+            counts = fitter.known_counts(data if guess is None else guess) + _START_COUNT
         runs.append(fitter.run(counts))
     best = max(runs, key=lambda run: run.objective[-1])
     shared = {}

@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 from ...numerics.checks import require_choice, require_count
 from ..dataset import Data, as_dataset
 from ..graph import Arc
-from ..network import BayesNet, Seed
+from ..inference.queries import Seed
+from ..network import BayesNet
 from . import tuning
 from .constraints import make_constraints
 from .hidden_variables import invent_hidden
