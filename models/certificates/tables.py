@@ -52,7 +52,8 @@ class Tables:
         mass = 1.0
         numbers = [proof.state_values, getattr(proof, "policy_values", 0.0)]
         if isinstance(model, POMDP):
-            self.sensors = _stacked_sensors(model, proof.actions)
+            sensors = [model.observation_tables[action] for action in (*proof.actions, -1)]
+            self.sensors = csr_array(vstack(sensors))
             support = max(_longest_row(proof.beliefs), _longest_row(proof.vectors))
             reach = min(model.n_states, support * _longest_row(self.transitions))
             n_terms += support + reach + model.n_symbols + _longest_row(proof.weights)
@@ -101,17 +102,6 @@ def can_reach(transitions: csr_array, states: Ints, targets: Bools) -> Bools:
     backward = csr_array((moves.data, arcs), (moves.shape[1],) * 2)
     sources = np.unique(states[targets])
     return np.isfinite(dijkstra(backward, indices=sources, unweighted=True, min_only=True))
-
-
-def _stacked_sensors(model: POMDP, actions: Ints) -> csr_array:
-    """Stack the sensors of these actions, and then that of the first observation."""
-    shape = count, n_symbols = model.n_states, model.n_symbols
-    first = model.first_observation
-    if first is None:
-        # The episode then begins with an extra symbol, which tells nothing.
-        first = csr_array((np.ones(count), (np.arange(count), np.full(count, n_symbols - 1))))
-    sensors = [*(model.observations[action] for action in actions), first]
-    return csr_array(vstack([csr_array((z.data, z.indices, z.indptr), shape) for z in sensors]))
 
 
 def _longest_row(matrix: csr_array) -> int:

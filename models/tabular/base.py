@@ -2,35 +2,32 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from .. import display
 from ..discrete import DiscreteModel, checked_indices
 from ..io.files import PathLike
 from ..numerics.arrays import Bools, Floats, Ints, frozen
 from ..numerics.checks import require_choice, require_options
-from ..numerics.sparse import entry_rows, with_entries
-from ..numerics.threads import in_threads
+from ..numerics.sparse import with_entries
 from .display_tables import action_tables
-from .rewards import unavailable_rows
+from .rewards import expected_rewards, unavailable_rows
 from .sampling import SamplingTable, draw_each
+from .self_loops import state_rows, with_self_loops
 from .storage import from_stored, to_stored
 from .table_dynamics import TableDynamics, dense_likelihoods
 from .validation import (
     RowError,
     Stack,
     Table,
-    canonicalised,
     checked_discount,
     checked_distributions,
     checked_names,
     dense,
     frozen_table,
-    row_starts,
     sparse,
     state_mask,
 )
@@ -39,10 +36,6 @@ if TYPE_CHECKING:
     from ..plotting.figure import PlotFigure
 
 StateNames: TypeAlias = Iterable[object] | Callable[[], Iterable[object]] | None
-# Expected rewards are summed in pieces of about this many entries. It is a round number.
-_REWARD_ENTRIES_PER_JOB = 2**18
-# A thread is started only for at least this many pieces. It is not tuned.
-_JOBS_PER_THREAD = 4
 
 
 class TabularModel(DiscreteModel):
@@ -61,7 +54,6 @@ class TabularModel(DiscreteModel):
     transition_rewards: Floats
     terminal: Bools
     start: Floats
-    _has_sensor: ClassVar[bool] = False
     _shape: tuple[int, int]
     _discount: float
     _unavailable_rows: Ints
@@ -104,8 +96,8 @@ class TabularModel(DiscreteModel):
         self._set_unavailable(
             np.empty(0, np.int64) if rewards is None else unavailable_rows(stack, rewards)
         )
-        loops = np.sort(np.append(_state_rows(self.terminal, actions), self._unavailable_rows))
-        self._set(transition_table=_with_self_loops(stack, loops))
+        loops = np.sort(np.append(state_rows(self.terminal, actions), self._unavailable_rows))
+        self._set(transition_table=with_self_loops(stack, loops))
         checked_distributions(
             self.transition_table,
             lambda row, problem: self._row_error(
@@ -155,33 +147,11 @@ class TabularModel(DiscreteModel):
             where = f"action {self.action_names[action]!r} and {where}"
         return RowError(f"The {table} row for {where} {problem}.", table, (action, state))
 
-    def _entry_rewards(self, rewards: Stack | Floats, layouts: str) -> Floats:
-        """The reward of each transition entry, from rewards given as (S, A) or (A, S, S)."""
-        count = self.n_states
-        actions = self.n_actions
-        table = self.transition_table
-        if isinstance(rewards, Stack):
-            if rewards.shape == (actions, count, count):
-                if _same_entries(rewards.table, table):
-                    return rewards.table.data
-                return np.asarray(rewards.table[entry_rows(table), table.indices])
-        elif rewards.shape == (count, actions):
-            return np.repeat(rewards, np.diff(table.indptr))
-        elif rewards.shape == (actions, count, count):
-            states, taken = np.divmod(entry_rows(table), actions)
-            return rewards[taken, states, table.indices]
-        raise ValueError(
-            f"With {count} states and {actions} actions, rewards must have shape {layouts}; "
-            f"got {rewards.shape}."
-        )
-
-    def _set_rewards(self, entry_rewards: Floats) -> None:
-        # Adding zero turns -0.0, which a negated cost leaves, into 0.0.
+    def _set_rewards(self, rewards: Floats) -> None:
         """Store a reward for each transition entry, with those of the self-loops put right."""
-        values = np.add(
-            entry_rewards, 0.0, out=entry_rewards if entry_rewards.flags.writeable else None
-        )
-        rows = _state_rows(self.terminal, self.n_actions)
+        # Adding zero turns -0.0, which a negated cost leaves, into 0.0.
+        values = np.add(rewards, 0.0, out=rewards if rewards.flags.writeable else None)
+        rows = state_rows(self.terminal, self.n_actions)
         values[self.transition_table.indptr[rows]] = 0.0
         values[self.transition_table.indptr[self._unavailable_rows]] = -np.inf
         self._set(transition_rewards=frozen(values))
@@ -220,24 +190,7 @@ class TabularModel(DiscreteModel):
     @cached_property
     def rewards(self) -> Floats:
         """(S, A): the expected reward of each action in each state; -inf if it is unavailable."""
-        table = self.transition_table
-        sums = np.empty((self.n_states, self.n_actions))
-        step = max(len(table.indptr) * _REWARD_ENTRIES_PER_JOB // table.nnz, 1)
-
-        def add_up(first: int) -> None:
-            starts = table.indptr[first : first + step + 1]
-            entries = slice(starts[0], starts[-1])
-            values = table.data[entries] * self.transition_rewards[entries]
-            np.add.reduceat(values, starts[:-1] - starts[0], out=sums.ravel()[first : first + step])
-
-        list(
-            in_threads(
-                add_up,
-                range(0, sums.size, step),
-                most=table.nnz // _REWARD_ENTRIES_PER_JOB // _JOBS_PER_THREAD,
-            )
-        )
-        return frozen(sums)
+        return frozen(expected_rewards(self.transition_table, self.transition_rewards))
 
     @property
     def has_unavailable_actions(self) -> bool:
@@ -250,8 +203,9 @@ class TabularModel(DiscreteModel):
         available.flat[self._unavailable_rows] = False
         return frozen(available)
 
+    @cached_property
     def _observation_rows(self) -> tuple[Table, Ints]:
-        """Return every observation row, and where those of each action, then `START`, begin."""
+        """Every observation row, and where those of each action, then `START`, begin."""
         raise NotImplementedError
 
     def _step_rewards(self) -> tuple[Floats, Ints]:
@@ -260,7 +214,7 @@ class TabularModel(DiscreteModel):
 
     @cached_property
     def dynamics(self) -> TableDynamics:
-        readings, offsets = self._observation_rows()
+        readings, offsets = self._observation_rows
         return TableDynamics(
             self.n_actions,
             SamplingTable.of(frozen_table(sparse(self.start))),
@@ -346,7 +300,7 @@ class TabularModel(DiscreteModel):
         arcs = [(cause, effect) for cause in (before, "action") for effect in ("state", "reward")]
         arcs.append(("state", "reward"))
         hidden = []
-        if self._has_sensor:
+        if not self.shows_state:
             arcs += [("state", "sensor"), ("action", "sensor")]
             hidden = [before, "state"]
         names = list(dict.fromkeys(name for arc in arcs for name in arc))
@@ -391,32 +345,3 @@ class TabularModel(DiscreteModel):
     @classmethod
     def from_content(cls, content: Mapping[str, Any]) -> Self:
         return cls(**{name: from_stored(value) for name, value in content.items()})
-
-
-def _state_rows(states: Bools, actions: int) -> Ints:
-    """Return the rows `s * A + a` of all the actions in the states of a mask."""
-    return (np.flatnonzero(states)[:, None] * actions + np.arange(actions)).ravel()
-
-
-def _with_self_loops(stack: Stack, rows: Ints) -> Table:
-    """The table in which each of these rows, in ascending order, surely leads to its own state."""
-    table = canonicalised(stack.table)
-    states = rows // stack.n_actions
-    firsts = table.indptr[rows]
-    lengths = np.diff(table.indptr)
-    if np.all(lengths[rows] == 1):
-        is_loop = (table.indices[firsts] == states) & (table.data[firsts] == 1)
-        if is_loop.all():
-            return table
-    replaced = np.zeros(len(lengths), bool)
-    replaced[rows] = True
-    ignored = np.repeat(replaced, lengths)
-    # Each such row gets its old entries set to zero, to be dropped later, and one new entry of 1.
-    lengths[rows] += 1
-    data = np.insert(np.where(ignored, 0.0, table.data), firsts, 1.0)
-    columns = np.insert(table.indices, firsts, states)
-    return csr_array((data, columns, row_starts(lengths)), table.shape)
-
-
-def _same_entries(one: Table, other: Table) -> bool:
-    return np.array_equal(one.indptr, other.indptr) and np.array_equal(one.indices, other.indices)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from .. import display
-from .validation import Table
+from .validation import Table, content_key
 
 
 def action_tables(
@@ -26,8 +26,7 @@ def action_tables(
     """
     alike: dict[tuple[bytes, ...], list[int]] = {}
     for action, table in enumerate(tables):
-        content = (table.indptr.tobytes(), table.indices.tobytes(), table.data.tobytes())
-        alike.setdefault(content, []).append(action)
+        alike.setdefault(content_key(table), []).append(action)
     groups = list(alike.values())
     parts: list[str] = []
     for group in groups[: display.MAX_TABLES]:

@@ -1,6 +1,7 @@
 """Markov decision processes: the agent sees the state."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..io.files import PathLike
 from ..numerics.arrays import Ints
 from .base import StateNames, TabularModel
 from .pomdp import POMDP
-from .rewards import checked_rewards
+from .rewards import checked_rewards, entry_rewards
 from .toy_text import toy_text_arguments
 from .validation import Table, frozen_table
 
@@ -51,7 +52,7 @@ class MDP(TabularModel):
         self._set_transitions(
             transitions, discount, start, terminal, state_names, action_names, checked
         )
-        self._set_rewards(self._entry_rewards(checked, layouts))
+        self._set_rewards(entry_rewards(self.transition_table, checked, layouts))
 
     @classmethod
     def from_env(cls, env: Any, discount: float = 0.99) -> "MDP":
@@ -97,6 +98,7 @@ class MDP(TabularModel):
     def observation_names(self) -> tuple[str, ...]:
         return self.state_names
 
+    @cached_property
     def _observation_rows(self) -> tuple[Table, Ints]:
         sensor = frozen_table(eye_array(self.n_states, format="csr"))
         return sensor, np.zeros(self.n_actions + 1, np.int64)

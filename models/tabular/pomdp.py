@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, issparse, vstack
 
 from .. import display
 from ..io.files import PathLike
@@ -17,18 +16,9 @@ from ..numerics.sparse import entry_rows, ranges
 from .base import StateNames, TabularModel
 from .display_tables import action_tables
 from .export import ADDED_STATE_COMMENT, starts_to_copy, with_added_start
-from .rewards import checked_rewards
-from .validation import (
-    Table,
-    action_matrices,
-    as_table,
-    checked_distributions,
-    checked_names,
-    dense,
-    frozen_table,
-    is_sparse_list,
-    require_entry_limit,
-)
+from .rewards import checked_rewards, entry_rewards
+from .sensors import checked_sensors, stacked_sensors, with_reset_sensor
+from .validation import Table, checked_names, dense
 
 RewardFunction = Callable[[Ints, Ints, Ints, Ints], Floats]
 # The shapes that rewards may have, for error messages.
@@ -66,7 +56,6 @@ class POMDP(TabularModel):
     observations: tuple[Table, ...]
     first_observation: Table | None
     outcome_rewards: Floats | None
-    _has_sensor = True
     _observation_names: tuple[str, ...] | None
 
     def __init__(
@@ -84,7 +73,10 @@ class POMDP(TabularModel):
         observation_names: Iterable[object] | None = None,
     ) -> None:
         self._set_transitions(transitions, discount, start, terminal, state_names, action_names)
-        self._set_sensors(observations, first_observation)
+        sensors, first = checked_sensors(
+            observations, first_observation, self.n_states, self.n_actions, self._row_error
+        )
+        self._set(observations=sensors, first_observation=first)
         self._set(
             _observation_names=checked_names("observation", observation_names, self.n_observations),
             outcome_rewards=None,
@@ -96,7 +88,7 @@ class POMDP(TabularModel):
         if callable(rewards):
             self._set_outcome_rewards(rewards)
         else:
-            self._set_rewards(self._entry_rewards(rewards, _REWARD_LAYOUTS))
+            self._set_rewards(entry_rewards(self.transition_table, rewards, _REWARD_LAYOUTS))
 
     @classmethod
     def read(cls, path: PathLike) -> "POMDP":
@@ -163,46 +155,9 @@ class POMDP(TabularModel):
             arguments["rewards"] = lambda asked, *_: np.pad(rewards, (0, len(asked) - len(rewards)))
         return POMDP(**arguments, observation_names=self.observation_names)
 
-    def _set_sensors(self, observations: Any, first: Any) -> None:
-        if not (issparse(observations) or is_sparse_list(observations)):
-            observations = dense("Observations", observations)
-        if getattr(observations, "ndim", 3) == 2:
-            observations = [as_table("Observations", observations)] * self.n_actions
-        by_action = list(action_matrices("Observations", observations, "(A, S, O) or (S, O)"))
-        given = (len(by_action), *np.shape(by_action[0]))
-        shape = (self.n_states, given[-1])
-        if given != (self.n_actions, *shape):
-            raise ValueError(
-                f"With {self.n_states} states and {self.n_actions} actions, observations must have "
-                f"shape (A, S, O) or (S, O); got {given}."
-            )
-        # Actions that share a sensor share its check and its storage.
-        by_identity: dict[int, Table] = {}
-        by_content: dict[tuple[bytes, ...], Table] = {}
-
-        def checked(matrix: Any, name: str, action: int | None) -> Table:
-            if id(matrix) not in by_identity:
-                table = checked_distributions(
-                    as_table(f"The {name} table", matrix).copy(),
-                    lambda row, problem: self._row_error(name, action, row, problem),
-                )
-                content = (table.indptr.tobytes(), table.indices.tobytes(), table.data.tobytes())
-                by_identity[id(matrix)] = by_content.setdefault(content, table)
-            return by_identity[id(matrix)]
-
-        sensors = tuple(checked(matrix, "observation", a) for a, matrix in enumerate(by_action))
-        if first is not None:
-            first = first if issparse(first) else dense("The first observation", first)
-            if first.shape != shape:
-                raise ValueError(
-                    f"The first observation must have shape {shape}; got {first.shape}."
-                )
-            first = checked(first, "first observation", None)
-        self._set(observations=sensors, first_observation=first)
-
     def outcomes(self) -> tuple[Ints, Ints, Ints, Ints]:
         """Every (action, state, next state, observation) that can happen, as four index arrays."""
-        sensor_rows, _ = self._sensor_rows
+        sensor_rows, _ = self._observation_rows
         starts, entries = self._outcome_entries()
         transition_entries = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         states, actions = np.divmod(
@@ -217,7 +172,7 @@ class POMDP(TabularModel):
 
     def _outcome_entries(self) -> tuple[Ints, Ints]:
         """Where each transition entry's outcomes begin, and each outcome's observation entry."""
-        sensor_rows, offsets = self._sensor_rows
+        sensor_rows, offsets = self._observation_rows
         actions = entry_rows(self.transition_table) % self.n_actions
         rows = offsets[actions] + self.transition_table.indices
         lengths = np.diff(sensor_rows.indptr)[rows]
@@ -239,13 +194,12 @@ class POMDP(TabularModel):
             )
         values = np.where(self.terminal[outcomes[1]], 0.0, values) + 0.0
         starts, entries = self._outcome_entries()
-        means = values[starts[:-1]]
-        varies = np.minimum.reduceat(values, starts[:-1]) != np.maximum.reduceat(
-            values, starts[:-1]
-        )
+        firsts = starts[:-1]
+        means = values[firsts]
+        varies = np.minimum.reduceat(values, firsts) != np.maximum.reduceat(values, firsts)
         if varies.any():
-            probabilities = self._sensor_rows[0].data[entries]
-            means[varies] = np.add.reduceat(values * probabilities, starts[:-1])[varies]
+            probabilities = self._observation_rows[0].data[entries]
+            means[varies] = np.add.reduceat(values * probabilities, firsts)[varies]
             self._set(outcome_rewards=frozen(values))
         self._set_rewards(means)
 
@@ -263,26 +217,16 @@ class POMDP(TabularModel):
         return self._observation_names or tuple(map(str, range(self.n_observations)))
 
     @cached_property
-    def _sensor_rows(self) -> tuple[Table, Ints]:
-        """The distinct sensors in one table, and where that of each action, then reset, begins."""
-        count = self.n_states
-        first = self.first_observation
-        if first is None:
-            places = (np.arange(count), np.full(count, self.n_observations))
-            first = csr_array((np.ones(count), places), shape=(count, self.n_symbols))
-        sensors = (*self.observations, first)
-        distinct = {id(table): table for table in sensors}
-        blocks = {identity: block for block, identity in enumerate(distinct)}
-        widened = [
-            csr_array((table.data, table.indices, table.indptr), shape=(count, self.n_symbols))
-            for table in distinct.values()
-        ]
-        offsets = np.array([blocks[id(table)] * count for table in sensors], np.int64)
-        require_entry_limit(sum(table.nnz for table in widened))
-        return frozen_table(csr_array(vstack(widened, format="csr"))), offsets
+    def observation_tables(self) -> tuple[Table, ...]:
+        """P(o | s', a) after each action, and last at reset, with a column for every symbol.
 
+        These are A + 1 sparse matrices. Their columns include the "start" symbol, if there is one.
+        """
+        return with_reset_sensor(self.observations, self.first_observation)
+
+    @cached_property
     def _observation_rows(self) -> tuple[Table, Ints]:
-        return self._sensor_rows
+        return stacked_sensors(self.observation_tables)
 
     def _step_rewards(self) -> tuple[Floats, Ints]:
         if self.outcome_rewards is None:

@@ -192,6 +192,11 @@ def are_equal(one: Table, other: Table) -> bool:
     return not (one - other).count_nonzero()
 
 
+def content_key(table: Table) -> tuple[bytes, ...]:
+    """Return a dictionary key that a checked `table` shares only with equal ones of its shape."""
+    return table.indptr.tobytes(), table.indices.tobytes(), table.data.tobytes()
+
+
 def checked_names(what: str, names: Iterable[object] | None, count: int) -> tuple[str, ...] | None:
     """Check that there is one distinct name for each state, action or observation.
 

@@ -18,6 +18,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ...numerics.arrays import Bools, Ints
 from ...tabular.pomdp import POMDP
+from ...tabular.sensors import distinct_sensors
 
 # If the classes have not settled after this many passes, all states form one. A round number.
 _MAX_CLASS_MERGES = 200
@@ -58,16 +59,9 @@ class AugmentedModel(NamedTuple):
             vstack([model.transition_table, starts]) @ diags_array(1.0 * ~endings)
         )
         transitions.eliminate_zeros()
-        distinct = {id(sensor): sensor for sensor in model.observations}
-        sensors = np.array([list(distinct).index(id(sensor)) for sensor in model.observations])
-        first = model.first_observation
-        if first is None:
-            first = csr_array(
-                (np.ones(count), (np.arange(count), np.full(count, model.n_symbols - 1)))
-            )
-        padded = [
-            _padded_matrix(each, count + 1, model.n_symbols) for each in (*distinct.values(), first)
-        ]
+        *after_actions, first = model.observation_tables
+        distinct, sensors = distinct_sensors(after_actions)
+        padded = [_padded_matrix(each, count + 1, model.n_symbols) for each in (*distinct, first)]
         emissions = csr_array(vstack(padded, format="csr"))
         return cls(_padded_matrix(transitions, transitions.shape[0], count + 1), emissions, sensors)
 

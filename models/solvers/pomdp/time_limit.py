@@ -141,9 +141,7 @@ class TimeLimit:
     @cached_property
     def _sensors(self) -> Floats:
         """(A + 1, O, S): P(o | s') after each action, and last at the start."""
-        rows, offsets = self._model._observation_rows()
-        count = self._model.n_states
-        return np.array([rows[first : first + count].toarray().T for first in offsets])
+        return np.array([table.toarray().T for table in self._model.observation_tables])
 
     @cached_property
     def _first_beliefs(self) -> Floats:

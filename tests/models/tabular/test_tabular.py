@@ -11,7 +11,7 @@ from beliefgym.agents import solve_mdp
 from beliefgym.models import MDP, POMDP
 from beliefgym.models.io.archives import write_archive
 from beliefgym.models.io.files import atomic_path
-from beliefgym.models.tabular import base, sampling
+from beliefgym.models.tabular import sampling
 
 T = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]]
 SENSOR = [[0.9, 0.1], [0.2, 0.8]]
@@ -139,7 +139,7 @@ def test_large_tables_are_prepared_alike_in_pieces_and_threads(monkeypatch):
     moves, _, paid = random_tables(0)
     whole = MDP(moves, paid[..., 0])
     expected = whole.rewards, whole.dynamics.moves
-    monkeypatch.setattr(base, "_REWARD_ENTRIES_PER_JOB", 2)
+    monkeypatch.setattr("beliefgym.models.tabular.rewards._REWARD_ENTRIES_PER_JOB", 2)
     monkeypatch.setattr(sampling, "_GUIDE_ENTRIES_PER_JOB", 5)
     for threads in (1, 2):
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
