@@ -52,6 +52,7 @@ class Candidates(NamedTuple):
     Attributes:
         variables: the candidates, among which are the plain signals.
         costs: the code length of each, in nats. Simple kinds of variable are cheaper.
+        kinds: the number of each one's kind, such as the delays or the arrays. Plain signals are 0.
         tests: (T, 4). A test is a table over up to three variables, given by their positions or by
             `NONE`. If its last entry is 1, the first two are replaced by their comparison.
         remote_tests: further tests of pairs, which are too many for anything but a tiny sample.
@@ -61,6 +62,7 @@ class Candidates(NamedTuple):
 
     variables: list[Variable]
     costs: Floats
+    kinds: Ints
     tests: Ints
     remote_tests: Ints
     rows: Ints
@@ -91,17 +93,19 @@ def propose(history: History, hidden: Sequence[Variable], rng: Generator) -> Can
         room = _MAX_REGISTERS - sum(map(len, groups[2:]))
         groups.append(_sample(list(group), room // (len(others) - place), rng))
     variables = [variable for group in groups for variable in group]
-    costs = np.concatenate([np.full(len(group), np.log(len(group) + 1)) for group in groups])
+    sizes = np.array([len(group) for group in groups])
+    numbers = np.repeat(np.arange(len(groups)), sizes)
+    costs = np.log(sizes + 1)[numbers]
     tests = _Tests(history, variables)
     lags = np.array([each.length * each.is_plain_delay for each in variables])
-    is_simple = np.arange(len(variables)) < sum(map(len, groups[:3]))
+    is_simple = numbers < 3
     is_simple[: len(layout.actions)] = False
     every = [*tests.alone(), tests.with_readings(lags, rng), tests.paired(is_simple, lags, rng)]
     every.append(tests.with_two_readings(is_simple & (lags == 0), rng))
     remote = tests.remote_pairs(is_simple, lags, rng)
     rows = history.sample_episodes(_SCREENED_ROWS, rng)
     screened = History(layout, history.signals[rows])
-    return Candidates(variables, costs, np.concatenate(every), remote, rows, screened)
+    return Candidates(variables, costs, numbers, np.concatenate(every), remote, rows, screened)
 
 
 def _sample(items: Sequence[Item], count: int, rng: Generator) -> list[Item]:

@@ -5,6 +5,10 @@ are kept, since the others are already explained. Rare classes are sampled as he
 ones, as in a case-control study. A test's evidence in a stratum is the log Bayes factor of a table
 over its variables against no table, which one pass over the rows computes as a product of
 predictive probabilities. All tests run on a small sample, and the best few on a larger one.
+
+Variables of one kind are often near copies of each other. The actions at an episode's first steps,
+for example, all serve to tell the training episodes apart, which predicts whatever stays fixed in
+an episode. So that such a group cannot take every place, each kind passes on its best tests too.
 """
 
 import math
@@ -37,8 +41,10 @@ _STRATUM_COST = 3.0
 """The evidence, in nats, that a stratum must give before it adds much to a test's total."""
 _MIN_EVIDENCE = 4.0
 """A test is passed on to the tree if its evidence exceeds its code length by this much."""
+_PLACES_FOR_A_KIND = 0.05
+"""Each kind of variable may pass on this share of a stage's tests, however they rank overall."""
 _MAX_PROPOSALS = 6
-"""The most tests whose features are offered to the tree at once."""
+"""So many of the best tests offer their features to the tree, and so does each kind's best."""
 
 
 class Sample(NamedTuple):
@@ -130,18 +136,30 @@ def screen(
         costs = np.append(candidates.costs, 0)[tests[:, :3]].sum(axis=1)
         # The code length counts for less in a smaller sample, where it would hide weak effects.
         margins = _run_tests(values, renumbered, sample) - costs * size / _STAGES[-1][0]
-        best = np.argsort(-margins, kind="stable")[:survivors]
+        best = np.argsort(-margins, kind="stable")
+        is_passed = _ranks_within_kinds(tests[best], candidates) < _PLACES_FOR_A_KIND * survivors
+        is_passed[:survivors] = True
+        best = best[is_passed]
         tests = tests[best]
     return _distinct_proposals(tests[margins[best] > _MIN_EVIDENCE], candidates)
+
+
+def _ranks_within_kinds(tests: Ints, candidates: Candidates) -> Ints:
+    """(T,): how many earlier tests are of each one's kind, which is the last of its variables'."""
+    kinds = np.append(candidates.kinds, 0)[tests[:, :3]].max(axis=1)
+    is_of_kind = kinds[:, None] == np.unique(kinds)
+    return np.asarray(np.cumsum(is_of_kind, axis=0)[is_of_kind] - 1)
 
 
 def _distinct_proposals(tests: Ints, candidates: Candidates) -> list[Combination]:
     """The first tests, passing over any that only adds variables to an earlier one."""
     proposals: list[Combination] = []
     taken: list[set[int]] = []
-    for *places, compares in tests.tolist():
+    ranks = _ranks_within_kinds(tests, candidates)
+    for (*places, compares), rank in zip(tests.tolist(), ranks, strict=True):
         own = set(places) - {NONE}
-        if len(proposals) < _MAX_PROPOSALS and not any(earlier < own for earlier in taken):
+        has_place = len(proposals) < _MAX_PROPOSALS or rank == 0
+        if has_place and not any(earlier < own for earlier in taken):
             variables = [candidates.variables[place] for place in places if place != NONE]
             features = [tuple(variables[:2])] if compares else []
             features += [(variable,) for variable in variables[2 * compares :]]
