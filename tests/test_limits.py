@@ -41,13 +41,33 @@ CASES = {
     "gym.make_vec('beliefgym/Tiger-v0', num_envs=10**10)": "limit",
     "evaluate(make_agent('random', 'Tiger'), 'Tiger', 10**12)": "limit",
     "compare(['Tiger'], ['random'], seeds=10**9)": "limit",
+    "learner(Box(0, 1, (17,)))": "16 continuous numbers, and these have 17",
+    "learner(Tuple([Discrete(2)] * 49))": "1 to 48 numbers",
+    "learner(Tuple([Discrete(1000)] * 5))": "48 bits, and these have 50",
+    "learner(Discrete(10**12))": "1,000,000 values",
+    "learner(Box(0, 255, (210, 160, 3), 'uint8'))": "100,000 numbers",
+    "learner(Discrete(2), MultiBinary(100))": "1,000 actions",
+    "learner(Discrete(2), Box(0, 1, (17,)))": "16 numbers, not 17",
+    "learner(Discrete(2), Box(0, 5, (2,), int))": "box of floats",
+    "learner(Discrete(10**6), Discrete(11))": "10,000,000 pairs",
+    "make_agent('mppi', 'ContinuousThermostat', samples=10**9)": "limit",
+    "record_log('Tiger', steps=10**12)": "limit",
+    "ParticleFilter(LightDark(), particles=10**6).smooth([1] * 100, [0.0] * 100)": "limit",
+    "explain(make_agent('random', e := make_env('RockSample', size=11, rocks=11)), e)": "2,000,000",
 }
 PROGRAM = """
 import json, resource, sys
 import gymnasium as gym
-from beliefgym import compare, evaluate, make_agent
+from gymnasium.spaces import Box, Discrete, MultiBinary, Tuple
+from beliefgym import compare, evaluate, explain, make_agent
+from beliefgym.agents import record_log
 from beliefgym.envs import make_env
-from beliefgym.models import POMDP, BayesNet
+from beliefgym.models import POMDP, BayesNet, LightDark, ParticleFilter
+
+def learner(observations, actions=Discrete(2)):
+    env = gym.Env()
+    env.observation_space, env.action_space = observations, actions
+    return make_agent("bayes-net", env)
 
 in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**30,) * 2)

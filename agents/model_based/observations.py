@@ -106,13 +106,17 @@ def learnable(columns: list[Column]) -> list[Column]:
 def _excess(sizes: Sequence[int | None]) -> str | None:
     """Return the limit that columns of these sizes pass together, if any. None is continuous."""
     n_continuous = sizes.count(None)
-    if not 0 < len(sizes) <= MAX_OBSERVATION_COLUMNS or n_continuous > MAX_CONTINUOUS_COLUMNS:
-        return (
-            f"1 to {MAX_OBSERVATION_COLUMNS} numbers, of which up to {MAX_CONTINUOUS_COLUMNS} may "
-            "be continuous"
-        )
+    if not 0 < len(sizes) <= MAX_OBSERVATION_COLUMNS:
+        return f"1 to {MAX_OBSERVATION_COLUMNS} numbers"
+    if n_continuous > MAX_CONTINUOUS_COLUMNS:
+        return f"up to {MAX_CONTINUOUS_COLUMNS} continuous numbers, and these have {n_continuous}"
     bits = sum((size - 1).bit_length() for size in sizes if size) + n_continuous
-    return f"up to {_MAX_OBSERVATION_BITS} bits" if bits > _MAX_OBSERVATION_BITS else None
+    if bits > _MAX_OBSERVATION_BITS:
+        return (
+            f"up to {_MAX_OBSERVATION_BITS} bits, and these have {bits}: a number with n values "
+            "takes log2(n), rounded up, and a continuous one takes 1"
+        )
+    return None
 
 
 def require_recurring(reader: ObservationReader, n_rows: int) -> None:

@@ -72,7 +72,8 @@ class ActionNumbers:
         ranges = discrete_ranges(space)
         if ranges is None:
             raise UnsuitableError(
-                f"{user} needs Discrete, MultiDiscrete, MultiBinary or Box actions, not {space}."
+                f"{user} needs Discrete, MultiDiscrete or MultiBinary actions, or a Box of floats, "
+                f"not {space}."
             )
         self.space = space
         self._starts = ranges.starts
@@ -130,11 +131,13 @@ class ActionVectors:
 
     def __init__(self, space: spaces.Box, user: str) -> None:
         low, high = (bound.astype(float).ravel() for bound in (space.low, space.high))
-        if not (0 < len(low) <= MAX_ACTION_DIMENSIONS and (low < high).all()):
+        if not 0 < len(low) <= MAX_ACTION_DIMENSIONS:
             raise UnsuitableError(
-                f"{user} takes Box actions of 1 to {MAX_ACTION_DIMENSIONS} numbers, each with its "
-                f"low below its high; got {space}."
+                f"{user} takes real actions of 1 to {MAX_ACTION_DIMENSIONS} numbers, not "
+                f"{len(low):,}."
             )
+        if not (low < high).all():
+            raise UnsuitableError(f"{user} needs each action's low below its high; got {space}.")
         self.space = space
         self.bounds: Bounds = (low, high)
         self.components = [

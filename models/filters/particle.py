@@ -174,6 +174,8 @@ class ParticleFilter(Filter):
             A batch of T + 1 beliefs. `particle_smoother.py` says how far each looks ahead.
         """
         batch, episodes = split_episodes(self._bounds, actions, observations, terminated)
+        kept = self.n_particles * sum(len(taken) + 1 for taken, _, _ in episodes)
+        require_count("The number of particles times steps", kept, most=MAX_PARTICLES)
         smoothed = [
             belief
             for episode in episodes

@@ -19,8 +19,10 @@ from .files import PathLike, atomic_path
 FORMAT_VERSION = 1
 # In the header, {"$array": name} stands for the array in the member of that name.
 _ARRAY_KEY = "$array"
-# What reading a damaged file can raise.
-_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError
+# What reading a damaged file can raise. A wrong offset in it gives an OSError.
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, EOFError, OSError, KeyError, TypeError, ValueError, RuntimeError
+)  # fmt: skip
 
 
 def write_archive(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
@@ -62,17 +64,20 @@ def read_archive(path: PathLike, kind: str, *other_kinds: str) -> dict[str, Any]
     Raises:
         ValueError: if the file is damaged, holds another kind, or has a newer format.
     """
-    try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            header = json.loads(
-                archive["header"].tobytes(),
-                object_hook=lambda item: archive[item[_ARRAY_KEY]] if _ARRAY_KEY in item else item,
-            )
-        found = header["kind"]
-        version = int(header["version"])
-        content = dict(header["content"])
-    except _DAMAGE:
-        raise ValueError(f"{path} is not a saved beliefgym {kind}, or it is damaged.") from None
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as members:
+                header = json.loads(
+                    members["header"].tobytes(),
+                    object_hook=lambda item: (
+                        members[item[_ARRAY_KEY]] if _ARRAY_KEY in item else item
+                    ),
+                )
+            found = header["kind"]
+            version = int(header["version"])
+            content = dict(header["content"])
+        except _DAMAGE:
+            raise ValueError(f"{path} is not a saved beliefgym {kind}, or it is damaged.") from None
     if found not in (kind, *other_kinds):
         raise ValueError(f"{path} holds a saved {found}; expected a saved {kind}.")
     if version > FORMAT_VERSION:

@@ -44,6 +44,7 @@ _FORMATS = {
     **dict.fromkeys((".prism", ".nm", ".pm"), ("a PRISM model", _AS_POMDP)),
     **dict.fromkeys((".jani", ".drn"), ("a model for the Storm model checker", _AS_POMDP)),
     ".mat": ("a MATLAB file", "Load its arrays with scipy.io.loadmat"),
+    ".npz": ("a NumPy archive", "If beliefgym saved it, use POMDP.load, MDP.load or load_agent"),
     ".npy": ("a NumPy array", "Load it with numpy.load; numpy.savetxt writes it as a text table"),
     **dict.fromkeys((".xls", ".xlsb", ".xlsm"), ("an Excel workbook, but not .xlsx", _AS_CSV)),
     ".ods": ("an OpenDocument spreadsheet", _AS_CSV),

@@ -64,11 +64,14 @@ def _value_function(
 ) -> ValueFunction:
     """`value_function_of` for a `model`, whose env `may_reveal_state` to the agent."""
     if model.n_states * model.n_actions > _MAX_STATE_ACTION_PAIRS:
-        raise UnsuitableError(_TOO_LARGE)
+        limit = f"{_MAX_STATE_ACTION_PAIRS:,.0f} states times actions"
+        raise UnsuitableError(f"{_TOO_LARGE}, with over {limit}")
     tables = tables_of(model)
     if isinstance(tables, POMDP):
-        is_small = tables.n_states * tables.n_symbols <= _MAX_SENSOR_ENTRIES
-        policy = reference_policy(model, discount, horizon) if is_small else None
+        if tables.n_states * tables.n_symbols > _MAX_SENSOR_ENTRIES:
+            limit = f"{_MAX_SENSOR_ENTRIES:,.0f} states times observations"
+            raise UnsuitableError(f"{_TOO_LARGE}, with over {limit}")
+        policy = reference_policy(model, discount, horizon)
         if policy is None:
             raise UnsuitableError(_TOO_LARGE)
         kind = TrueStateValues if may_reveal_state else BeliefValues

@@ -19,7 +19,7 @@ from ....models.learning.constraints import OBSERVED
 from ....models.learning.episodes import Episodes
 from ....models.learning.family import Model
 from ....models.numerics.arrays import Array
-from ....models.numerics.checks import require_count
+from ....models.numerics.checks import option_names, require_count, require_options
 from ....models.numerics.codes import MISSING
 from ....models.simulator import START
 from ....models.tabular.validation import checked_discount
@@ -226,6 +226,12 @@ def learn_from_log(
     from .table import read_log
 
     started = time.monotonic()
+    # `check_options` knows those of a planner, but would not suggest ours for a misspelt one.
+    if "planner" not in options:
+        known = [*option_names(learn_from_log), *BayesNetAgent.option_names("bayes-net")]
+        require_options("learn_from_log", options, known)
+    if not isinstance(labels, Mapping | None):
+        raise ValueError(f'labels must be a dict, such as {{"action": ["a", "b"]}}; got {labels}.')
     seed = require_count("The seed", seed, 0)
     if horizon is not None:
         horizon = require_count("The horizon", horizon, most=MAX_VALUED_STEPS)

@@ -24,6 +24,9 @@ from ..observations import named_columns, text_reader
 if TYPE_CHECKING:
     import pandas as pd
 
+MAX_RECORDED_STEPS = 100_000_000
+"""The limit on one call of `record_log`, which keeps every step in memory. A round number."""
+
 
 class EpisodeRecorder(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """A wrapper that keeps every step that is played through it.
@@ -159,6 +162,6 @@ def record_log(
         # SB3 returns one action as an array of no dimensions, which an env cannot use as a key.
         return np.asarray(action)[()] if np.ndim(action) == 0 else action
 
-    for _ in loop.play(choose, require_count("steps", steps)):
+    for _ in loop.play(choose, require_count("steps", steps, most=MAX_RECORDED_STEPS)):
         pass
     return recorder.to_frame()

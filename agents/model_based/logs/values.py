@@ -158,10 +158,11 @@ def _widest_span(values: Floats, is_state: bool) -> int:
 
 def _sorted_words(table: LogColumns, name: str, next_name: str | None) -> ColumnValues:
     codes, labels = table.labels(name, next_name)
-    if not 0 < len(labels) <= min(_MAX_LOG_LABELS, max(table.length // 2, _FEW_LABELS)):
+    most = min(_MAX_LOG_LABELS, max(table.length // 2, _FEW_LABELS))
+    if not 0 < len(labels) <= most:
         raise ValueError(
-            f"{table.title}: column {name!r} has {len(labels):,} different words, which is "
-            "nothing to learn from. Leave it out, or save its numbers plainly."
+            f"{table.title}: column {name!r} has {len(labels):,} different words, and the limit "
+            f"for a log of this length is {most:,}. Leave it out, or save its numbers plainly."
         )
     numbers = np.full(2 * table.length, np.nan)
     numbers[: len(codes)] = np.where(codes < 0, np.nan, codes)

@@ -1,5 +1,6 @@
 """A table as named columns of words or numbers, with errors that name the line or the row."""
 
+import os
 import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
@@ -44,9 +45,11 @@ class Cells:
         if isinstance(source, pd.DataFrame):
             self.path = title
             opened = frame_source(source, title)
-        else:
+        elif isinstance(source, str | os.PathLike):
             self.path = str(source)
             opened = open_source(source, header)
+        else:
+            raise ValueError(f"Expected a DataFrame or a file, not a {type(source).__name__}.")
         self.layout, self.has_header, names, self._body, self._unit = opened
         self.separator = self.layout.separator
         self.decimal = self.layout.decimal

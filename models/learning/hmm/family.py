@@ -185,7 +185,8 @@ def check_size(data: HMMData, n_given: int | None, n_logged: int) -> None:
         n_logged: the highest state that a log shows, plus 1.
     """
     n_states = n_given or tuning.MAX_HIDDEN_STATES
-    require_count("The highest logged state + 1", n_logged, 0, min(n_states, MAX_GIVEN_STATES))
+    what = "The number of states that the log's hidden_state needs, counting from 0,"
+    require_count(what, n_logged, 0, min(n_states, MAX_GIVEN_STATES))
     emissions = n_states * (data.coded.n_actions + 1) * sum(data.coded.sizes)
     # A search that is free to choose the number of states keeps its transitions small itself.
     transitions = data.n_matrices * n_states**2 if n_given else 0

@@ -336,7 +336,7 @@ def test_bad_options_are_refused_before_any_step(options, message):
 def test_what_it_cannot_do_is_refused(tiger):
     env = gym.Wrapper(make_env("Tiger"))
     env.action_space = spaces.Text(3)
-    with pytest.raises(UnsuitableError, match="MultiBinary or Box actions"):
+    with pytest.raises(UnsuitableError, match="or a Box of floats"):
         make_agent("bayes-net", env)
     with pytest.raises(UnsuitableError, match="numbers"):
         make_agent("bayes-net", shown_as(spaces.Box(0, 255, (210, 160, 3), np.uint8), None))

@@ -1,4 +1,4 @@
-"""Atomic writing, and the naming of formats that we do not read."""
+"""Atomic writing, damaged archives, and the naming of formats that we do not read."""
 
 import errno
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from beliefgym.models import POMDP, read_table
+from beliefgym.models.io.archives import read_archive, write_archive
 from beliefgym.models.io.files import write_text
 
 
@@ -30,6 +31,7 @@ def test_a_file_that_cannot_be_replaced_is_named_and_nothing_is_lost(tmp_path, m
         (POMDP.read, "model.XDSL", "GeNIe.*pyagrum.loadBN"),
         (POMDP.read, "model.net", "Hugin.*pyagrum.loadBN"),
         (POMDP.read, "model.pomdp.gz", "Decompress it"),
+        (POMDP.read, "model.npz", "POMDP.load"),
         (read_table, "table.xls", r"Excel workbook.*\.xlsx"),
         (read_table, "table.dta", "Stata.*pandas.read_stata"),
     ],
@@ -51,3 +53,17 @@ def test_a_model_is_not_written_under_the_extension_of_another_format(tmp_path, 
     with pytest.raises(ValueError, match="would hold plain text"):
         POMDP([[[1]]], [[1]], [[2]]).write(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_archive_with_any_byte_changed_is_read_whole_or_refused(tmp_path):
+    path = tmp_path / "saved.npz"
+    write_archive(path, "model", {"size": 3})
+    sound = path.read_bytes()
+    outcomes = set()
+    for place, byte in enumerate(sound):
+        path.write_bytes(sound[:place] + bytes([byte ^ 0x40]) + sound[place + 1 :])
+        try:
+            outcomes.add(read_archive(path, "model")["size"])
+        except ValueError as error:
+            outcomes.add(str(error))
+    assert outcomes == {3, f"{path} is not a saved beliefgym model, or it is damaged."}
