@@ -4,7 +4,7 @@ from ..envs.inspection import layers, visible_model
 from ..models.discrete import action_mask_of
 from ..models.errors import UnsuitableError
 from ..models.numerics.arrays import Bools
-from .base import Task
+from .task import Task
 
 
 def required_mask(task: Task) -> Bools | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..envs.inspection import visible_model
 from ..envs.names import SpaceNames, model_names
-from ..envs.spaces import encode_with_gaps
+from ..envs.spaces.model_spaces import encode_with_gaps
 from ..envs.world import Insight
 from ..models.discrete import DiscreteModel, FiniteModel, action_mask_of
 from ..models.errors import UnsuitableError
@@ -31,9 +31,10 @@ from ..models.real_actions import Bounds, checked_actions
 from ..models.simulator import SKIPPED, START, Simulator, bounds_of
 from ..models.stored import pack_model, unpack_model
 from .action_masks import required_mask
-from .base import Agent, State, Task
+from .base import Agent, State
 from .planners.planner import Planner, Situation
 from .registry import PLANNERS, planner_class
+from .task import Task
 
 _BELIEF_NUMBERS_PER_BATCH = 2**18
 """A batch is limited so that its beliefs' largest array takes 2 MB, which suits a CPU's cache."""

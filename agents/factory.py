@@ -13,10 +13,11 @@ from ..models.io.archives import read_archive
 from ..models.io.files import PathLike
 from ..models.numerics.checks import require_options
 from ..models.simulator import Simulator
-from .base import Agent, Task, require_spaces
+from .base import Agent
 from .belief_agent import BeliefAgent
 from .planners.planner import Planner
 from .registry import agent_class
+from .task import Task, require_spaces
 
 
 def make_agent(

@@ -14,10 +14,11 @@ from ..models.ica.estimator import ICA
 from ..models.numerics.arrays import Array, Bools
 from ..models.numerics.draws import Keys
 from ..models.stored import StoredModel
-from .base import Agent, State, Task
+from .base import Agent, State
 from .callbacks import LearningMonitor
 from .factory import unpack_agent
 from .registry import agent_class
+from .task import Task
 
 
 class UnmixingAgent(Agent):

@@ -6,7 +6,8 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from ..envs.coding.actions import action_codes
-from ..envs.spaces import from_leaves, is_text, leaves, stack, take, with_dtype_of
+from ..envs.spaces.batching import stack, take, with_dtype_of
+from ..envs.spaces.nested import from_leaves, is_text, leaves
 from ..models.io.tables.words import is_number
 from ..models.numerics.arrays import Array
 from ..models.numerics.checks import require_choice

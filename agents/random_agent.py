@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from ..envs.spaces import encode, stack
+from ..envs.spaces.batching import stack
+from ..envs.spaces.model_spaces import encode
 from ..models.numerics.arrays import Array, Bools
 from ..models.numerics.draws import Keys, derive_each, uniforms
 from .action_masks import required_mask
-from .base import Agent, State, Task
+from .base import Agent, State
+from .task import Task
 
 
 class RandomAgent(Agent):

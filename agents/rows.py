@@ -9,7 +9,8 @@ from gymnasium import Space, spaces
 
 from ..envs.coding.observations import ObservationReader
 from ..envs.names import SpaceNames
-from ..envs.spaces import is_text, labelled_readings, leaf_values, leaves
+from ..envs.spaces.labelled import labelled_readings
+from ..envs.spaces.nested import is_text, leaf_values, leaves
 from ..models.io.tables.words import MISSING_WORDS
 from ..models.learning.columns import Column
 from ..models.numerics.arrays import Array, Floats

@@ -25,7 +25,7 @@ from ..models.tabular.mdp import MDP
 from ..models.tabular.toy_text import TOY_TEXT_ATTRIBUTES, has_toy_text_table
 from .model_env import ModelEnv
 from .registry import NAMESPACE, WORLDS
-from .spaces import action_space_of, observation_space_of
+from .spaces.model_spaces import action_space_of, observation_space_of
 from .vector_env import ModelVectorEnv
 from .world import World
 

@@ -13,7 +13,7 @@ from ..models.numerics.draws import stream
 from ..models.real_actions import checked_actions
 from ..models.simulator import START, bounds_of
 from . import stepping
-from .spaces import action_space_of, decoder, observation_space_of
+from .spaces.model_spaces import action_space_of, decoder, observation_space_of
 from .world import Insight, StepRecord, World, build_world
 
 if TYPE_CHECKING:

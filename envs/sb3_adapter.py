@@ -11,7 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from ..models.errors import needs_extra
 from ..models.numerics.arrays import Array, Bools, Ints
 from .batches import batch_layers, reset_some, sub_envs
-from .spaces import take
+from .spaces.batching import take
 from .vector_env import ModelVectorEnv
 
 with needs_extra("sb3", "SB3VecEnv"):

@@ -16,7 +16,7 @@ from ..models.real_actions import checked_actions
 from ..models.simulator import START, bounds_of
 from . import stepping
 from .model_env import RENDER_METADATA
-from .spaces import action_space_of, decoder, observation_space_of
+from .spaces.model_spaces import action_space_of, decoder, observation_space_of
 from .stepping import EPISODE_OVER, BatchState
 from .world import StepRecord, World, build_world
 

@@ -53,7 +53,7 @@ def test_reference_counting_can_be_switched_off():
 
 
 def test_compiling_is_announced_with_its_dispatcher():
-    """models/numerics/kernels.py and agents/comparison/jobs.py listen to these events."""
+    """models/numerics/kernels.py and a study's jobs.py and scoring.py listen to these events."""
     dispatcher = numba.njit(increment)
     with (
         event.install_recorder("numba:compile") as compiles,

@@ -33,9 +33,10 @@ from ...models.numerics.arrays import Array, Bools
 from ...models.numerics.draws import Keys, derive, derive_each, stream, uniforms
 from ...models.simulator import Simulator
 from ...models.stored import pack_model, unpack_model
-from ..base import Agent, State, Task
+from ..base import Agent, State
 from ..callbacks import LearningMonitor
 from ..progress import tensorboard_folder
+from ..task import Task
 from .inputs import BeliefInputs, FrameStack, NetworkInputs
 from .outputs import best_actions, env_actions, sampling_noise, sb3_space, unscaled_actions
 from .settings import DEFAULTS, REAL_ACTION_BASELINES, settings_for

@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from ...envs.coding.belief_features import BeliefTracker, TrackedBeliefs
-from ...envs.spaces import is_text, leaf_values, leaves
+from ...envs.spaces.nested import is_text, leaf_values, leaves
 from ...models.errors import UnsuitableError
 from ...models.numerics.arrays import Array, Bools
 from ...models.numerics.threads import COUNTING
@@ -39,7 +39,7 @@ class NetworkInputs(Protocol):
     recoveries: int
 
     def initial_memory(self, count: int) -> Any:
-        """Return the memory of `count` envs before any episode. `envs.spaces.take` can index it."""
+        """Return the memory of `count` envs before any episode. `batching.take` can index it."""
 
     def advance(self, memory: Any, actions: Array, observations: Any, starts: Bools) -> Any:
         """Follow one step of B envs.

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from scipy.special import ndtri
 
-from ...envs.spaces import discrete_ranges
+from ...envs.spaces.nested import discrete_ranges
 from ...models.errors import UnsuitableError
 from ...models.numerics.arrays import Array
 from ...models.numerics.draws import Keys, derive_each, uniforms

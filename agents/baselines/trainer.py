@@ -22,8 +22,8 @@ from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecNormalize
 
 from ...models.errors import UnsuitableError
-from ..base import Task
 from ..callbacks import LearningStopped
+from ..task import Task
 from .inputs import NetworkInputs
 from .network import policy_class_and_arguments
 from .reporting import Reporter

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from ...envs.inspection import native_vector
 from ...envs.sb3_adapter import SB3VecEnv
-from ...envs.spaces import as_batch, take
+from ...envs.spaces.batching import as_batch, take
 from ...models.errors import UnsuitableError
 from ...models.numerics.arrays import Array
 from ..callbacks import LearningStopped

@@ -10,14 +10,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...envs.spaces import encode, take
+from ...envs.spaces.batching import take
+from ...envs.spaces.model_spaces import encode
 from ...models.discrete import DiscreteModel
 from ...models.filters.beliefs import ObservedFilter
 from ...models.filters.exact import ExactFilter
 from ...models.numerics.arrays import Floats, Ints
 from ...models.simulator import START
 from ..belief_agent import BeliefAgent
-from ..evaluation.evaluate import Decisions
+from ..evaluation.batch_loop import Decisions
 from .content_hashes import model_if_any
 
 LOG_LOSS_FLOOR = 1e-6

@@ -27,9 +27,9 @@ from ..evaluation.advantages.decomposition import Noise, NoiseMeter, ReturnDecom
 from ..evaluation.advantages.linear_quadratic import LinearQuadraticNoise
 from ..evaluation.advantages.mistakes import MistakeTally
 from ..evaluation.decision_log import DecisionLog, LoggedDecisions
-from ..evaluation.evaluate import Evaluation
 from ..evaluation.explain import MAX_EXPLAINED_EPISODES
 from ..evaluation.model_access import Alteration, alteration_of
+from ..evaluation.scores import Evaluation
 from .rare_events import RareStates, largest_event_size, mistake_costs
 from .statistics import EventSizes, mean_interval
 

@@ -5,7 +5,7 @@ import platform
 import sys
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -24,16 +24,14 @@ from ...models.gaussian.linear import LinearGaussian
 from ...models.numerics.threads import thread_count
 from ...models.solvers.reference import reference_values
 from ..base import Agent, require_fit
-from ..evaluation.evaluate import Evaluation, evaluate
 from ..evaluation.model_access import Alteration, alteration_of, why_model_is_unusable
-from .belief_quality import BeliefWatcher
 from .building import ResolvedSpec, build_agent, build_env, is_ready_made
 from .content_hashes import require_model_hash
-from .control_variates import MISMATCH_NOTE, Adjustment, ScoreAdjuster
 from .error_notes import describe_error
 from .folder import folder_name
 from .rare_events import largest_event_size
 from .records import RunRecord, WorldRecord
+from .scoring import Scorer, Scoring, with_adjustments
 from .sources import user_modules
 from .study import RunBudget
 from .training import can_learn, learn_in_stages, separate_log, steps_learned
@@ -45,9 +43,6 @@ _RECORDING_STEPS = 20
 
 _RECORDING_SIZE = (480, 420)
 """The width and height of that recording, in pixels."""
-
-_MAX_COMPILING_SHARE = 0.1
-"""An evaluation is repeated if compiling took over this share of its decision time. Not tuned."""
 
 _RECORDED_LIBRARIES = "beliefgym gymnasium numpy scipy numba stable-baselines3 sb3-contrib torch"
 """The libraries that may change a score, and whose versions are kept with each run."""
@@ -118,42 +113,6 @@ def _timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     with event.install_listener("numba:compiler_lock", compiling):
         result = work(*arguments)
     return result, time.perf_counter() - started - (compiling.duration if compiling.done else 0)
-
-
-class _Scoring(NamedTuple):
-    """What one evaluation of an agent gave.
-
-    Attributes:
-        scores: the real returns.
-        measures: the other measures, by their column names.
-        adjustment: the returns with noise taken out, where the env's model allows it.
-        mistakes: as for `RunRecord`.
-        note: why there is no adjustment, if one was expected.
-    """
-
-    scores: Evaluation
-    measures: dict[str, float]
-    adjustment: Adjustment | None
-    mistakes: list[dict[str, Any]]
-    note: str
-
-
-def _with_adjustments(run: RunRecord, scorings: Sequence[_Scoring]) -> RunRecord:
-    """Add the adjusted scores to a run's record, if its last checkpoint has them."""
-    if (final := scorings[-1].adjustment) is None:
-        return run
-    curve = np.full((len(scorings), 5), np.nan)
-    for row, scoring in zip(curve, scorings, strict=True):
-        if scoring.adjustment:
-            returns, discounted, event_size, discounted_sizes = scoring.adjustment
-            row[:] = returns.mean(), discounted.mean(), event_size, *discounted_sizes
-    return replace(
-        run,
-        adjusted_returns=final.returns,
-        adjusted_discounted_returns=final.discounted_returns,
-        adjusted_curve=curve,
-        mistakes=scorings[-1].mistakes,
-    )
 
 
 class RunOutput(NamedTuple):
@@ -247,12 +206,22 @@ class RunJob:
             learns: whether to train it.
             seconds: the time that building it took.
         """
-        stages: list[tuple[float, _Scoring]] = []
+        stages: list[tuple[float, Scoring]] = []
         scoring_seconds = []
+        settings = self.world.settings
+        scorer = Scorer(
+            env,
+            make,
+            self.budget.episodes,
+            self.run.seed,
+            settings["discount"],
+            settings["horizon"],
+            self.is_default_horizon,
+        )
 
         def score(steps: float) -> None:
             is_final = not learns or len(stages) + 1 == len(self.budget.checkpoints)
-            scoring, scoring_time = _timed(self._score, agent, env, make, is_final)
+            scoring, scoring_time = _timed(scorer.score, agent, is_final)
             stages.append((steps, scoring))
             scoring_seconds.append(scoring_time)
 
@@ -285,46 +254,7 @@ class RunJob:
             measures=costs | measures,
             versions=library_versions(),
         )
-        return _with_adjustments(run, scorings)
-
-    def _score(
-        self, agent: Any, env: Any, make: EnvMaker, is_final: bool, may_repeat: bool = True
-    ) -> _Scoring:
-        """Evaluate the agent as it is now.
-
-        Args:
-            agent, env, make: as for `_train_and_score`.
-            is_final: whether its training is over.
-            may_repeat: whether to evaluate again if compiling has distorted the timing.
-        """
-        watcher = BeliefWatcher.of(agent, env)
-        compiling = event.TimingListener()
-        limits = {key: self.world.settings[key] for key in ("discount", "horizon")}
-        episodes = self.budget.episodes
-        adjuster = ScoreAdjuster.if_possible(env, episodes=episodes, is_final=is_final, **limits)
-        log = adjuster.log() if adjuster else None
-        if self.is_default_horizon:
-            del limits["horizon"]
-        with event.install_listener("numba:compiler_lock", compiling):
-            scores = evaluate(
-                agent, make, episodes, self.run.seed, watch=watcher, log=log, **limits
-            )
-        if not np.isfinite(scores.returns).all():
-            raise ValueError("The env paid a reward that is not finite.")
-        # Time spent compiling would count as time spent deciding. Our own agents play the same
-        # episodes again in the same way, so they can be timed a second time.
-        deciding = scores.decision_seconds * scores.lengths.sum()
-        distorted = compiling.done and compiling.duration > _MAX_COMPILING_SHARE * deciding
-        if distorted and may_repeat and isinstance(agent, Agent):
-            return self._score(agent, env, make, is_final, may_repeat=False)
-        quality = watcher.measures() if watcher else {}
-        timing = {"decision_seconds": scores.decision_seconds}
-        measures = {**timing, **quality, "cut_short": scores.cut_short}
-        if adjuster is None:
-            return _Scoring(scores, measures, None, [], "")
-        adjustment = adjuster.adjust(scores)
-        note = "" if adjustment else MISMATCH_NOTE
-        return _Scoring(scores, measures, adjustment, adjuster.mistakes(), note)
+        return with_adjustments(run, scorings)
 
     def _save_and_record(
         self, run: RunRecord, agent: Any, make: EnvMaker, scratch: Path

@@ -24,7 +24,7 @@ from .specs import is_file
 from .user_code import importing_from
 
 # The running script holds the study's settings, which may change. What it defines is pickled by
-# value, and so is covered by `Recipe.digest`.
+# value, and so is covered by `ResolvedSpec.digest`.
 _IGNORED_PACKAGES = ("beliefgym", "__main__", "__mp_main__")
 
 # For each module of this process: its import spec, which a reload replaces, and its hash when a

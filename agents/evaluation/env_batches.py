@@ -19,7 +19,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from ...envs.batches import patch_attribute, reset_some, sub_envs
 from ...envs.inspection import layers, make_env, native_vector, time_limit_of
 from ...envs.model_env import ModelEnv
-from ...envs.spaces import stack, with_dtype_of
+from ...envs.spaces.batching import stack, with_dtype_of
 from ...envs.vector_env import ModelVectorEnv
 from ...models.numerics.arrays import Array, Bools, Floats
 from ...models.simulator import Simulator

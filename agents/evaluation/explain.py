@@ -6,20 +6,20 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from ...envs.inspection import discount_of, model_of, time_limit_of
+from ...envs.inspection import model_of
 from ...models.discrete import DiscreteModel
 from ...models.errors import UnsuitableError
 from ...models.numerics.checks import require_count
 from ...models.solvers.reference import reference_values
-from ...models.tabular.validation import checked_discount
 from ..base import require_fit
 from .advantages.choice import value_function_of
 from .advantages.decomposition import ReturnDecomposition
-from .advantages.mistakes import MISTAKE_COLUMNS, MistakeTally, standard_error
+from .advantages.mistakes import MISTAKE_COLUMNS, MistakeTally
 from .advantages.values import ValueFunction
 from .decision_log import DecisionLog
 from .env_batches import env_maker, make_temporary
-from .evaluate import DEFAULT_HORIZON, evaluate
+from .evaluate import DEFAULT_HORIZON, discount_and_limit, evaluate
+from .scores import standard_error
 
 MAX_EXPLAINED_EPISODES = 100_000
 """Every mistake is kept until the table is made, at about 80 bytes each. It is a round number."""
@@ -110,8 +110,7 @@ def values_for_mistakes(
     Raises:
         UnsuitableError: if the env has no model that the solver can take.
     """
-    discount = discount_of(env) if discount is None else checked_discount(discount)
-    limit = time_limit_of(env) if horizon is None else require_count("horizon", horizon)
+    discount, limit = discount_and_limit(env, discount, horizon)
     try:
         return value_function_of(env, discount, limit or DEFAULT_HORIZON, _EXPLANATION_WORK)
     except UnsuitableError as error:

@@ -13,7 +13,7 @@ import numpy as np
 from ...envs.batches import patch_attribute
 from ...envs.inspection import layers, single_spaces
 from ...envs.model_env import ModelEnv
-from ...envs.spaces import encode
+from ...envs.spaces.model_spaces import encode
 from ...envs.vector_env import ModelVectorEnv
 from ...models.discrete import DiscreteModel
 from ...models.numerics.arrays import Array

@@ -16,13 +16,14 @@ from ...envs.model_env import ModelEnv
 from ...envs.rendering.external_env import ExternalEnvPicture
 from ...envs.rendering.picture import MistakeNote, Picture, Scene
 from ...envs.rendering.scene_builder import SceneBuilder
-from ...envs.spaces import stack
+from ...envs.spaces.batching import stack
 from ...envs.world import Insight, StepRecord
 from ...models.simulator import START
 from ..base import Agent, require_fit
 from .advantages.values import ValueFunction
 from .env_masks import action_masks
-from .evaluate import DEFAULT_HORIZON, episode_keys, episode_seed
+from .episode_seeds import episode_keys, episode_seed
+from .evaluate import DEFAULT_HORIZON
 from .external_policy import ExternalPolicy
 from .mistake_marker import MistakeMarker
 from .normalizers import freeze_normalizers

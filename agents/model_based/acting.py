@@ -9,7 +9,8 @@ from ...envs.world import Insight
 from ...models.learning.columns import codes_of
 from ...models.numerics.arrays import Array, Bools, Floats
 from ...models.numerics.draws import Keys, uniforms
-from ..base import Agent, State, Task
+from ..base import Agent, State
+from ..task import Task
 from .families import behaviour_of
 from .policy import LearnedPolicy
 

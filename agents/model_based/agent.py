@@ -31,12 +31,13 @@ from ...models.numerics.arrays import Array, Bools
 from ...models.numerics.checks import option_names, require_count
 from ...models.numerics.draws import Keys, stream
 from ..action_masks import required_mask
-from ..base import Agent, State, Task
+from ..base import Agent, State
 from ..callbacks import LearningMonitor, LearningStopped
 from ..planners.planner import Planner
 from ..random_agent import RandomAgent
 from ..registry import PLANNERS, planner_class
 from ..rows import rows_by_label
+from ..task import Task
 from . import tuning
 from .acting import PlanFollower
 from .data_collection import DataCollector, behaviour_policy, single_env

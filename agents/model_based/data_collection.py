@@ -29,8 +29,9 @@ from ...models.learning.state_space.family import action_coding
 from ...models.numerics.arrays import Floats, Ints
 from ...models.numerics.codes import MISSING
 from ...models.simulator import START
-from ..base import State, Task
+from ..base import State
 from ..evaluation.evaluate import DEFAULT_HORIZON
+from ..task import Task
 from . import tuning
 from .continuous_exploration import ContinuousBehaviourPolicy
 from .exploration import CountExplorer, SituationKey

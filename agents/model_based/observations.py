@@ -13,7 +13,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from ...envs.coding.observations import ObservationReader, Vocabulary
-from ...envs.spaces import Leaf, discrete_ranges, is_text, leaves
+from ...envs.spaces.nested import Leaf, discrete_ranges, is_text, leaves
 from ...models.decision.network import ACTION, previous
 from ...models.errors import UnsuitableError
 from ...models.learning.columns import Column, unused_name

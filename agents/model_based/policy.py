@@ -18,12 +18,13 @@ from ...models.numerics.arrays import Array, Bools, Floats, Ints
 from ...models.numerics.checks import option_names, require_options
 from ...models.stored import pack_model, unpack_model
 from ...models.tabular.pomdp import POMDP
-from ..base import State, Task
+from ..base import State
 from ..belief_agent import BeliefAgent
 from ..evaluation.evaluate import DEFAULT_HORIZON
 from ..planners.lqg import LQG
 from ..planners.planner import Planner
 from ..registry import planner_class
+from ..task import Task
 from . import tuning
 from .families import MemoryBehaviour, StateSpaceBehaviour, behaviour_of
 from .offline.safe_planner import SafePlanner

@@ -25,9 +25,10 @@ from ...envs.episode_loop import EpisodeLoop, TimeStep
 from ...models.learning.episodes import Episodes
 from ...models.learning.selection import LearnedModel
 from ...models.simulator import START
-from ..base import Agent, Task
+from ..base import Agent
 from ..evaluation.evaluate import DEFAULT_HORIZON
 from ..random_agent import RandomAgent
+from ..task import Task
 from .acting import PlanFollower
 
 # These are round numbers, and were not tuned.

@@ -7,13 +7,14 @@ import numpy as np
 from gymnasium import spaces
 
 from ...envs.inspection import visible_model
-from ...envs.spaces import encode
+from ...envs.spaces.model_spaces import encode
 from ...models.discrete import checked_indices, tables_of, unavailable_action
 from ...models.numerics.arrays import Array, Bools, Ints
 from ...models.numerics.draws import Keys
 from ...models.solvers.memoryless import best_memoryless
 from ..action_masks import required_mask
-from ..base import Agent, State, Task
+from ..base import Agent, State
+from ..task import Task
 
 
 class MemorylessAgent(Agent):

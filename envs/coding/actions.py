@@ -16,7 +16,7 @@ from ...models.learning.columns import Column
 from ...models.numerics.arrays import Array, Ints
 from ...models.numerics.codes import MixedRadix
 from ...models.real_actions import Bounds, checked_actions
-from ..spaces import discrete_ranges
+from ..spaces.nested import discrete_ranges
 
 MAX_ACTIONS = 1000
 """The most actions that a learner takes, since it must try each in many states. A round number."""

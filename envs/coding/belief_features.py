@@ -16,7 +16,7 @@ from ...models.numerics.arrays import Array, Bools, Floats
 from ...models.numerics.codes import MixedRadix
 from ...models.numerics.draws import Keys, derive_each
 from ...models.simulator import SKIPPED, START, Simulator
-from ..spaces import encode_with_gaps
+from ..spaces.model_spaces import encode_with_gaps
 from .model_coding import ModelCoding, coding_of
 
 _MAX_JOINT_FEATURES = 2000

@@ -18,7 +18,8 @@ from ...models.numerics.arrays import Array
 from ...models.simulator import Simulator
 from ...models.stored import StoredModel
 from ..inspection import model_of, single_spaces, visible_model
-from ..spaces import pack_space, same_values, unpack_space
+from ..spaces.nested import same_values
+from ..spaces.packing import pack_space, unpack_space
 from ..wrappers.unmixer import unmix
 from .actions import action_codes
 from .observations import ObservationReader

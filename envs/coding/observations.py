@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import Space
 
 from ...models.numerics.arrays import Floats
-from ..spaces import from_leaves, is_text, leaf_values, leaves
+from ..spaces.nested import from_leaves, is_text, leaf_values, leaves
 
 UNSEEN = "unseen"
 """The label of the number that stands for every symbol that a vocabulary does not hold."""

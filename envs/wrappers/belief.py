@@ -17,7 +17,8 @@ from ...models.simulator import START, Simulator
 from ..coding.belief_features import BeliefTracker
 from ..coding.model_coding import model_to_follow
 from ..inspection import layers, single_spaces
-from ..spaces import as_batch, encode, encode_one, stack, take
+from ..spaces.batching import as_batch, stack, take
+from ..spaces.model_spaces import encode, encode_one
 from ..worlds.own_model import as_model
 from .checks import require_gymnasium_env
 

@@ -19,7 +19,7 @@ from ...models.numerics.arrays import Array, Bools, Floats, Ints
 from ...models.numerics.checks import require_choice, require_count
 from ...models.numerics.draws import Keys, children, derive, stream, streams, uniform
 from ...models.numerics.kernels import kernel
-from ..spaces import discrete_ranges
+from ..spaces.nested import discrete_ranges
 
 Interference: TypeAlias = Sequence[str | Mapping[str, Any]]
 

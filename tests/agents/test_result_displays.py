@@ -7,7 +7,7 @@ import numpy as np
 
 from beliefgym.agents.comparison.records import RunRecord, WorldRecord
 from beliefgym.agents.comparison.results import Results
-from beliefgym.agents.evaluation.evaluate import Evaluation
+from beliefgym.agents.evaluation.scores import Evaluation
 
 
 def text_of(value):

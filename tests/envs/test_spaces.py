@@ -4,15 +4,13 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from beliefgym.envs.spaces import (
-    as_batch,
+from beliefgym.envs.spaces.batching import as_batch, stack, take
+from beliefgym.envs.spaces.nested import (
     discrete_ranges,
     from_leaves,
     leaf_values,
     leaves,
     same_values,
-    stack,
-    take,
 )
 
 NESTED = spaces.Dict(

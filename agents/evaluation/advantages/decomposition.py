@@ -6,7 +6,7 @@ import numpy as np
 
 from ....models.numerics.arrays import Floats
 from ..decision_log import LoggedDecisions
-from ..evaluate import Evaluation
+from ..scores import Evaluation
 from .mistakes import MistakeTally
 from .values import ValueFunction
 

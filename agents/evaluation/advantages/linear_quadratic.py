@@ -14,7 +14,7 @@ from ....models.gaussian.linear import LinearGaussian
 from ....models.solvers.lqg import regulator_stages, require_linear_control
 from ....models.solvers.reference import reference_values
 from ..decision_log import LoggedDecisions
-from ..evaluate import Evaluation
+from ..scores import Evaluation
 from .decomposition import Noise
 
 

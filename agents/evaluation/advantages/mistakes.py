@@ -15,6 +15,7 @@ from ....models.discrete import DiscreteModel
 from ....models.numerics.arrays import Array
 from ....models.problems.rock_sample import RockSample
 from ..decision_log import LoggedDecisions
+from ..scores import standard_error
 from .values import ValuedDecisions, ValueFunction
 
 MISTAKE_COLUMNS = [
@@ -127,11 +128,6 @@ class MistakeTally:
             "episode": int(columns["episode"][worst]),
             "step": int(columns["step"][worst]),
         }
-
-
-def standard_error(samples: Array) -> float:
-    """Return the standard error of the mean of independent `samples`, or NaN for just one."""
-    return float(samples.std(ddof=1) / np.sqrt(len(samples))) if len(samples) > 1 else np.nan
 
 
 def _weightiest(codes: Array, weights: Array) -> int:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ....models.learning.episodes import Episodes
-from ...base import Task
 from ...evaluation.evaluate import DEFAULT_HORIZON
+from ...task import Task
 
 MAX_VALUED_STEPS = 100_000
 """The limit on the horizon. A policy is valued by simulating whole episodes."""

@@ -23,8 +23,8 @@ from ....models.numerics.checks import option_names, require_count, require_opti
 from ....models.numerics.codes import MISSING
 from ....models.simulator import START
 from ....models.tabular.validation import checked_discount
-from ...base import Task
 from ...progress import report_stage
+from ...task import Task
 from ..agent import BayesNetAgent, Names
 from ..observations import learnable
 from ..offline.estimate import Estimate

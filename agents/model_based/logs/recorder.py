@@ -15,9 +15,10 @@ from ....models.learning.columns import Column
 from ....models.numerics.arrays import Floats
 from ....models.numerics.checks import require_count
 from ....models.numerics.draws import stream
-from ...base import Agent, Task
-from ...evaluation.evaluate import episode_keys
+from ...base import Agent
+from ...evaluation.episode_seeds import episode_keys
 from ...random_agent import RandomAgent
+from ...task import Task
 from ..agent import BayesNetAgent
 from ..observations import named_columns, text_reader
 

@@ -20,7 +20,7 @@ from ....models.numerics.arrays import Floats, Ints
 from ....models.numerics.checks import require_choice
 from ....models.numerics.codes import MISSING, MixedRadix
 from ....models.simulator import START
-from ...base import Task
+from ...task import Task
 from ..labels import LogNames, env_labels
 from ..observations import MAX_COLUMN_VALUES, Ranges, columns_of, reader_for
 from .columns import LogColumns

@@ -21,11 +21,11 @@ from ....models.learning.family import LearningProblem
 from ....models.learning.penalties import penalised
 from ....models.learning.selection import LearnedModel
 from ....models.numerics.arrays import Array, Bools, Floats, Ints
-from ...base import Task
 from ...planners.fitted_value.planner import FittedValue
 from ...planners.memory.planner import FactoredPlanner
 from ...planners.point_based import PointBased
 from ...planners.state_values import QMDP
+from ...task import Task
 from ..policy import LearnedPolicy, PlannerChoice, filter_options, has_tables, inputs_of
 from .estimate import Estimate
 from .fitting import Half, fit_log, size_of

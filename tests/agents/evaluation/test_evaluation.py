@@ -12,7 +12,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 from beliefgym import evaluate, make_agent, record_episode
-from beliefgym.agents.evaluation.evaluate import episode_seed
+from beliefgym.agents.evaluation.episode_seeds import episode_seed
 from beliefgym.agents.evaluation.playthrough import Playthrough
 from beliefgym.envs import SB3VecEnv, make_env
 from beliefgym.models import MDP

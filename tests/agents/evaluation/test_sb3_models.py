@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from beliefgym import evaluate
 from beliefgym.agents.comparison.sb3_files import load_sb3_policy
 from beliefgym.agents.comparison.training import learn_in_stages
-from beliefgym.agents.evaluation.evaluate import episode_seed
+from beliefgym.agents.evaluation.episode_seeds import episode_seed
 from beliefgym.agents.evaluation.playthrough import Playthrough
 from beliefgym.envs import SB3VecEnv, make_env
 from beliefgym.models import MDP

@@ -7,8 +7,9 @@ from gymnasium import spaces
 from scipy.stats import ttest_ind
 
 from beliefgym import compare, evaluate, load_agent, make_agent
-from beliefgym.agents.base import Agent, Task
+from beliefgym.agents.base import Agent
 from beliefgym.agents.model_based.race import Race, RaceEntry, Returns, _p_value
+from beliefgym.agents.task import Task
 from beliefgym.models import NoBetterThanRandomWarning
 
 

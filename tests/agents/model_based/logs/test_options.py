@@ -10,9 +10,9 @@ import pytest
 
 from beliefgym import evaluate, load_agent, make_agent
 from beliefgym.agents import EpisodeRecorder, learn_from_log, record_log, solve_mdp
-from beliefgym.agents.base import Task
 from beliefgym.agents.model_based.logs.options import LogOptions, OptionNeededError
 from beliefgym.agents.model_based.logs.table import read_log
+from beliefgym.agents.task import Task
 from beliefgym.envs import make_env
 from beliefgym.models import MDP
 from beliefgym.models.errors import UnsuitableError
