@@ -30,6 +30,11 @@ _DEFAULT_COMMAND_SECONDS = 10.0
 _MAX_PRINTED_VALUES = 30
 # No .alpha file is written with more numbers than this, which take about a gigabyte as text.
 _MOST_ALPHA_NUMBERS = 50_000_000
+
+BINNED_READINGS_NOTE = (
+    "The model's real readings are put in bins, and these bounds are for the binned model. A "
+    "policy that uses the readings themselves may earn more than the upper bound."
+)
 # With more vectors, the policy graph is slow to work out and unlikely to be small enough to draw.
 _MAX_TRACED_VECTORS = 2000
 
@@ -63,7 +68,7 @@ def solve(
     from ..agents.comparison.building import resolve_env
     from ..agents.comparison.specs import parse_spec
     from ..envs.inspection import is_unaltered, model_of
-    from ..models.discrete import tables_of
+    from ..models.discrete import DiscreteModel, tables_of
     from ..models.solvers.mdp.solve import solve_mdp
     from ..models.solvers.pomdp.solve import solve_pomdp
     from ..models.tabular.pomdp import POMDP
@@ -76,6 +81,8 @@ def solve(
     names = (_AGENT_FILE, _ALPHA_FILE, _BOUNDS_FILE, _GRAPH_FILE, _VALUES_FILE, _CERTIFICATE_FILE)
     folder = results_folder(out, f"{Path(parse_spec(world).name).stem}-solved", names)
     typer.echo(f"{model!r}" + (f" at discount {discount:g}" if discount is not None else ""))
+    if not isinstance(found, DiscreteModel):
+        typer.echo(BINNED_READINGS_NOTE)
     if not is_unaltered(env):
         typer.echo("The env's wrappers are left out: these values are those of the model inside.")
     if isinstance(model, POMDP):

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from .solve_command import BINNED_READINGS_NOTE
+
 
 def verify(
     world: Annotated[
@@ -19,7 +21,7 @@ def verify(
     from ..agents.comparison.building import resolve_env
     from ..envs.inspection import model_of
     from ..models.certificates.verify import MAX_EXPECTED_STEPS, verify_certificate
-    from ..models.discrete import tables_of
+    from ..models.discrete import DiscreteModel, tables_of
 
     found = model_of(resolve_env(world))
     if found is None:
@@ -28,6 +30,8 @@ def verify(
     proven = verify_certificate(model, certificate)
     steps = f"over {proven.horizon:,} steps" if proven.horizon else "with no horizon"
     typer.echo(repr(model))
+    if not isinstance(found, DiscreteModel):
+        typer.echo(BINNED_READINGS_NOTE)
     typer.echo(
         f"Proven for the return from the start, at discount {proven.discount:.15g}, {steps}:"
     )

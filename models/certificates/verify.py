@@ -15,6 +15,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from ..discrete import DiscreteModel, tables_of
+from ..errors import UnsuitableError
 from ..io.archives import read_archive
 from ..io.files import PathLike
 from ..numerics.arrays import Floats, Ints
@@ -60,6 +61,11 @@ def verify_certificate(model: DiscreteModel, path: PathLike) -> Proven:
         ValueError: with the reason, if the file is damaged, is for another model, or fails a check.
     """
     flat = tables_of(model)
+    if not isinstance(model, DiscreteModel):
+        raise UnsuitableError(
+            f"A {type(model).__name__} has real readings, and a certificate bounds only the "
+            "policies that see their bins. To check that, pass model.tabulate()."
+        )
     content = read_archive(path, "certificate")
     # An overflow leaves an infinity or NaN, which fails the next check.
     with np.errstate(all="ignore"):

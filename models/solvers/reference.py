@@ -27,6 +27,7 @@ from ..numerics.arrays import Array
 from ..numerics.checks import require_count
 from ..numerics.kernel_cache import source_digest
 from ..numerics.threads import in_threads
+from ..simulator import require_model
 from ..tabular.base import TabularModel
 from ..tabular.pomdp import POMDP
 from ..tabular.validation import checked_discount
@@ -102,7 +103,7 @@ def reference_values(
     It takes up to a few seconds, and the result is cached on disk.
 
     Args:
-        model: any model with numbered states, or a `LinearGaussian`.
+        model: any model with numbered states and observations, or a `LinearGaussian`.
         discount: the discount of the return.
         horizon: the number of steps that count, or None for no limit.
 
@@ -118,7 +119,7 @@ def reference_policy(
     """Return the best policy that the solver found for `reference_values`, from the same cache.
 
     Args:
-        model: any model with numbered states.
+        model: any model with numbered states and observations.
         discount: the discount of the return.
         horizon: the number of steps that count, or None for no limit.
 
@@ -136,6 +137,12 @@ def _cached(
     kind: str, model: DiscreteModel | LinearGaussian, discount: float, horizon: int | None
 ) -> dict[str, Any]:
     """Read the "reference" or the "policy" from the cache, or compute and store both."""
+    if not isinstance(model, DiscreteModel | LinearGaussian):
+        require_model(model)
+        raise UnsuitableError(
+            "Reference values need numbered states and observations, or a LinearGaussian; got a "
+            f"{type(model).__name__}."
+        )
     discount = checked_discount(discount)
     horizon = None if horizon is None else require_count("The horizon", horizon)
     if horizon is not None and discount**horizon < _NEGLIGIBLE_DISCOUNTING:
@@ -184,7 +191,7 @@ def _computed(
     model: DiscreteModel, discount: float, horizon: int | None
 ) -> tuple[Reference, POMDPPolicy | None]:
     # A model with a bound of its own is not tabulated merely to find that it is too large.
-    own_bound = getattr(model, "optimistic_value", None)
+    own_bound = model.optimistic_value
     tables = None
     if own_bound is None or model.n_states * model.n_actions <= _MAX_SEARCHED_ENTRIES:
         with contextlib.suppress(ValueError):

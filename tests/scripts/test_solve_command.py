@@ -10,7 +10,7 @@ from PIL import Image
 
 import beliefgym
 from beliefgym.envs.inspection import make_env
-from beliefgym.models import MDP, POMDP
+from beliefgym.models import MDP, POMDP, GaussianPOMDP, reference_values, verify_certificate
 from beliefgym.scripts.solve_command import solve
 from beliefgym.scripts.verify_command import verify
 
@@ -58,6 +58,19 @@ def test_verify_proves_the_bounds_that_solve_printed(world, options, capsys):
     assert ("100,000 steps" in said) == ("discount" in options)
     with pytest.raises(ValueError, match="another model"):
         verify(f"{world}:discount=0.9", Path("solved/certificate.npz"))
+
+
+def test_bounds_for_binned_readings_are_not_given_out_as_the_models_own(capsys):
+    model = GaussianPOMDP(MDP([np.eye(2)] * 2, np.eye(2), 0.5), [[-1], [1]], np.ones((2, 1, 1)))
+    model.save("real.npz")
+    certificate = Path("real-solved/certificate.npz")
+    solve("real.npz", iterations=1)
+    verify("real.npz", certificate)
+    assert capsys.readouterr().out.count("for the binned model") == 2
+    with pytest.raises(ValueError, match="tabulate"):
+        verify_certificate(model, certificate)
+    with pytest.raises(ValueError, match="got a GaussianPOMDP"):
+        reference_values(model, 0.5, None)
 
 
 def test_a_large_policy_is_not_drawn(capsys):

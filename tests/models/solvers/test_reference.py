@@ -10,7 +10,7 @@ import pytest
 import beliefgym
 from beliefgym.agents import reference_values
 from beliefgym.envs.inspection import make_env
-from beliefgym.models import MDP, POMDP, RockSample
+from beliefgym.models import MDP, POMDP, LightDark, RockSample
 from beliefgym.models.solvers import reference
 from beliefgym.models.solvers.memoryless import best_memoryless
 
@@ -167,3 +167,10 @@ def test_the_memoryless_agent_earns_its_value_and_survives_saving(name, value, t
 def test_a_table_that_does_not_fit_is_refused(table):
     with pytest.raises(ValueError, match="action"):
         beliefgym.make_agent("memoryless", "Tiger", table=table)
+
+
+def test_what_has_no_reference_values_is_named():
+    with pytest.raises(ValueError, match="got a LightDark"):
+        reference_values(LightDark(), 0.95, 10)
+    with pytest.raises(ValueError, match=r"env\.unwrapped\.model"):
+        reference_values(make_env("Tiger"), 0.95, 10)
