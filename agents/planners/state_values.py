@@ -11,12 +11,8 @@ from ...models.discrete import tables_of
 from ...models.filters.interface import Belief
 from ...models.numerics.arrays import Floats, Ints
 from ...models.simulator import Simulator
-from ...models.solvers.mdp.planning import (
-    RELATIVE_TIE_BREAK,
-    TIE_BREAK,
-    reward_unit,
-    solve_for_planning,
-)
+from ...models.solvers.mdp.planning import RELATIVE_TIE_BREAK, TIE_BREAK, solve_for_planning
+from ...models.solvers.mdp.process import reward_unit
 from ...models.solvers.mdp.solve import require_episodic
 from ...models.tabular.base import TabularModel
 from .planner import Planner, Situation
@@ -91,4 +87,4 @@ def tie_margin(tables: TabularModel, best: Floats) -> Floats:
         tables: the model, whose rewards set the scale.
         best: each state's highest action value. The result has the same shape.
     """
-    return TIE_BREAK * reward_unit(tables) + RELATIVE_TIE_BREAK * np.abs(best)
+    return TIE_BREAK * reward_unit(tables.rewards) + RELATIVE_TIE_BREAK * np.abs(best)

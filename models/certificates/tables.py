@@ -5,7 +5,6 @@ contents.py explains the shapes, the stages and node 0.
 
 from collections.abc import Iterator
 from itertools import pairwise, starmap
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from scipy.sparse.csgraph import dijkstra
 from ..numerics.arrays import Bools, Floats, Ints
 from ..tabular.base import TabularModel
 from ..tabular.pomdp import POMDP
+from .contents import POMDPProof, Proof
 
 # Nodes are checked in batches of about this many entries, which keeps them in the CPU's cache.
 _ENTRIES_PER_CHECK = 200_000
@@ -34,7 +34,7 @@ class Tables:
         error: a bound on the round-off in computing any one inequality.
     """
 
-    def __init__(self, model: TabularModel, proof: SimpleNamespace) -> None:
+    def __init__(self, model: TabularModel, proof: Proof) -> None:
         self.n_states = model.n_states
         self.horizon = proof.horizon
         self.steps = min(proof.horizon or np.inf, 1 / np.float64(1 - proof.discount))
@@ -50,17 +50,17 @@ class Tables:
         # is at most the largest of the `numbers` times the `mass` of the probabilities and weights.
         n_terms = _longest_row(self.moves) + model.n_actions + 4
         mass = 1.0
-        numbers = [proof.state_values, getattr(proof, "policy_values", 0.0)]
-        if isinstance(model, POMDP):
+        numbers = [proof.state_values, proof.policy_values]
+        if isinstance(model, POMDP) and isinstance(proof, POMDPProof):
             sensors = [model.observation_tables[action] for action in (*proof.actions, -1)]
             self.sensors = csr_array(vstack(sensors))
             support = max(_longest_row(proof.beliefs), _longest_row(proof.vectors))
             reach = min(model.n_states, support * _longest_row(self.transitions))
             n_terms += support + reach + model.n_symbols + _longest_row(proof.weights)
             mass += np.bincount(proof.sources, proof.weights.sum(axis=1), minlength=1).max()
-            earned = self.rewards * (1 + getattr(proof, "controller_steps", 0))
+            earned = self.rewards * (1 + proof.controller_steps)
             numbers += [proof.floor, proof.node_values, proof.vectors.data, earned]
-        largest = max(np.abs(each).max() for each in numbers)
+        largest = max(np.abs(each).max(initial=0) for each in numbers)
         self.error = float(2 * np.finfo(float).eps * n_terms * mass * largest)
 
     def later(self, stages: Any) -> Any:
@@ -75,6 +75,8 @@ class Tables:
 
     def batches(self, supports: Ints) -> Iterator[slice]:
         """Cut nodes into small ranges, given how many states each has in its `supports`."""
+        # A node touches each state that it reaches with each observation there. It also has a
+        # flag for every observation, which is cheap.
         reach = np.minimum(supports * (self.moves.nnz / len(self.rewards)) + 1, self.n_states)
         entries = reach * self.sensors.nnz / self.sensors.shape[0] + self.sensors.shape[1] / 16
         _, firsts = np.unique(entries.cumsum() // _ENTRIES_PER_CHECK, return_index=True)

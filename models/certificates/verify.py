@@ -8,7 +8,6 @@ Throughout, `proof` is the certificate's contents (contents.py, which also expla
 `tables` is the model (tables.py). Each inequality may fail by `tables.error`, for round-off.
 """
 
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +19,17 @@ from ..io.archives import read_archive
 from ..io.files import PathLike
 from ..numerics.arrays import Floats, Ints
 from ..tabular.base import TabularModel
-from ..tabular.pomdp import POMDP
-from .contents import checked_contents, digest, require
+from .contents import POMDPProof, Proof, checked_contents, digest, require
 from .tables import Tables, can_reach
 
 MAX_EXPECTED_STEPS = 100_000
 """At discount 1, the upper bound is for policies that always expect to end within so many steps."""
+
+_MAX_RELATIVE_ERROR = 1e-9
+"""The most round-off allowed in one inequality, as a share of the largest possible value."""
+
+_MAX_COUNTED_STEPS = 1e6
+"""That value is taken to hold at most this many rewards, as the solver supposes at discount 1."""
 
 
 class Proven(NamedTuple):
@@ -73,13 +77,14 @@ def verify_certificate(model: DiscreteModel, path: PathLike) -> Proven:
         tables = Tables(flat, proof)
         # Huge numbers must not buy a false inequality a huge allowance for round-off.
         reward = np.abs(tables.rewards[np.isfinite(tables.rewards)]).max() or 1.0
-        require(tables.error <= 1e-9 * reward * min(tables.steps, 1e6), "its numbers are too large")
+        largest_value = reward * min(tables.steps, _MAX_COUNTED_STEPS)
+        require(tables.error <= _MAX_RELATIVE_ERROR * largest_value, "its numbers are too large")
         _check_dropped_actions(flat, tables, proof.actions)
         for values, backup in tables.backups(proof.state_values):
             require(backup <= values + tables.error, "a state's upper bound is below its backup")
-        if hasattr(proof, "policy"):
+        if len(proof.policy):
             _check_policy(tables, proof)
-        if isinstance(flat, POMDP):
+        if isinstance(proof, POMDPProof):
             _check_controller(tables, proof)
             _check_nodes(tables, proof)
         else:
@@ -103,7 +108,7 @@ def _check_dropped_actions(model: TabularModel, tables: Tables, kept: Ints) -> N
         require(at_best < assured, "it leaves out an action that may be worth taking")
 
 
-def _check_policy(tables: Tables, proof: SimpleNamespace) -> None:
+def _check_policy(tables: Tables, proof: Proof) -> None:
     """Picking uniformly among the (stages, S, n) actions of `policy` must earn `policy_values`."""
     states = np.arange(tables.n_states)[:, None]
     for stage, (values, backup) in enumerate(tables.backups(proof.policy_values)):
@@ -118,7 +123,7 @@ def _check_policy(tables: Tables, proof: SimpleNamespace) -> None:
         require(proof.policy_values[0, is_over] <= 0, "its policy is said to earn where it cannot")
 
 
-def _check_controller(tables: Tables, proof: SimpleNamespace) -> None:
+def _check_controller(tables: Tables, proof: POMDPProof) -> None:
     """Each node's vector must be at most its reward plus what its successors' vectors give."""
     vectors = proof.vectors
     # Zero is a value too, so we look an entry up by its number, counted from 1.
@@ -141,7 +146,7 @@ def _check_controller(tables: Tables, proof: SimpleNamespace) -> None:
 
 
 def _step(
-    tables: Tables, proof: SimpleNamespace, nodes: slice, numbers: csr_array
+    tables: Tables, proof: POMDPProof, nodes: slice, numbers: csr_array
 ) -> tuple[Floats, csr_array, csr_array]:
     """Return r, M and N, such that the backup of these nodes' entries is r + M N (all entries)."""
     count, actions, stages = tables.n_states, proof.controller_actions, proof.controller_stages
@@ -165,7 +170,7 @@ def _step(
     return tables.rewards[rows], moves, onward
 
 
-def _check_nodes(tables: Tables, proof: SimpleNamespace) -> None:
+def _check_nodes(tables: Tables, proof: POMDPProof) -> None:
     """Each node's value must be at least its reward plus its successors' interpolated values."""
     count, n_observations = tables.n_states, tables.sensors.shape[1]
     floor = proof.floor.ravel()
@@ -200,9 +205,7 @@ def _check_nodes(tables: Tables, proof: SimpleNamespace) -> None:
         require(shortfall <= tables.error, "an upper bound is below its backup")
 
 
-def _known_values(
-    tables: Tables, proof: SimpleNamespace, beliefs: csr_array
-) -> tuple[Floats, Floats]:
+def _known_values(tables: Tables, proof: POMDPProof, beliefs: csr_array) -> tuple[Floats, Floats]:
     """Return each action's upper bound at the corners and at `beliefs`, and check the floor."""
     floor = proof.floor.reshape(-1, 1)
     margin = 3 * tables.error

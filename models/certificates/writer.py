@@ -13,7 +13,7 @@ from ..io.files import PathLike
 from ..numerics.arrays import Floats, Ints
 from ..numerics.sparse import ranges
 from ..solvers.mdp.evaluation import chain_values
-from ..solvers.mdp.process import Process, reward_scale
+from ..solvers.mdp.process import Process, reward_magnitude
 from ..solvers.mdp.solve import MDPSolution
 from ..solvers.pomdp.solution import POMDPSolution
 from ..tabular.base import TabularModel
@@ -83,12 +83,9 @@ def _mdp_content(model: TabularModel, solution: MDPSolution) -> dict[str, Any]:
 
 def _pomdp_content(solution: POMDPSolution) -> dict[str, Any]:
     problem, reduced = solution._problem, solution._reduced
-    rewards = reduced.model.rewards
-    usual = max(reward_scale(rewards), np.abs(rewards.max(axis=1)).max())
-    if (
-        -(reduced.unreduced.rewards if problem.episodic else rewards).min()
-        > _MAX_COST_RATIO * usual
-    ):
+    # At discount 1 the checker cannot confirm that an action was rightly dropped.
+    worst = (reduced.unreduced if problem.episodic else reduced.model).rewards.min()
+    if -worst > _MAX_COST_RATIO * reward_magnitude(reduced.model.rewards):
         raise UnsuitableError("Some costs are so large that round-off would drown the proof.")
     content = {
         "discount": problem.discount,
@@ -107,7 +104,7 @@ def _upper_bound_content(solution: POMDPSolution) -> dict[str, Any]:
     """The beliefs, nodes and interpolations, without belief 0 and node 0, which are implied."""
     problem, bound = solution._problem, solution._belief_bound()
     beliefs, weights = bound.beliefs[1:], csr_array(bound.weights[:, 1:])
-    stages = np.repeat(problem.stages, np.diff(problem.tables.block_starts))
+    stages = np.repeat(problem.stages, problem.widths)
     states = problem.tables.states[beliefs.indices]
     return {
         **_sparse("beliefs", beliefs.data, states, np.diff(beliefs.indptr)),
@@ -124,18 +121,15 @@ def _upper_bound_content(solution: POMDPSolution) -> dict[str, Any]:
 def _controller_content(solution: POMDPSolution) -> dict[str, Any]:
     """The controller, with its root as node 0."""
     problem, controller = solution._problem, solution._controller
-    tables = problem.tables
     nodes = np.flatnonzero(controller.blocks)
     numbers = np.cumsum(controller.blocks > 0)
     blocks = controller.blocks[nodes]
-    widths = np.diff(tables.block_starts)[blocks]
+    widths = problem.widths[blocks]
     vectors = controller.vectors[ranges(controller.offsets[nodes], widths)]
-    states = tables.states[ranges(tables.block_starts[blocks], widths)]
+    states = problem.tables.states[problem.positions_of(blocks)]
 
     with_root = np.append(controller.root, nodes)
-    block_actions = (controller.blocks * problem.n_actions + controller.actions)[with_root]
-    n_links = np.diff(tables.link_starts)[block_actions]
-    links = tables.links[ranges(tables.link_starts[block_actions], n_links)]
+    links, n_links = problem.links_of(controller.blocks[with_root], controller.actions[with_root])
     shape = len(with_root), solution._reduced.model.n_symbols
     _require_room(shape[0] * shape[1])
     successors = np.zeros(shape, np.min_scalar_type(len(nodes)))
@@ -157,18 +151,11 @@ def _episodic_content(solution: POMDPSolution) -> dict[str, Any]:
     """
     problem, controller, model = solution._problem, solution._controller, solution._reduced.model
     actions, fallback_values = _best_fallback(model)
-    starts = problem.tables.block_starts
-    states = problem.tables.states[
-        ranges(starts[controller.blocks], np.diff(starts)[controller.blocks])
-    ]
-    old = np.append(fallback_values, 0.0)[states]
-    new = np.empty_like(old)
-    sweep = controller.evaluation_sweep(problem, problem.tables)
+    states = problem.tables.states[problem.positions_of(controller.blocks)]
+    by_steps = controller.finite_horizon_vectors(problem, np.append(fallback_values, 0.0)[states])
     best, best_steps = -np.inf, 0
     for steps in range(MAX_CONTROLLER_STEPS + 1):
-        sweep(old, new)
-        old, new = new, old
-        value = float(old[controller.offsets[controller.root]])
+        value = controller.start_value(next(by_steps))
         if value - best > 1e-12 * abs(value):
             best, best_steps = value, steps
         if best >= solution.lower or steps > 2 * best_steps + _PATIENCE:

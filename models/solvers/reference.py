@@ -34,14 +34,17 @@ from ..tabular.validation import checked_discount
 from .lqg import lqg_values, require_linear_control
 from .mdp.bellman import Bellman
 from .mdp.evaluation import evaluate_policy
-from .mdp.planning import reward_unit, solve_for_planning
-from .mdp.process import Process
+from .mdp.planning import solve_for_planning
+from .mdp.process import Process, reward_unit
 from .memoryless import best_memoryless
 from .pomdp.policy import POMDPPolicy
 from .pomdp.solve import default_precision, solve_pomdp
 
 _NEGLIGIBLE_DISCOUNTING = 1e-16
 """A horizon counts as none if the rewards after it are discounted by this much."""
+_EXACT_GAP = 1e-6
+"""Bounds this close count as exact, for rewards of an ordinary size."""
+
 _NEGLIGIBLE_CLIPPING = 1e-6
 """The LQG optimum counts as exact if the bounds on actions cost under this share of it."""
 
@@ -210,7 +213,7 @@ def _computed(
     results = in_threads(lambda job: job(tables, discount, horizon), jobs)
     (lower, upper, bound, policy), (random, memoryless, constant) = results
     lower = max(lower, random, memoryless, -np.inf if constant is None else constant)
-    bound = "exact" if upper - lower <= 1e-6 * reward_unit(tables) else bound
+    bound = "exact" if upper - lower <= _EXACT_GAP * reward_unit(tables.rewards) else bound
     return Reference(random, memoryless, lower, max(upper, lower), bound, constant), policy
 
 

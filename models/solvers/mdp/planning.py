@@ -1,18 +1,13 @@
 """The MDP solver at the tolerance that planners and reference values need."""
 
 from ...tabular.base import TabularModel
-from . import process
+from .process import Process, reward_unit
 from .solve import DEFAULT_TOLERANCE, MDPSolution, require_episodic, solve_process
 
 TIE_BREAK = 1e-10
 """The share of a value by which planners tell apart actions that are otherwise tied."""
-# The share of a value that is just enough for the agent not to take it for round-off.
 RELATIVE_TIE_BREAK = 1e-12
-
-
-def reward_unit(tables: TabularModel) -> float:
-    """1 if the tables' rewards are of an ordinary size; else the factor by which they differ."""
-    return process.reward_unit(tables.rewards)
+"""The share of a value that is just enough for the agent not to take it for round-off."""
 
 
 def solve_for_planning(
@@ -28,8 +23,8 @@ def solve_for_planning(
     Returns:
         The solution. Where round-off is larger than the tolerance, there is no warning.
     """
-    tolerance = DEFAULT_TOLERANCE * reward_unit(tables)
-    return solve_process(process.Process.of(tables, discount), tolerance, horizon=horizon)
+    tolerance = DEFAULT_TOLERANCE * reward_unit(tables.rewards)
+    return solve_process(Process.of(tables, discount), tolerance, horizon=horizon)
 
 
 def needed_horizon(model: TabularModel, discount: float, horizon: int | None) -> int | None:

@@ -147,6 +147,11 @@ def reward_scale(rewards: Floats) -> float:
     return min(size, max(high - low, min(size / 1000, 1.0))) or 1.0
 
 
+def reward_magnitude(rewards: Floats) -> float:
+    """Measure (S, A) `rewards` like `reward_scale`, but count an offset, as round-off does."""
+    return max(reward_scale(rewards), float(np.abs(rewards.max(axis=1)).max()))
+
+
 def reward_unit(rewards: Floats) -> float:
     """Find the factor by which rewards are larger or smaller than ordinary ones.
 

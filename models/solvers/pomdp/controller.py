@@ -7,7 +7,7 @@ Evaluating the controller gives vectors that are really earned, and often better
 idea of point-based policy iteration (Ji, Parr, Li et al., 2007).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,28 +64,34 @@ class Controller:
         schedule = np.column_stack([block_actions, self.offsets, self.firsts])[order]
         successor_offsets = self.offsets[self.successors]
         scratch = np.zeros(len(tables.rewards))
-        out = np.empty(np.diff(tables.block_starts).max())
+        out = np.empty(problem.widths.max())
         return lambda old, new: _evaluate_once(
             tables, schedule, successor_offsets, old, new, scratch, out
         )
 
-    def truncated_value(self, problem: Problem, steps: int) -> float:
-        """Compute the exact expected return of the controller's first steps.
+    def finite_horizon_vectors(
+        self, problem: Problem, terminal_values: Floats | float = 0.0
+    ) -> Iterator[Floats]:
+        """Compute the exact values of following the controller for 1, 2, 3 and more steps.
 
         Args:
             problem: a problem with no horizon of its own.
-            steps: how many steps count.
+            terminal_values: what is earned after the last step, laid out like `vectors`.
 
-        Returns:
-            The return from the start.
+        Yields:
+            The nodes' vectors, in memory that is used again. The root's first step only draws the
+            start, so its entry is the return of one step fewer.
         """
-        sweep_once = self.evaluation_sweep(problem, problem.tables)
-        old, new = np.zeros((2, len(self.vectors)))
-        # One more sweep, for the step that draws the start.
-        for _ in range(steps + 1):
-            sweep_once(old, new)
+        sweep = self.evaluation_sweep(problem, problem.tables)
+        old, new = np.full((2, len(self.vectors)), terminal_values)
+        while True:
+            sweep(old, new)
+            yield new
             old, new = new, old
-        return float(old[self.offsets[self.root]])
+
+    def start_value(self, vectors: Floats) -> float:
+        """Return the root's entry of some `vectors` of the nodes: the return from the start."""
+        return float(vectors[self.offsets[self.root]])
 
 
 @kernel(allocates=False)

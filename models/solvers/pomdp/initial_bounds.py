@@ -16,7 +16,7 @@ import numpy as np
 from ...numerics.arrays import Floats
 from ..mdp.episodic import not_episodic
 from ..mdp.evaluation import chain_values
-from ..mdp.process import Process, reward_scale
+from ..mdp.process import Process, reward_magnitude, reward_scale
 from ..mdp.solve import solve_process
 
 # The floor is lowered by this share of the size of the values for each step. The proof of a
@@ -56,7 +56,7 @@ def initial_bounds(
     # At discount 1, this supposes that a sensible episode lasts under a million steps.
     floor = np.where(process.endings, 0.0, min(process.rewards.min(), 0) * steps)
     blind_policies = [process.following(np.full(count, action)) for action in range(actions)]
-    size = max(reward_scale(process.rewards), np.abs(process.rewards.max(axis=1)).max())
+    size = reward_magnitude(process.rewards)
     is_episodic = process.discount == 1 and horizon is None
     margin = _FLOOR_MARGIN * size * (_EPISODIC_VALUE_STEPS if is_episodic else steps)
     if horizon is not None:

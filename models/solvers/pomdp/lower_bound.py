@@ -51,7 +51,7 @@ class LowerBound:
     def __init__(self, problem: Problem, n_bytes: int) -> None:
         self._problem = problem
         self._tables = _search_tables(problem)
-        self._widths = np.diff(problem.tables.block_starts)
+        self._widths = problem.widths
         # An entry takes 64 bytes: 8 in a vector, 8 in a witness, 8 in records, and up to 40 in the
         # sets, which leave gaps as they grow. The first vectors must fit in any case.
         widest = self._widths.max()
@@ -80,23 +80,20 @@ class LowerBound:
         # The most by which an unfinished evaluation may have overvalued the alpha set.
         self._overvalued_by = 0.0
         self.best = self._blind_controller()
-        self.value = float(self.best.vectors[self.best.offsets[self.best.root]])
+        self.value = self.best.start_value(self.best.vectors)
 
     def _blind_controller(self) -> Controller:
         """Fill the alpha set with the blind policies, and return them as a controller.
 
         Node `action * K + block` leads only to nodes of the same action.
         """
-        tables = self._tables
         count = len(self._widths)
         actions, blocks = np.divmod(np.arange(self._problem.n_actions * count), count)
         vectors = self._problem.blind[: self._problem.n_actions].ravel()
         widths = self._widths[blocks]
         self._replace_alphas(blocks, actions, vectors, np.repeat(1 / widths, widths))
-        block_actions = blocks * self._problem.n_actions + actions
-        lengths = np.diff(tables.link_starts)[block_actions]
-        targets = tables.links["target"][ranges(tables.link_starts[block_actions], lengths)]
-        successors = np.repeat(actions, lengths) * count + targets
+        links, lengths = self._problem.links_of(blocks, actions)
+        successors = np.repeat(actions, lengths) * count + links["target"]
         action = int(self._problem.blind[: self._problem.n_actions, 0].argmax())
         firsts = np.cumsum(lengths) - lengths
         offsets = np.cumsum(widths) - widths
@@ -171,14 +168,14 @@ class LowerBound:
             budget: the work to spend on each evaluation.
         """
         problem = self._problem
-        offsets = controller.offsets
         blocks = controller.blocks
-        positions = ranges(self._tables.block_starts[blocks], self._widths[blocks])
+        positions = problem.positions_of(blocks)
         if problem.episodic:
             # No residual bounds the error here. But sweeps that start from the value of a blind
             # policy give, at any time, the value of the controller followed by that policy.
             # Each node starts from the one that is best at its witness.
-            blind = np.add.reduceat(problem.blind[:, positions] * witnesses, offsets, axis=1)
+            weighted = problem.blind[:, positions] * witnesses
+            blind = np.add.reduceat(weighted, controller.offsets, axis=1)
             earned = problem.blind[np.repeat(blind.argmax(axis=0), self._widths[blocks]), positions]
             vectors = controller.vectors
             vectors[:] = earned
@@ -194,7 +191,7 @@ class LowerBound:
             # bound allows for that. The alpha set does not, since it only has to be a good guess.
             floor = problem.position_floor[positions]
             earned = np.maximum(vectors - fall * problem.effective_horizon, floor)
-            setback = self.value - vectors[offsets[controller.root]]
+            setback = self.value - controller.start_value(vectors)
             if self._rounds and setback > SETBACK_GAP_SHARE * gap:
                 # Linking can close a bad cycle, which costs dearly at a discount near 1. The search
                 # then goes on from the backed-up vectors, lowered so that none is overvalued.
@@ -203,9 +200,9 @@ class LowerBound:
             else:
                 self._overvalued_by = fall * problem.effective_horizon
             controller.vectors[:] = earned
-        if earned[offsets[controller.root]] >= self.value:
+        if (value := controller.start_value(earned)) >= self.value:
             self.best = controller
-            self.value = float(earned[offsets[controller.root]])
+            self.value = value
         qmdp = problem.qmdp[np.repeat(controller.actions, self._widths[blocks]), positions]
         self._replace_alphas(blocks, controller.actions, np.minimum(vectors, qmdp), witnesses)
 
@@ -230,7 +227,7 @@ class LowerBound:
         node_ids = np.cumsum(kept) - 1
         lengths = lengths[kept]
         blocks = records["block"][kept]
-        widths = self._widths[records["block"][kept]]
+        widths = self._widths[blocks]
         controller = Controller(
             int(blocks.argmin()),
             blocks,

@@ -43,18 +43,14 @@ def policy_graph(problem: Problem, controller: Controller) -> PolicyGraph:
     first = edges.pop(controller.root)
     # Moore's minimisation: nodes stay together until their successors tell them apart.
     labels = {node: int(controller.actions[node]) for node in edges}
+
+    def labelled(out: dict[int, int]) -> dict[int, int]:
+        return {observation: labels[successor] for observation, successor in sorted(out.items())}
+
     while True:
         signatures: dict[object, int] = {}
         finer = {
-            node: signatures.setdefault(
-                (
-                    labels[node],
-                    *sorted(
-                        (observation, labels[successor]) for observation, successor in out.items()
-                    ),
-                ),
-                len(signatures),
-            )
+            node: signatures.setdefault((labels[node], *labelled(out).items()), len(signatures))
             for node, out in edges.items()
         }
         settled = len(signatures) == len(set(labels.values()))
@@ -62,17 +58,8 @@ def policy_graph(problem: Problem, controller: Controller) -> PolicyGraph:
         if settled:
             break
     nodes = {label: node for node, label in labels.items()}.values()
-    return PolicyGraph(
-        {observation: labels[successor] for observation, successor in first.items()},
-        [int(controller.actions[node]) for node in nodes],
-        [
-            {
-                observation: labels[successor]
-                for observation, successor in sorted(edges[node].items())
-            }
-            for node in nodes
-        ],
-    )
+    actions = [int(controller.actions[node]) for node in nodes]
+    return PolicyGraph(labelled(first), actions, [labelled(edges[node]) for node in nodes])
 
 
 def _possible_edges(problem: Problem, controller: Controller) -> _Edges:
@@ -81,8 +68,8 @@ def _possible_edges(problem: Problem, controller: Controller) -> _Edges:
     The states that are possible at each node are propagated, until no node gains one.
     """
     tables = problem.tables
-    (scratch, next_beliefs, probabilities) = problem.allocate_buffers()
-    widths = np.diff(tables.block_starts)
+    scratch, next_beliefs, probabilities = problem.allocate_buffers()
+    widths = problem.widths
     possible = {controller.root: np.ones(1, bool)}
     edges = _Edges()
     queue = OrderedDict({controller.root: None})

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...numerics.arrays import Floats, Ints
+from ...numerics.arrays import Array, Floats, Ints
 from ...numerics.checks import require_count
+from ...numerics.sparse import ranges
 from ...tabular.pomdp import POMDP
 from ..mdp.process import Process
 from .blocks import AugmentedModel, find_blocks
@@ -61,6 +62,21 @@ class Problem:
         return self.discount == 1 and self.horizon is None
 
     @cached_property
+    def widths(self) -> Ints:
+        """(K,) the number of states in each block."""
+        return np.diff(self.tables.block_starts)
+
+    def positions_of(self, blocks: Ints) -> Ints:
+        """Return the positions of some `blocks`, end to end, as a controller's vectors lie."""
+        return ranges(self.tables.block_starts[blocks], self.widths[blocks])
+
+    def links_of(self, blocks: Ints, actions: Ints) -> tuple[Array, Ints]:
+        """Return the links of N pairs of `blocks` and `actions`, end to end, and their counts."""
+        block_actions = blocks * self.n_actions + actions
+        counts = np.diff(self.tables.link_starts)[block_actions]
+        return self.tables.links[ranges(self.tables.link_starts[block_actions], counts)], counts
+
+    @cached_property
     def position_floor(self) -> Floats:
         """(P,) the floor at each position."""
         return _by_position(self.tables, self.stages, self.floor, self.floor.min())
@@ -89,23 +105,18 @@ class Problem:
         Returns:
             The probability. Overlooking states may pick a worse vector, but never misvalues it.
         """
-        value_range, widest = self._extent
+        affordable = CUTOFF_GAP_SHARE * gap / max(self._value_range, gap)
         # Never so large that a belief which is spread over a whole block would go unseen.
-        return min(
-            CUTOFF_GAP_SHARE * gap / max(value_range, gap), MAX_CUTOFF, MAX_OVERLOOKED_MASS / widest
-        )
+        return min(affordable, MAX_CUTOFF, MAX_OVERLOOKED_MASS / int(self.widths.max()))
 
     @cached_property
-    def _extent(self) -> tuple[float, int]:
-        """The range of all values, and the size of the largest block."""
-        return float(self.qmdp.max() - self.floor.min()), int(
-            np.diff(self.tables.block_starts).max()
-        )
+    def _value_range(self) -> float:
+        return float(self.qmdp.max() - self.floor.min())
 
     def allocate_buffers(self) -> tuple[Floats, Floats, Floats]:
         """Allocate the `scratch`, `next_beliefs` and `probabilities` of `successor_beliefs`."""
         tables = self.tables
-        ends = tables.links["next_belief"] + np.diff(tables.block_starts)[tables.links["target"]]
+        ends = tables.links["next_belief"] + self.widths[tables.links["target"]]
         most_links = np.diff(tables.link_starts).max()
         return np.zeros(len(tables.rewards)), np.empty(ends.max(initial=0)), np.empty(most_links)
 

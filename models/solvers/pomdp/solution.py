@@ -10,7 +10,6 @@ from scipy.sparse import csr_array
 
 from ... import display
 from ...numerics.checks import require_count
-from ...numerics.sparse import ranges
 from ..mdp.process import reward_scale
 from .belief_bound import BeliefBound
 from .controller import Controller
@@ -115,9 +114,9 @@ class POMDPSolution:
         """The policy as alpha vectors over the model's own states and actions."""
         problem = self._problem
         controller = self._controller
-        tables = self._problem.tables
-        widths = np.diff(tables.block_starts)[controller.blocks]
-        positions = ranges(tables.block_starts[controller.blocks], widths)
+        tables = problem.tables
+        widths = problem.widths[controller.blocks]
+        positions = problem.positions_of(controller.blocks)
         model, unreduced, numbers, allowed = self._reduced
         nodes = np.flatnonzero(controller.blocks)
         if not len(nodes):

@@ -18,13 +18,14 @@ Shapes are as in the package's docstring. This file uses NumPy alone, so it comp
 
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from ...numerics.arrays import Floats, Ints
-from ...numerics.sparse import entry_rows, ranges
+from ...numerics.sparse import entry_rows
 from ..mdp.process import EPSILON, Process
 from .belief_bound import BeliefBound
 from .controller import Controller
@@ -101,7 +102,8 @@ class TimeLimit:
         if tail_bound <= max(_NEGLIGIBLE_GAP_SHARE * gap, EPSILON * abs(lower)):
             lower = float(lower - tail_bound)
             return Truncated(lower, max(upper, lower), None)
-        lower = controller.truncated_value(problem, self._horizon)
+        vectors = next(islice(controller.finite_horizon_vectors(problem), self._horizon, None))
+        lower = controller.start_value(vectors)
         n_entries = self._horizon * len(controller.actions) * model.n_states
         table_entries = model.rewards.size * max(model.n_states, model.n_symbols)
         if n_entries > _MAX_VECTOR_ENTRIES or table_entries > _MAX_DENSE_ENTRIES:
@@ -213,24 +215,20 @@ class TimeLimit:
             What they earn from the start, and the policy that they define.
         """
         problem, model = self._problem, self._model
-        starts = problem.tables.block_starts
-        widths = np.diff(starts)[controller.blocks]
+        widths = problem.widths[controller.blocks]
         nodes = np.repeat(np.arange(len(widths)), widths)
-        states = problem.tables.states[ranges(starts[controller.blocks], widths)]
+        states = problem.tables.states[problem.positions_of(controller.blocks)]
         is_real = controller.blocks > 0
-        sweep = controller.evaluation_sweep(problem, problem.tables)
-        old, new = np.zeros((2, len(controller.vectors)))
+        by_steps = controller.finite_horizon_vectors(problem)
         predicted = beliefs @ self._transitions
         successors = predicted[:, :, None] * self._sensors[:-1, None]
         vectors = np.zeros((1, model.n_states))
         gains, actions = [], []
         for floor in self._floors[1:]:
             backed_up, chosen = self._backups(beliefs, successors, vectors)
-            sweep(old, new)
-            old, new = new, old
             # Outside its block, a node's vector is the floor.
             own = np.tile(np.append(floor, 0.0), (len(widths), 1))
-            own[nodes, states] = old
+            own[nodes, states] = next(by_steps)
             vectors = np.vstack([own[is_real, :-1], backed_up])
             gains.append(np.maximum(vectors - floor, 0))
             actions.append(np.append(controller.actions[is_real], chosen))

@@ -63,7 +63,7 @@ class UpperBound:
     def __init__(self, problem: Problem, n_bytes: int) -> None:
         self._problem = problem
         self._tables = problem.tables
-        widths = np.diff(problem.tables.block_starts)
+        widths = problem.widths
         self._mdp = mdp = BeliefMDP.of_corners(problem, n_bytes)
         belief_sets = VectorSets.empty(np.repeat(widths, problem.n_actions), n_bytes // 64)
         # The first half also adds the new nodes, so it gets three quarters of the terms.
