@@ -11,7 +11,6 @@ sample to hold one. So an adjustment also says how large such an event can be, a
 """
 
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -30,7 +29,7 @@ from ..evaluation.decision_log import DecisionLog, LoggedDecisions
 from ..evaluation.explain import MAX_EXPLAINED_EPISODES
 from ..evaluation.model_access import Alteration, alteration_of
 from ..evaluation.scores import Evaluation
-from .rare_events import RareStates, largest_event_size, mistake_costs
+from .rare_events import RareStates, ReturnRisks, return_risks
 from .statistics import EventSizes, mean_interval
 
 MIN_ADJUSTED_EPISODES = 20
@@ -154,14 +153,6 @@ def adjust(
     return Adjustment(returns, discounted, plain_size, sizes)
 
 
-@lru_cache(maxsize=6)
-def _sizes_in(model: DiscreteModel, discount: float, horizon: int) -> tuple[float, Floats] | None:
-    """A model's event size and the (S, A) costs of its mistakes, unless it is too large."""
-    size = largest_event_size(model, discount, horizon)
-    costs = mistake_costs(model, discount, horizon)
-    return None if size is None or costs is None else (size, costs)
-
-
 def _has_large_belief(env: Any) -> bool:
     """Whether an env's model is too large to follow at every checkpoint."""
     model = model_of(env)
@@ -190,8 +181,8 @@ class ScoreAdjuster:
         self._tally = None
         self._meter: NoiseMeter
         self._rare_states = None
-        # What `_sizes_in` gives for the plain sum of rewards, and for the discounted return.
-        self._sizes: list[tuple[float, Floats] | None] = [None, None]
+        self._undiscounted_risks: ReturnRisks | None = None
+        self._risks: ReturnRisks | None = None
         model = model_of(env)
         if isinstance(model, LinearGaussian) and alteration_of(env) <= Alteration.OBSERVATIONS:
             self._meter = LinearQuadraticNoise(model, discount, horizon, episodes)
@@ -205,8 +196,9 @@ class ScoreAdjuster:
         self._meter = ReturnDecomposition(values, episodes, self._tally)
         if model.shows_state:
             self._rare_states = RareStates(values.model, episodes)
-        self._sizes = [_sizes_in(model, each, horizon) for each in (1.0, discount)]
-        mistake = float(self._sizes[1][1].max()) if self._sizes[1] else np.inf
+        self._undiscounted_risks = return_risks(model, 1.0, horizon)
+        self._risks = return_risks(model, discount, horizon)
+        mistake = float(self._risks.mistake_costs.max()) if self._risks else np.inf
         least, greatest = values.cost_range
         # At the true state, a decision may turn out as much better than the solver's as worse.
         gain = np.inf if isinstance(values, TrueStateValues) else max(-least, 0.0)
@@ -239,17 +231,17 @@ class ScoreAdjuster:
         if self._rare_states:
             self._rare_states.add(decisions)
 
-    def _event_size(self, known: tuple[float, Floats] | None) -> float | None:
-        """The size of an event in this evaluation, from what `_sizes_in` gave."""
-        if known is None:
+    def _event_size(self, risks: ReturnRisks | None) -> float | None:
+        """The size of an event in this evaluation, if the model's `risks` are known."""
+        if risks is None:
             return None
-        return self._rare_states.event_size(*known) if self._rare_states else known[0]
+        return self._rare_states.event_size(risks) if self._rare_states else risks.event_size
 
     def adjust(self, evaluation: Evaluation) -> Adjustment | None:
         """Take the noise out of the `evaluation`'s returns. None if they do not fit the model."""
         noise = self._meter.noise(evaluation)
-        plain_size, size = map(self._event_size, self._sizes)
-        return adjust(evaluation, noise, (plain_size, size), self._mistake_sizes)
+        sizes = self._event_size(self._undiscounted_risks), self._event_size(self._risks)
+        return adjust(evaluation, noise, sizes, self._mistake_sizes)
 
     def mistakes(self) -> list[dict[Any, Any]]:
         """Return the costliest rows of the table of mistakes, if they were tallied."""

@@ -5,6 +5,8 @@ the intervals in `statistics.py` make room for an unseen event of this size.
 """
 
 import threading
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +36,19 @@ _PROHIBITIVE_COST = 1e5
 """An action that costs this many event sizes, such as a reward of -1e9, stands for a ban."""
 
 
+class ReturnRisks(NamedTuple):
+    """How much of a return one chance event, or one mistake, can decide.
+
+    Attributes:
+        event_size: see `largest_event_size`.
+        mistake_costs: (S, A), what each action costs beside the best, if the state is known and
+            later play is optimal. It is 0 for an action that is not available.
+    """
+
+    event_size: float
+    mistake_costs: Floats
+
+
 def largest_event_size(model: DiscreteModel, discount: float, horizon: int) -> float | None:
     """Find the most that one chance event can change the return, with optimal play after it.
 
@@ -49,6 +64,16 @@ def largest_event_size(model: DiscreteModel, discount: float, horizon: int) -> f
     Returns:
         The event size, which is 0 only if every episode has the same return whatever the agent
         does; or None if the model is too large.
+    """
+    risks = return_risks(model, discount, horizon)
+    return None if risks is None else risks.event_size
+
+
+@lru_cache(maxsize=6)
+def return_risks(model: DiscreteModel, discount: float, horizon: int) -> ReturnRisks | None:
+    """Find the risks in a `model`'s return at a `discount` and `horizon`, unless it is too large.
+
+    They are cached, because a study asks again at each checkpoint of each run.
     """
     if (solved := _value_iteration(model, discount, horizon)) is None:
         return None
@@ -70,24 +95,9 @@ def largest_event_size(model: DiscreteModel, discount: float, horizon: int) -> f
     if isinstance(tables, POMDP) and tables.outcome_rewards is not None:
         spreads.append(np.ptp(tables.outcome_rewards[np.isfinite(tables.outcome_rewards)]))
     # Where chance changes nothing, an agent that draws its actions at random still may.
-    return float(max(spreads) or np.ptp(rewards[available]))
-
-
-def mistake_costs(model: DiscreteModel, discount: float, horizon: int) -> Floats | None:
-    """Find what each action costs beside the best, if the state is known and later play optimal.
-
-    Args:
-        model, discount, horizon: as for `largest_event_size`.
-
-    Returns:
-        (S, A) costs, which are 0 for actions that are not available; or None if the model is too
-        large.
-    """
-    if (solved := _value_iteration(model, discount, horizon)) is None:
-        return None
-    tables, action_values, _ = solved
-    costs = action_values.max(axis=1, keepdims=True) - action_values
-    return np.where(tables.available_actions, costs, 0.0)
+    event_size = float(max(spreads) or np.ptp(rewards[available]))
+    costs = np.where(tables.available_actions, values[:, None] - action_values, 0.0)
+    return ReturnRisks(event_size, costs)
 
 
 class RareStates:
@@ -116,16 +126,9 @@ class RareStates:
             self._visits += np.bincount(visited, minlength=count)
             self._taken[decisions.states, decisions.actions] = True
 
-    def event_size(self, size: float, costs: Floats) -> float:
-        """Raise an event size to the cost of the worst mistake in a rare state.
-
-        Args:
-            size: what `largest_event_size` gave.
-            costs: what `mistake_costs` gave.
-
-        Returns:
-            The greater of the two.
-        """
+    def event_size(self, risks: ReturnRisks) -> float:
+        """Raise the event size of the model's `risks` to the worst mistake in a rare state."""
+        size, costs = risks
         reachable = self._model.start + self._taken.ravel() @ self._model.transition_table > 0
         possible = costs[reachable & (self._visits < self._enough)]
         return float(possible[possible < _PROHIBITIVE_COST * size].max(initial=size))
