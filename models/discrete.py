@@ -51,9 +51,12 @@ class DiscreteModel(FiniteModel):
     Attributes:
         optimistic_value: None, or a method `(discount) -> float` that bounds the optimal value at
             the start from above without tables. It serves as the reference for a huge model.
+        describe_likeliest: None, or a method `(state) -> str` that puts into words a belief whose
+            likeliest state is this. `explain` otherwise gives the state's name and probability.
     """
 
     optimistic_value: Callable[..., float] | None = None
+    describe_likeliest: Callable[..., str] | None = None
 
     @property
     @abstractmethod

@@ -127,6 +127,12 @@ class RockSample(DiscreteModel):
         y, x = np.divmod(codes >> len(self.rocks), self.size)
         return x, y, (codes[..., None] >> np.arange(len(self.rocks)) & 1).astype(bool)
 
+    def describe_likeliest(self, state: int) -> str:
+        """Describe a belief by its likeliest `state`, in which each rock has its likelier value."""
+        x, y, good = self.decode(state)
+        rocks = ", ".join(map(str, np.flatnonzero(good))) or "none"
+        return f"in cell ({x},{y}); rocks probably good: {rocks}"
+
     def optimistic_value(self, discount: float | None = None) -> float:
         """Return a value at the start that no policy exceeds, over any horizon, without tables.
 

@@ -13,7 +13,6 @@ from ....envs.rendering.style import percent
 from ....models.decision.network import DecisionNetwork
 from ....models.discrete import DiscreteModel
 from ....models.numerics.arrays import Array
-from ....models.problems.rock_sample import RockSample
 from ..decision_log import LoggedDecisions
 from ..scores import standard_error
 from .values import ValuedDecisions, ValueFunction
@@ -72,8 +71,8 @@ class MistakeTally:
         logged = LoggedDecisions(*map(np.concatenate, zip(*logged_steps, strict=True)))
         valued = ValuedDecisions(*map(np.concatenate, zip(*valued_steps, strict=True)))
         bands = np.searchsorted(list(_CONFIDENCE_BANDS), valued.confidences, side="right") - 1
-        if isinstance(self._model, RockSample):
-            bands[:] = 0  # Its words are about each rock, not about the whole state.
+        if self._model.describe_likeliest:
+            bands[:] = 0  # The model's own words do not depend on the probability.
         situations = valued.likeliest_states * len(_CONFIDENCE_BANDS) + bands
         columns = {
             "situation": situations,
@@ -113,11 +112,13 @@ class MistakeTally:
         costs = columns["cost"]
         situation = int(columns["situation"][0])
         by_episode = np.bincount(columns["episode"], costs, self._episodes)
-        better = _weightiest(columns["better"], costs)
+        better = _weighted_mode(columns["better"], costs)
         worst = np.where(columns["better"] == better, costs, -np.inf).argmax()
         return {
             "situation": _situation_words(self._model, situation, columns["confidence"].mean()),
-            "last_seen": _observation_words(self._model, _weightiest(columns["last_seen"], costs)),
+            "last_seen": _observation_words(
+                self._model, _weighted_mode(columns["last_seen"], costs)
+            ),
             "action": self._model.action_names[columns["action"][0]],
             "better": self._model.action_names[better],
             "per_episode": len(costs) / self._episodes,
@@ -130,7 +131,7 @@ class MistakeTally:
         }
 
 
-def _weightiest(codes: Array, weights: Array) -> int:
+def _weighted_mode(codes: Array, weights: Array) -> int:
     """The code whose entries have the greatest total weight."""
     return int(np.bincount(codes, weights).argmax())
 
@@ -144,10 +145,8 @@ def _situation_words(model: DiscreteModel, situation: int, confidence: float) ->
         confidence: the mean probability of that state.
     """
     state, band = divmod(situation, len(_CONFIDENCE_BANDS))
-    if isinstance(model, RockSample):
-        x, y, good = model.decode(state)
-        rocks = ", ".join(map(str, np.flatnonzero(good))) or "none"
-        return f"in cell ({x},{y}); rocks probably good: {rocks}"
+    if model.describe_likeliest:
+        return model.describe_likeliest(state)
     if isinstance(model, DecisionNetwork):
         name = _variable_words(model.states, state)
     elif not (name := model.tabulate().state_names[state])[:1].isalpha():
