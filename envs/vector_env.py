@@ -182,11 +182,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         if isinstance(seed, int | np.integer):
             first = require_count("The seed", seed, least=0)
             super().reset(seed=first)
-            # Seeds that fit an int64 with room to spare are hashed all at once.
-            if first + self.num_envs < 2**62:
-                seeds = first + np.arange(self.num_envs)
-                return np.ones(self.num_envs, bool), streams(seeds, "env")
-            seed = range(first, first + self.num_envs)
+            return np.ones(self.num_envs, bool), streams(first, self.num_envs, "env")
         if len(seed) != self.num_envs:
             raise ValueError(f"Expected {self.num_envs} seeds; got {len(seed)}.")
         given = np.array([each is not None for each in seed])

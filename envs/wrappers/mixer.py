@@ -120,12 +120,9 @@ class ChannelMixer:
         self._episodes += mask
         self.steps[mask] = 0
         if isinstance(seed, int | np.integer):
-            # Seeds that fit an int64 with room to spare are hashed all at once.
-            if int(seed) + len(mask) < 2**62:
-                self._streams[mask] = streams(int(seed) + mask.nonzero()[0], "mix")
-                self._episodes[mask] = 0
-                return
-            seed = range(seed, seed + len(mask))
+            self._streams[mask] = streams(seed, len(mask), "mix")[mask]
+            self._episodes[mask] = 0
+            return
         for index, each in enumerate(() if seed is None else seed):
             if mask[index] and each is not None:
                 self._streams[index] = stream(each, "mix")

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Ints
+from .arrays import Floats
 from .checks import require_count
 from .kernels import inline_kernel, kernel
 
@@ -77,17 +77,13 @@ def stream(seed: int | None, purpose: str) -> Key:
             return key
 
 
-def streams(seeds: Ints, purpose: str) -> Keys:
-    """`stream` for each of (N,) seeds below 2**62, with one purpose."""
-    return _children_at(np.uint64(zlib.crc32(purpose.encode())), seeds.astype(np.int64))
-
-
-@kernel
-def _children_at(key: Key, indices: Ints) -> Keys:
-    keys = np.empty(len(indices), np.uint64)
-    for i in range(len(indices)):
-        keys[i] = derive(key, indices[i])
-    return keys
+def streams(first: int, count: int, purpose: str) -> Keys:
+    """`stream` for `count` consecutive seeds from the `first`, with one `purpose`."""
+    first = require_count("The seed", first, least=0)
+    if first + count > 2**62:
+        return np.array([stream(seed, purpose) for seed in range(first, first + count)])
+    # A smaller seed is one word, so all can be hashed at once.
+    return children(np.uint64(zlib.crc32(purpose.encode())), first, count)
 
 
 class KeyedGenerator(threading.local):

@@ -6,15 +6,13 @@ observations may never repeat, get a tree of particle beliefs (`belief_search.py
 the constants of both.
 """
 
-import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ....models.discrete import DiscreteModel
 from ....models.numerics.arrays import Floats
-from ....models.numerics.checks import require_count
+from ....models.numerics.checks import require_count, require_positive
 from ....models.simulator import Simulator
 from ....models.step_model import StepModel
 from ..planner import Planner, Situation
@@ -63,11 +61,11 @@ class POMCP(Planner):
         if simulations is not None:
             simulations = require_count("simulations", simulations, most=MAX_SIMULATIONS)
         if seconds is not None:
-            seconds = _require_positive("seconds", seconds)
+            seconds = require_positive("seconds", seconds)
         depth = _default_depth(discount) if depth is None else depth
         depth = require_count("depth", depth, most=MAX_SEARCH_DEPTH)
         if exploration is not None:
-            exploration = _require_positive("exploration", exploration)
+            exploration = require_positive("exploration", exploration)
         options = SearchOptions(simulations, seconds, leaves, depth, exploration)
 
         kind = HistorySearch if isinstance(model, DiscreteModel | StepModel) else BeliefSearch
@@ -86,12 +84,6 @@ class POMCP(Planner):
 
     def to_content(self) -> dict[str, Any]:
         return self._search.options._asdict()
-
-
-def _require_positive(what: str, value: object) -> float:
-    if isinstance(value, bool) or not (isinstance(value, Real) and 0 < float(value) < math.inf):
-        raise ValueError(f"{what} must be a number above 0; got {value!r}.")
-    return float(value)
 
 
 def _default_depth(discount: float) -> int:
