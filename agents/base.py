@@ -260,17 +260,19 @@ class Agent(ABC):
             monitor: is told of the start and of each step, and says when to stop early.
         """
 
-    def learn_in_stages(self, marks: Sequence[int], at_mark: Callable[[int], object]) -> None:
-        """Learn up to the last mark, and pause at each so that the agent can be scored.
+    def learn_in_stages(
+        self, checkpoints: Sequence[int], at_checkpoint: Callable[[int], object]
+    ) -> None:
+        """Learn up to the last checkpoint, and pause at each so that the agent can be scored.
 
         Args:
-            marks: rising totals of `steps`.
-            at_mark: called once for each mark, with the steps taken by then.
+            checkpoints: rising totals of `steps`.
+            at_checkpoint: called once for each checkpoint, with the steps taken by then.
         """
-        for mark in marks:
-            if mark > self.steps:
-                self.learn(mark - self.steps)
-            at_mark(self.steps)
+        for checkpoint in checkpoints:
+            if checkpoint > self.steps:
+                self.learn(checkpoint - self.steps)
+            at_checkpoint(self.steps)
 
     def save(self, path: PathLike) -> None:
         """Write one file to `path`, with no pickle in it, for `load_agent`."""

@@ -107,15 +107,23 @@ class UnmixingAgent(Agent):
         if remaining := steps - self._count_calibration(steps):
             self.inner.learn_monitored(remaining, monitor)
 
-    def learn_in_stages(self, marks: Sequence[int], at_mark: Callable[[int], object]) -> None:
+    def learn_in_stages(
+        self, checkpoints: Sequence[int], at_checkpoint: Callable[[int], object]
+    ) -> None:
         steps_before_learning = self.steps + self._uncounted_steps
-        for mark in (mark for mark in marks if mark <= steps_before_learning):
-            at_mark(self.learn(max(mark - self.steps, 0)).steps)
-        if later := [mark for mark in marks if mark > steps_before_learning]:
+        for checkpoint in (
+            checkpoint for checkpoint in checkpoints if checkpoint <= steps_before_learning
+        ):
+            at_checkpoint(self.learn(max(checkpoint - self.steps, 0)).steps)
+        if later := [
+            checkpoint for checkpoint in checkpoints if checkpoint > steps_before_learning
+        ]:
             self._count_calibration(self._uncounted_steps)
             offset = self._counted_steps
-            inner_marks = [mark - offset for mark in later]
-            self.inner.learn_in_stages(inner_marks, lambda steps: at_mark(offset + steps))
+            inner_checkpoints = [checkpoint - offset for checkpoint in later]
+            self.inner.learn_in_stages(
+                inner_checkpoints, lambda steps: at_checkpoint(offset + steps)
+            )
 
     def _count_calibration(self, budget: int) -> int:
         """Charge the calibration's steps to a `budget`, and return how many of them fitted."""

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from .player_options import DEFAULT_STEPS, SeedOption, StepsOption, WorldOption
+
 if TYPE_CHECKING:
     import pandas as pd
-
-_DEFAULT_STEPS = 20_000
-"""A learner's experience unless another is asked for. `beliefgym play` has the same default."""
 
 
 def explain(
@@ -33,15 +32,9 @@ def explain(
             "label. Repeatable. By default the study's agents, or qmdp.",
         ),
     ] = None,
-    world: Annotated[
-        str | None, typer.Option(help="Which of a study's worlds. By default, its first.")
-    ] = None,
-    steps: Annotated[
-        int, typer.Option(min=0, help="Steps of experience for an agent that must learn first.")
-    ] = _DEFAULT_STEPS,
-    seed: Annotated[
-        int, typer.Option(min=0, help="The seed of the agents and of the episodes.")
-    ] = 0,
+    world: WorldOption = None,
+    steps: StepsOption = DEFAULT_STEPS,
+    seed: SeedOption = 0,
     episodes: Annotated[int, typer.Option(min=1, help="The episodes to play.")] = 1000,
     rows: Annotated[int, typer.Option(min=1, help="Print at most so many mistakes.")] = 10,
     json: Annotated[bool, typer.Option("--json", help="Print every row, as JSON.")] = False,
@@ -51,8 +44,8 @@ def explain(
     from ..agents.evaluation.explain import MAX_EXPLAINED_EPISODES
     from ..agents.evaluation.explain import explain as explain_agent
     from ..models.numerics.checks import require_count
+    from .players import HUMAN, prepare_play
     from .report.terminal import print_explanation
-    from .viewer.players import HUMAN, prepare_play
 
     require_count("--episodes", episodes, most=MAX_EXPLAINED_EPISODES)
     names = [name for given in agent or () for name in split_specs(given)]
@@ -68,7 +61,7 @@ def explain(
     if json:
         typer.echo(dumps({"version": 1, "agents": [_as_json(*each) for each in tables]}, indent=1))
         return
-    options = [("--world", world, None), ("--steps", steps, _DEFAULT_STEPS), ("--seed", seed, 0)]
+    options = [("--world", world, None), ("--steps", steps, DEFAULT_STEPS), ("--seed", seed, 0)]
     changed = [f"{option}={value}" for option, value, default in options if value != default]
     for index, (label, table) in enumerate(tables):
         name = names[index] if names else label

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from .output import check_outputs
+from .player_options import DEFAULT_STEPS, SeedOption, StepsOption, WorldOption
 
 
 class Topic(StrEnum):
@@ -49,15 +50,9 @@ def play(
             "decision-network (on NoisyRobot).",
         ),
     ] = None,
-    world: Annotated[
-        str | None, typer.Option(help="Which of a study's worlds. By default, its first.")
-    ] = None,
-    steps: Annotated[
-        int, typer.Option(min=0, help="Steps of experience for an agent that must learn first.")
-    ] = 20_000,
-    seed: Annotated[
-        int, typer.Option(min=0, help="The seed of the agents and of the episodes.")
-    ] = 0,
+    world: WorldOption = None,
+    steps: StepsOption = DEFAULT_STEPS,
+    seed: SeedOption = 0,
     episode: Annotated[int, typer.Option(min=0, help="The episode to begin with.")] = 0,
     episodes: Annotated[
         int | None, typer.Option(min=1, help="Play so many in the window, then close it.")
@@ -92,8 +87,8 @@ def play(
     from .lectures.controls import LectureControls
     from .lectures.slide import SLIDE_PIXELS, frames_of
     from .lectures.topics import prepare_lecture
+    from .players import HUMAN, is_state_hidden, prepare_play
     from .viewer.controls import Controls
-    from .viewer.players import HUMAN, is_state_hidden, prepare_play
     from .viewer.screen import show
 
     names = [name for given in agent or () for name in split_specs(given)]

@@ -172,21 +172,23 @@ class BaselineAgent(Agent):
         """
         self._train(self._unspent_steps + steps, monitor, lambda _: None)
 
-    def learn_in_stages(self, marks: Sequence[int], at_mark: Callable[[int], object]) -> None:
+    def learn_in_stages(
+        self, checkpoints: Sequence[int], at_checkpoint: Callable[[int], object]
+    ) -> None:
         """`Agent.learn_in_stages`, with the same weights as from one call of `learn`."""
-        waiting = list(marks)
+        waiting = list(checkpoints)
 
         def before_rollout(end: int) -> None:
-            # The weights do not change during a rollout, so they are those of any mark inside it.
+            # The weights do not change during a rollout, so they serve any checkpoint inside it.
             while len(waiting) > 1 and waiting[0] < end:
                 with private_generators(self._seed_for("scoring")):
-                    at_mark(max(waiting.pop(0), self.steps))
+                    at_checkpoint(max(waiting.pop(0), self.steps))
 
-        if (budget := marks[-1] - self.steps) > 0:
+        if (budget := checkpoints[-1] - self.steps) > 0:
             with LearningMonitor(self, budget) as monitor:
                 self._train(budget, monitor, before_rollout)
         for _ in waiting:
-            at_mark(self.steps)
+            at_checkpoint(self.steps)
 
     def _train(
         self, budget: int, monitor: LearningMonitor, before_rollout: Callable[[int], None]

@@ -98,17 +98,17 @@ class Playthrough:
         self._loop = EpisodeLoop(self.env, horizon=time_limit_of(env) or DEFAULT_HORIZON)
         self._is_default_horizon = time_limit_of(env) is None
         inner = self.env.unwrapped
-        self._follower = None
+        self._scene_builder = None
         # Behind a wrapper that changes the actions, the agent's choices would not fit the picture.
         if (
             isinstance(inner, ModelEnv)
             and inner.render_mode
             and inner.action_space == env.action_space
         ):
-            self._follower = SceneBuilder(inner.world)
+            self._scene_builder = SceneBuilder(inner.world)
             self._model_env = inner
         self.picture: Picture = (
-            self._follower.picture if self._follower else ExternalEnvPicture(self.env)
+            self._scene_builder.picture if self._scene_builder else ExternalEnvPicture(self.env)
         )
         space = self.env.action_space
         self._first_action = int(space.start) if isinstance(space, gym.spaces.Discrete) else None
@@ -128,8 +128,8 @@ class Playthrough:
         """
         self._loop.reset(episode_seed(self._seed, episode))
         keys = episode_keys(self._seed, episode, 1)
-        thinker = self.adviser or self.agent
-        self._state: Any = thinker.initial_state(keys) if isinstance(thinker, Agent) else None
+        decider = self.adviser or self.agent
+        self._state: Any = decider.initial_state(keys) if isinstance(decider, Agent) else None
         self._history: list[StepRecord] = []
         self._return = 0.0
         if self._marker:
@@ -183,8 +183,8 @@ class Playthrough:
         if self._marker and note is None:
             marker = self._marker
             note = marker.summary if action is None or over else marker.judge(self.steps, action)
-        if self._follower:
-            scene = self._follower.scene(self._model_env.history, insight)
+        if self._scene_builder:
+            scene = self._scene_builder.scene(self._model_env.history, insight)
         else:
             drawn = self.env.render_mode == "rgb_array"
             env_frame = np.array(self.env.render()) if drawn else None

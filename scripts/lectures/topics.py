@@ -10,7 +10,7 @@ from ...agents.evaluation.record import side_by_side
 from ...envs.model_env import ModelEnv
 from ...envs.world import World
 from ...models.discrete import DiscreteModel
-from ..viewer.players import HUMAN, prepare_play
+from ..players import HUMAN, prepare_play
 from .decision_network import MAX_CORRIDOR_CELLS, network_slides
 from .dynamic_programming import MAX_GRID, policy_iteration_slides, value_iteration_slides
 from .particle_filter import MAX_SHOWN_STATES, checked_filter, particle_slides

@@ -59,6 +59,6 @@ def test_a_study_reports_the_mistakes_that_explain_finds(model, tmp_path):
 
 
 def test_an_env_with_no_model_is_refused_before_any_training(monkeypatch):
-    monkeypatch.setattr("beliefgym.scripts.viewer.players.learn_more", pytest.fail)
+    monkeypatch.setattr("beliefgym.scripts.players.learn_more", pytest.fail)
     with pytest.raises(ValueError, match="the env has no model"):
         run("explain", "CartPole-v1", "--agent", "bayes-net")

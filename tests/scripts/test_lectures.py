@@ -16,8 +16,8 @@ from beliefgym.scripts.cli import build_app
 from beliefgym.scripts.lectures.controls import LectureControls
 from beliefgym.scripts.lectures.slide import frames_of
 from beliefgym.scripts.lectures.topics import prepare_lecture
+from beliefgym.scripts.players import prepare_play
 from beliefgym.scripts.viewer import screen
-from beliefgym.scripts.viewer.players import prepare_play
 
 # The 4 x 3 grid's cells other than the exits, in reading order, and their optimal solution.
 FLOOR = [0, 1, 2, 4, 5, 7, 8, 9, 10]

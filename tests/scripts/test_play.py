@@ -15,9 +15,9 @@ from beliefgym.envs.rendering.canvas import Canvas
 from beliefgym.envs.rendering.window import has_display
 from beliefgym.models import solve_mdp
 from beliefgym.scripts.cli import build_app
+from beliefgym.scripts.players import prepare_play
 from beliefgym.scripts.viewer import screen
 from beliefgym.scripts.viewer.controls import Controls
-from beliefgym.scripts.viewer.players import prepare_play
 
 QUICK = ("--length", "2", "--size", "420x380")
 

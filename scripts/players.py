@@ -1,4 +1,4 @@
-"""Builds the env and the agents that `beliefgym play` was asked for, or loads a study's."""
+"""Builds the env and the agents that `play` or `explain` was asked for, or loads a study's."""
 
 import sys
 from collections.abc import Callable
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from ...agents.base import require_fit
-from ...agents.comparison.building import (
+from ..agents.base import require_fit
+from ..agents.comparison.building import (
     ResolvedSpec,
     build_agent,
     build_env,
@@ -19,16 +19,16 @@ from ...agents.comparison.building import (
     resolve_world_spec,
     world_content_hash,
 )
-from ...agents.comparison.folder import StudyFolder
-from ...agents.comparison.sources import Sources
-from ...agents.comparison.specs import Spec, parse_spec
-from ...agents.comparison.training import can_learn, learn_more
-from ...agents.evaluation.record import MAX_AGENTS
-from ...agents.factory import make_agent
-from ...envs.model_env import ModelEnv
-from ...models.discrete import DiscreteModel
-from ...models.errors import UnsuitableError
-from ...models.numerics.checks import require_choice, require_count
+from ..agents.comparison.folder import StudyFolder
+from ..agents.comparison.sources import Sources
+from ..agents.comparison.specs import Spec, parse_spec
+from ..agents.comparison.training import can_learn, learn_more
+from ..agents.evaluation.record import MAX_AGENTS
+from ..agents.factory import make_agent
+from ..envs.model_env import ModelEnv
+from ..models.discrete import DiscreteModel
+from ..models.errors import UnsuitableError
+from ..models.numerics.checks import require_choice, require_count
 
 # The name that `--agent` takes for the person at the keyboard.
 HUMAN = "human"
@@ -102,7 +102,7 @@ def prepare_play(
     resolved = {name: _resolve_agent(name, study) for name in names if name != HUMAN}
     discount = study.discount if study else None
     if needs_values:
-        from ...agents.evaluation.explain import values_for_mistakes
+        from ..agents.evaluation.explain import values_for_mistakes
 
         values_for_mistakes(env, discount)
     agents = [
@@ -133,23 +133,23 @@ def _is_study_folder(source: str) -> bool:
 
 def _resolve_agent(name: str, study: "_StudyWorld | None") -> tuple[Spec, ResolvedSpec]:
     if study and name in study.folder.index["agents"]:
-        return Spec(name), study.recipe(name)
+        return Spec(name), study.agent_spec(name)
     spec = parse_spec(name)
     return spec, resolve_agent_spec(spec)
 
 
 def _build_and_train(
-    spec: Spec, recipe: ResolvedSpec, env: Any, seed: int, steps: int, discount: float | None
+    spec: Spec, resolved: ResolvedSpec, env: Any, seed: int, steps: int, discount: float | None
 ) -> tuple[str, Any]:
-    """Build the agent of `recipe` for `env`, with this `seed` and `discount`.
+    """Build the agent of `resolved` for `env`, with this `seed` and `discount`.
 
     If it has yet to learn, train it for the `steps` in `spec`, or else those given. The result is
     its label and the agent.
     """
     steps = require_count("steps", spec.options.get("steps", steps), least=0)
-    agent = build_agent(recipe, env, seed, discount)
+    agent = build_agent(resolved, env, seed, discount)
     require_fit(agent, env)
-    if steps and not is_ready_made(recipe.target) and can_learn(agent):
+    if steps and not is_ready_made(resolved.target) and can_learn(agent):
         print(f"Training {spec.label} for {steps:,} steps...", file=sys.stderr)
         learn_more(agent, steps)
     return spec.label, agent
@@ -191,14 +191,14 @@ class _StudyWorld:
     def env_maker(self) -> Callable[[], gym.Env[Any, Any]]:
         """Return a function that makes the world's env, having checked that it is unchanged."""
         settings = self._settings
-        recipe = resolve_world_spec(Spec(settings["name"], settings["options"]))
-        if isinstance(recipe.target, Path) and not recipe.target.is_file():
+        resolved = resolve_world_spec(Spec(settings["name"], settings["options"]))
+        if isinstance(resolved.target, Path) and not resolved.target.is_file():
             raise FileNotFoundError(
                 f"The study read {settings['name']}. Run this from the folder where that is found."
             )
-        make = partial(build_env, recipe, max_episode_steps=settings["horizon"])
+        make = partial(build_env, resolved, max_episode_steps=settings["horizon"])
         with make() as env:
-            if world_content_hash(recipe, env) != settings["content"]:
+            if world_content_hash(resolved, env) != settings["content"]:
                 raise self._changed_error(settings["name"])
         return make
 
@@ -209,7 +209,7 @@ class _StudyWorld:
             :_MAX_DEFAULT_AGENTS
         ]
 
-    def recipe(self, label: str) -> ResolvedSpec:
+    def agent_spec(self, label: str) -> ResolvedSpec:
         """The agent that the study trained; or a planner, built as the study built it."""
         if label not in self._runs:
             raise self._missing_error(label)
@@ -218,10 +218,10 @@ class _StudyWorld:
                 return ResolvedSpec(saved, {})
             raise ValueError(f"The study could not save what {label} learned on {self.world}.")
         settings = self._runs[label].settings
-        recipe = resolve_agent_spec(Spec(settings["name"], settings["options"]))
-        if recipe.packed().digest() != settings["content"]:
+        resolved = resolve_agent_spec(Spec(settings["name"], settings["options"]))
+        if resolved.packed().digest() != settings["content"]:
             raise self._changed_error(settings["name"])
-        return recipe
+        return resolved
 
     def _changed_error(self, name: str) -> ValueError:
         return ValueError(
