@@ -11,7 +11,7 @@ Ours differs so that it needs no tuning, and so that it can start from a belief:
 - Perturbations have many sizes and many degrees of smoothness, in place of one noise covariance.
 - The last iteration also tries the plans that Newton's method proposes: see `newton_plans.py`.
 - A plan's return is its mean over scenarios: states from the belief, each with noise of its own.
-  Every plan meets the same scenarios. A model that has `plan_returns` scores the plans itself.
+  Every plan meets the same scenarios. See `plan_simulator.py`.
 
 A plan is open-loop, so MPPI allows for uncertainty but never acts in order to reduce it.
 
@@ -26,11 +26,11 @@ from numpy.random import Generator
 from ...models.filters.interface import Belief
 from ...models.numerics.arrays import Array, Floats
 from ...models.numerics.checks import require_count
-from ...models.numerics.common_noise import CommonNoise
 from ...models.numerics.draws import Key, KeyedGenerator, derive
 from ...models.numerics.kernels import kernel
-from ...models.simulator import Simulator, Step, bounds_of
+from ...models.simulator import Simulator, bounds_of
 from .newton_plans import finite_hessian, newton_plans
+from .plan_simulator import PlanSimulator
 from .planner import Planner, Situation
 
 # These constants are round numbers. docs/control.md names the problems that they were tried on.
@@ -60,8 +60,6 @@ _MAX_NEWTON_SIZE = 160
 """Plans of more numbers than this get no Newton step, whose cost grows with their square."""
 _WIDE_SHARE = 0.25
 """This share of the perturbations spans the bounds, whatever the radius, to escape local optima."""
-_MAX_UNSAMPLED_STATES = 65
-"""A belief that is not sampled is used whole if it has at most this many weighted states."""
 _MAX_SIMULATED_STEPS = 100_000_000
 """The limit on samples * depth * scenarios, which bounds an iteration's time and memory."""
 
@@ -120,16 +118,15 @@ class MPPI(Planner):
         require_count("samples * depth * scenarios", simulated_steps, most=_MAX_SIMULATED_STEPS)
         bounds = bounds_of(model)
         assert bounds is not None
-        self._low, self._high = bounds
-        self._half_range = (self._high - self._low) / 2
+        low, high = bounds
+        self._half_range = (high - low) / 2
         # A plan that corrects a nominal policy may need to cross the whole range.
         self._limits = bounds
         if model.nominal_policy is not None:
             self._limits = (-2 * self._half_range, 2 * self._half_range)
         self._generator = KeyedGenerator()
-        is_open_loop = model.nominal_policy is None and model.terminal_value is None
-        self._plan_returns = model.plan_returns if is_open_loop else None
-        if not (model.takes_action_batches or self._plan_returns):
+        self._simulator = PlanSimulator(model, discount, bounds)
+        if self._simulator.is_slow:
             self.note = "slow, because the model takes one action at a time"
 
     def to_content(self) -> dict[str, Any]:
@@ -148,10 +145,7 @@ class MPPI(Planner):
 
     def _decide(self, belief: Belief, plan: _Plan | None, key: Key) -> tuple[Floats, _Plan]:
         """Return one episode's action, and the plan for its next decision."""
-        if self._plan_returns:
-            states, weights = belief.weighted_states()
-        else:
-            states, weights = _scenarios(belief, self.scenarios)
+        states, weights = self._simulator.start_states(belief, self.scenarios)
         iterations = self.iterations
         if plan is None:
             iterations *= _FIRST_ITERATIONS
@@ -165,11 +159,11 @@ class MPPI(Planner):
                 plan, proposals = self._newton_proposals(plan, states, weights, iteration_key)
                 candidates = np.concatenate([candidates, proposals])
             candidates = self._feasible(candidates)
-            returns = self._returns(candidates, states, weights, iteration_key)
+            returns = self._simulator.returns(candidates, states, weights, iteration_key)
             plan = self._moved(plan, np.einsum("k,khu->hu", _softmax_weights(returns), candidates))
         action = plan.actions[0]
         if self.model.nominal_policy is not None:
-            action = action + weights @ self._nominal_actions(states)
+            action = action + weights @ self._simulator.nominal_actions(states)
         shifted = np.concatenate([plan.actions[1:], np.zeros_like(plan.actions[:1])])
         return action, plan._replace(actions=self._feasible(shifted))
 
@@ -187,12 +181,12 @@ class MPPI(Planner):
     ) -> tuple[_Plan, Floats]:
         """Return the plan with a Hessian, and the (K, H, U) plans that Newton's method proposes.
 
-        `states`, `weights` and `key` are those of `_returns`.
+        `states`, `weights` and `key` are those of `PlanSimulator.returns`.
         """
         shape = plan.actions.shape
 
         def returns(plans: Floats, states: Array = states, weights: Floats = weights) -> Floats:
-            return self._returns(plans.reshape(-1, *shape), states, weights, key)
+            return self._simulator.returns(plans.reshape(-1, *shape), states, weights, key)
 
         low, high = (np.tile(limit, self.depth) for limit in self._limits)
         actions = plan.actions.ravel()
@@ -222,71 +216,6 @@ class MPPI(Planner):
         sizes[:wide] = np.where(np.isfinite(self._half_range), self._half_range, radius)
         return _shaped_pairs(noise, correlations, durations, sizes)[: self.samples]
 
-    def _returns(self, plans: Floats, states: Array, weights: Floats, key: Key) -> Floats:
-        """Return the (K,) mean discounted returns of (K, H, U) plans.
-
-        They start from (P, ...) `states` with (P,) `weights`, and `key` gives their noise.
-        """
-        count = len(plans)
-        if self._plan_returns:
-            exact = self._plan_returns(states, weights, plans, self.discount)
-            return _checked_shape("plan_returns", exact, (count,))
-        period = len(states)
-        rng = CommonNoise(self._generator.at(derive(key, 0)), count, period)
-        states = np.concatenate([states] * count)
-        returns = np.zeros(count * period)
-        running = np.ones(count * period, bool)
-        for step, actions in enumerate(plans.swapaxes(0, 1).repeat(period, axis=1)):
-            if self.model.nominal_policy is not None:
-                nominal = self._nominal_actions(states)
-                if step == 0:
-                    # The action that is taken now cannot depend on the hidden state.
-                    nominal = weights @ nominal[:period]
-                actions = (actions + nominal).clip(self._low, self._high)
-            if self.model.takes_action_batches:
-                outcome = self.model.sample_step(states, actions, rng)
-            else:
-                outcome = self._step_plan_by_plan(
-                    states, actions, period, np.uint64(derive(key, step))
-                )
-            returns += np.where(running, self.discount**step * outcome.rewards, 0.0)
-            running &= np.logical_not(outcome.terminated)
-            if not running.any():
-                break
-            if running.all():
-                states = outcome.states
-            else:
-                # A model need not be able to step on from a terminal state.
-                states = states.astype(outcome.states.dtype)
-                states[running] = outcome.states[running]
-        if self.model.terminal_value is not None:
-            values = _checked_shape(
-                "terminal_value", self.model.terminal_value(states), returns.shape
-            )
-            returns += np.where(running, self.discount**self.depth * values, 0.0)
-        return np.asarray(returns.reshape(count, period) @ weights)
-
-    def _step_plan_by_plan(self, states: Array, actions: Floats, period: int, key: Key) -> Step:
-        """Step a model that takes one action at a time, with the same draws for every plan.
-
-        `states` and `actions` hold `period` rows for each plan, and `key` gives the draws.
-        """
-        # Under a nominal policy, even the scenarios of one plan take different actions.
-        size = period if self.model.nominal_policy is None else 1
-        outcomes = []
-        for first in range(0, len(states), size):
-            rng = self._generator.at(derive(key, first % period))
-            outcomes.append(
-                self.model.sample_step(states[first : first + size], actions[first], rng)
-            )
-        return Step(*map(np.concatenate, zip(*outcomes, strict=True)))
-
-    def _nominal_actions(self, states: Array) -> Floats:
-        assert self.model.nominal_policy is not None
-        shape = (len(states), len(self._low))
-        actions = _checked_shape("nominal_policy", self.model.nominal_policy(states), shape)
-        return actions.clip(self._low, self._high)
-
 
 @kernel
 def _shaped_pairs(noise: Floats, correlations: Floats, durations: Floats, sizes: Floats) -> Floats:
@@ -313,38 +242,6 @@ def _shaped_pairs(noise: Floats, correlations: Floats, durations: Floats, sizes:
                 perturbations[1 + pairs + pair, step, i] = -size * value
                 size *= fading
     return perturbations
-
-
-def _checked_shape(function: str, values: Any, shape: tuple[int, ...]) -> Floats:
-    array = np.asarray(values, np.float64)
-    if shape not in (array.shape, (*array.shape, 1)):
-        raise ValueError(f"`{function}` must give shape {shape}; got shape {array.shape}.")
-    return array.reshape(shape)
-
-
-def _scenarios(belief: Belief, count: int) -> tuple[Array, Floats]:
-    """Represent one belief by about `count` weighted states, in pairs for antithetic noise."""
-    states, weights = belief.weighted_states()
-    states, weights = states[weights > 0], weights[weights > 0]
-    pairs = (count + 1) // 2
-    if len(states) > (pairs if belief.is_sampled else _MAX_UNSAMPLED_STATES):
-        order = _order_along_spread(states, weights)
-        # The midpoints of equal strata: a few random draws would miss the belief's mean by more.
-        positions = (np.arange(pairs) + 0.5) / pairs
-        chosen = np.searchsorted(weights[order].cumsum(), positions)
-        states, weights = states[order[chosen]], np.full(pairs, 1 / pairs)
-    copies = 2 * max(pairs // len(states), 1)
-    return states.repeat(copies, axis=0), weights.repeat(copies) / copies
-
-
-def _order_along_spread(states: Array, weights: Floats) -> Array:
-    """Sort states along their first principal component, if they are numbers."""
-    if states.dtype.kind not in "fiu":
-        return np.arange(len(states))
-    vectors = states.reshape(len(states), -1)
-    deviations = vectors - weights @ vectors
-    _, _, axes = np.linalg.svd(deviations * np.sqrt(weights)[:, None], full_matrices=False)
-    return np.argsort(deviations @ axes[0])
 
 
 def _softmax_weights(returns: Floats) -> Floats:
