@@ -111,13 +111,9 @@ class UnmixingAgent(Agent):
         self, checkpoints: Sequence[int], at_checkpoint: Callable[[int], object]
     ) -> None:
         steps_before_learning = self.steps + self._uncounted_steps
-        for checkpoint in (
-            checkpoint for checkpoint in checkpoints if checkpoint <= steps_before_learning
-        ):
+        for checkpoint in (each for each in checkpoints if each <= steps_before_learning):
             at_checkpoint(self.learn(max(checkpoint - self.steps, 0)).steps)
-        if later := [
-            checkpoint for checkpoint in checkpoints if checkpoint > steps_before_learning
-        ]:
+        if later := [each for each in checkpoints if each > steps_before_learning]:
             self._count_calibration(self._uncounted_steps)
             offset = self._counted_steps
             inner_checkpoints = [checkpoint - offset for checkpoint in later]
