@@ -70,7 +70,7 @@ def write_log_report(fit: LogFit, title: str, path: Path) -> None:
         "log.html.jinja",
         title=title,
         fit=fit,
-        conclusion=conclusion(fit.gain, fit.keeps_to_log),
+        conclusion=conclusion(fit.gain, fit.keeps_to_log, fit.may_lump_states),
         data=description.data_lines(fit.agent),
         evidence=description.evidence(fit.agent),
         states=table and _states(fit, table),

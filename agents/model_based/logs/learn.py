@@ -63,6 +63,9 @@ class LogFit:
         logged_value: the same for the behaviour that made the log.
         keeps_to_log: whether the model's plan seemed worse than the log, so that the agent takes
             only the log's usual actions.
+        may_lump_states: whether the number of hidden states has not settled, and the log seldom
+            follows the agent for long. `value.mean` may then be far too high, and `value.low`
+            allows for an agent that gets stuck.
         thin_support: where the agent acts on little evidence, with the worst place first.
         advice: what the agent would have done at the logged steps.
         held_out: how well a model of half of the log predicts the other half, if it has halves.
@@ -75,6 +78,7 @@ class LogFit:
     value: Estimate
     logged_value: Estimate
     keeps_to_log: bool
+    may_lump_states: bool
     thin_support: list[ThinSupport]
     advice: Advice
     held_out: HeldOut | None
@@ -92,6 +96,7 @@ class LogFit:
             self.horizon,
             self.model.discount,
             self.keeps_to_log,
+            self.may_lump_states,
             self.thin_support,
         )
 

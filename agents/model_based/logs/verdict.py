@@ -13,12 +13,13 @@ def verdict(
     horizon: int,
     discount: float,
     keeps_to_log: bool,
+    may_lump_states: bool,
     thin_support: Sequence[ThinSupport],
 ) -> str:
     """Describe both values, their difference, and where the log's support is thin.
 
     Args:
-        value, logged_value, horizon, keeps_to_log, thin_support: as in `LogFit`.
+        value, logged_value, horizon, keeps_to_log, may_lump_states, thin_support: as in `LogFit`.
         discount: the discount factor.
 
     Returns:
@@ -32,7 +33,7 @@ def verdict(
         f"  the logged behaviour  {logged_value}",
         f"  the gain              {gain}",
     ]
-    lines += conclusion(gain, keeps_to_log)
+    lines += conclusion(gain, keeps_to_log, may_lump_states)
     if thin_support:
         lines.append("The policy acts on little evidence here, which widens its interval:")
         lines += [
@@ -43,14 +44,14 @@ def verdict(
     return "\n".join(lines)
 
 
-def conclusion(gain: Estimate, keeps_to_log: bool) -> list[str]:
+def conclusion(gain: Estimate, keeps_to_log: bool, may_lump_states: bool) -> list[str]:
     """Say whether the log shows a gain.
 
     Args:
-        gain, keeps_to_log: as in `LogFit`.
+        gain, keeps_to_log, may_lump_states: as in `LogFit`.
 
     Returns:
-        One or two sentences, with no figures.
+        A few sentences, with no figures.
     """
     if math.isinf(gain.low):
         sentences = ["The log is too short to say which is better."]
@@ -65,4 +66,10 @@ def conclusion(gain: Estimate, keeps_to_log: bool) -> list[str]:
             "The model's own plan seemed worse than the log, so the policy takes only the log's "
             "usual actions."
         )
+    if may_lump_states:
+        sentences += [
+            "The policy's estimate may be far too high, so its interval allows for getting stuck.",
+            "The number of hidden states has not settled, so the model may lump some together.",
+            "The log seldom follows the policy for long enough to show that. A trial of it would.",
+        ]
     return sentences

@@ -15,6 +15,7 @@ Reading order
     simulation.py      the policy's episodes in the model
     linear_values.py   value functions, by least-squares temporal differences
     policy_value.py    the doubly robust estimate of the policy's return
+    lumping.py         whether the model may lump states in a way that the log cannot show
     logged_value.py    the estimate of the logged behaviour's return
     estimate.py        an estimate with its interval
     thin_support.py    where the policy acts on little evidence, in words

@@ -31,6 +31,7 @@ from .estimate import Estimate
 from .fitting import Half, fit_log, size_of
 from .held_out import HeldOut, held_out
 from .logged_value import logged_value
+from .lumping import follows_policy, is_unsettled, stuck_return
 from .policy_value import PolicyValue
 from .replay import Replay
 from .safe_planner import Baseline, SafePlanner, bootstrapping_penalties
@@ -92,6 +93,7 @@ class Assessment(NamedTuple):
     value: Estimate
     logged_value: Estimate
     keeps_to_log: bool
+    may_lump_states: bool
     thin_support: list[ThinSupport]
     advice: Advice
     held_out: HeldOut | None
@@ -167,8 +169,15 @@ def learn_offline(
     thin = thin_places(whole.policy.learned, support, value)
     scores = held_out(parts[0].policy, *(half.episodes for half in halves)) if halves else None
     advice = _advice(whole, rng)
-    assessment = Assessment(estimate, logged, whole.planner.never_departs, thin, advice, scores)
-    return whole.policy, assessment
+    models = [learned, *(half.learned for half in halves)]
+    may_lump = is_unsettled(models) and not follows_policy(whole.replay, advice.actions)
+    if may_lump:
+        stuck = stuck_return(whole.replay, discount, horizon)
+        estimate = estimate._replace(low=min(estimate.low, logged.low, stuck))
+    if halves:
+        estimate = Estimate._make(np.clip(estimate, *value.limits).tolist())
+    keeps_to_log = whole.planner.never_departs
+    return whole.policy, Assessment(estimate, logged, keeps_to_log, may_lump, thin, advice, scores)
 
 
 def _safe_policy(

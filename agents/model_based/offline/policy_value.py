@@ -81,6 +81,7 @@ class PolicyValue:
         rollouts: the simulated episodes.
         pairs: their m steps.
         visits: (m,): the discounted number of steps in an episode for which each stands.
+        limits: (2,): the lowest and highest return that the logged and simulated rewards allow.
     """
 
     def __init__(self, simulation: Simulation, replay: Replay, horizon: int, n_steps: int) -> None:
@@ -106,7 +107,7 @@ class PolicyValue:
             self._at_start = now
         # A regression may overshoot, but no return lies outside these limits.
         rewards = np.concatenate([every.steps.rewards, replay.steps.rewards, [0]])
-        self._limits = np.array([rewards.min(), rewards.max()]) * np.sum(
+        self.limits = np.array([rewards.min(), rewards.max()]) * np.sum(
             discount ** np.arange(horizon)
         )
 
@@ -201,7 +202,7 @@ class PolicyValue:
     def _values(self, points: Array, coefficients: Floats) -> Floats:
         """Return the values of some `points`, under the function with these `coefficients`."""
         values = self._simulation.support.features(points) @ coefficients
-        return np.asarray(values.clip(*self._limits))
+        return np.asarray(values.clip(*self.limits))
 
     def _drawn(self, replay: Replay) -> Floats:
         """Take each logged action in the model, from a state that is drawn from the belief.
