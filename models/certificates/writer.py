@@ -18,6 +18,7 @@ from ..solvers.mdp.solve import MDPSolution
 from ..solvers.pomdp.solution import POMDPSolution
 from ..tabular.base import TabularModel
 from ..tabular.pomdp import POMDP
+from ..tabular.validation import are_equal
 from .contents import MAX_CONTROLLER_STEPS, digest, model_checksums
 
 MAX_CERTIFIED_ENTRIES = 50_000_000
@@ -43,12 +44,14 @@ def write_certificate(
         POMDP's lower bound may be less at discount 1 with no horizon.
 
     Raises:
-        UnsuitableError: if the solution is of the other kind, or cannot be certified.
+        UnsuitableError: if the solution is not this model's, or cannot be certified.
     """
     tables = tables_of(model)
-    if isinstance(tables, POMDP) != isinstance(solution, POMDPSolution):
+    if not isinstance(solution, POMDPSolution if isinstance(tables, POMDP) else MDPSolution):
         solver = "solve_pomdp" if isinstance(tables, POMDP) else "solve_mdp"
         raise UnsuitableError(f"A certificate for this {tables!r} needs a solution from {solver}.")
+    if not _is_solution_of(tables, solution):
+        raise UnsuitableError(f"The solution is for another model, not this {tables!r}.")
     if isinstance(solution, POMDPSolution):
         content = _pomdp_content(solution)
     else:
@@ -56,6 +59,16 @@ def write_certificate(
     content["checksums"] = model_checksums(tables)
     write_archive(path, "certificate", content | {"digest": digest(content)})
     return content["lower"], content["upper"]
+
+
+def _is_solution_of(model: TabularModel, solution: MDPSolution | POMDPSolution) -> bool:
+    """Compare the transitions and the rewards. The discount may differ, since solvers take one."""
+    if isinstance(solution, POMDPSolution):
+        solved = Process.of(solution._reduced.unreduced)
+    else:
+        solved = solution._process
+    same_rewards = np.array_equal(solved.rewards, model.rewards)
+    return same_rewards and are_equal(solved.table, model.transition_table)
 
 
 def _mdp_content(model: TabularModel, solution: MDPSolution) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from ...discrete import DiscreteModel
 from ...numerics.arrays import Bools, Floats, Ints
 from ...numerics.kernels import kernel
+from ...tabular.base import TabularModel
 from ...tabular.validation import checked_discount, frozen_table
 from . import tuning
 
@@ -53,7 +54,7 @@ class Process:
             tables.transition_table,
             tables.rewards,
             discount,
-            lambda s: tables.state_names[s],
+            partial(_state_name, tables),
             tables.action_names,
         )
 
@@ -122,6 +123,11 @@ class Process:
     def endless(self) -> Bools:
         """(S,): the states from which no ending can be reached."""
         return ~self.can_reach(self.endings)
+
+
+def _state_name(model: TabularModel, state: int) -> str:
+    """A large model makes its names only when one is needed."""
+    return model.state_names[state]
 
 
 def reward_scale(rewards: Floats) -> float:

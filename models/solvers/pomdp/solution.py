@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -147,6 +147,10 @@ class POMDPSolution:
         """The policy as a finite-state controller, which also earns `lower`."""
         graph = policy_graph(self._problem, self._controller)
         return replace(graph, actions=self._reduced.actions[graph.actions].tolist())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the upper bound itself, and not the search's arrays, which are mostly unused."""
+        return vars(self) | {"_belief_bound": partial(BeliefBound, *self._belief_bound())}
 
     def _repr_html_(self) -> str:
         from ...plotting.policies import MAX_DRAWN_POLICY_NODES, draw_policy_graph

@@ -95,6 +95,9 @@ class TimeLimit:
             The bounds for the first H steps, and their policy.
         """
         problem, model = self._problem, self._model
+        if not controller.blocks.any():
+            # No reward can be reached from the start, so the controller has only its root.
+            return Truncated(lower, upper, None)
         gap = upper - lower
         tail_discount = problem.discount**self._horizon
         upper = float(upper - tail_discount * self._assured_tail(controller))

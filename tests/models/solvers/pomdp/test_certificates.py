@@ -1,5 +1,6 @@
 import ast
 import json
+import pickle
 
 import gymnasium as gym
 import numpy as np
@@ -121,12 +122,26 @@ def test_unavailable_and_dominated_actions_are_allowed_for(path):
     assert verify_certificate(costly, path)[:2] == pytest.approx((19.371, 19.372), abs=1e-3)
 
 
+@pytest.mark.parametrize("name", ["Tiger", "SlipperyGrid"])
+def test_a_solution_pickles_small_and_can_still_be_certified(name, path):
+    model = world(name)
+    solution = certified(model, path)
+    pickled = pickle.dumps(solution)
+    assert len(pickled) < 1_000_000
+    claimed = write_certificate(model, pickle.loads(pickled), path)
+    assert verify_certificate(model, path)[:2] == claimed
+
+
 def test_what_cannot_be_certified_is_said(path):
     tiger, grid = world("Tiger"), world("SlipperyGrid")
     with pytest.raises(UnsuitableError, match="solve_pomdp"):
         write_certificate(tiger, solve_mdp(tiger), path)
     with pytest.raises(UnsuitableError, match="solve_mdp"):
         write_certificate(grid, solve_pomdp(grid, iterations=1), path)
+    with pytest.raises(UnsuitableError, match="another model"):
+        write_certificate(
+            tiger.replace(rewards=-tiger.rewards), solve_pomdp(tiger, iterations=0), path
+        )
     with pytest.raises(UnsuitableError, match="round-off"):
         certified(tiger.replace(rewards=np.where(tiger.rewards < -1, -1e20, 1)), path, 1)
     assert not path.exists()

@@ -50,3 +50,9 @@ def test_the_agent_plans_for_the_time_limit_where_there_is_no_discount():
     agent = beliefgym.make_agent("point-based", env, discount=1.0)
     model = world("Tiger").replace(discount=1.0)
     assert earned_by_policy(model, agent.planner.policy, 3) == pytest.approx(exhaustive(model, 3))
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_a_model_with_no_reward_in_reach_is_worth_nothing_over_any_horizon(discount):
+    model = POMDP([np.eye(2)], np.eye(2), [[0], [0]], discount)
+    assert solve_pomdp(model, iterations=3).over(3) == (0, 0)
