@@ -110,7 +110,7 @@ def learn(
     An option whose value ends in ... may be repeated.
     """
     if plot:
-        from ..models.plotting.graph_drawing import require_picture_suffix
+        from ..models.plotting.figure import require_picture_suffix
 
         require_picture_suffix(plot)
     check_outputs([out, plot, agent, report], inputs=[data, structure], specs=[env])

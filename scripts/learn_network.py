@@ -182,7 +182,7 @@ def _read_table(
 
 
 def _name_unportable(net: "BayesNet") -> None:
-    from ..models.io.bif import unportable_names
+    from ..models.io.bif_writer import unportable_names
 
     if names := unportable_names(net.states):
         examples = ", ".join(map(repr, names[:_MAX_PRINTED_NAMES]))

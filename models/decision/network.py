@@ -38,13 +38,7 @@ from ..tabular.validation import checked_discount, dense
 from . import slices
 from .flatten import flatten
 from .packed_tables import MAX_PACKED_BITS, bits_needed, pack_tables
-from .slices import (
-    ACTION,
-    NetworkTables,
-    Node,
-    TableSpec,
-    previous,
-)
+from .slices import ACTION, NetworkTables, Node, TableSpec, previous
 
 if TYPE_CHECKING:
     from ..plotting.figure import PlotFigure
@@ -285,6 +279,7 @@ class DecisionNetwork(DiscreteModel):
         from ..plotting.transitions import draw_transitions
 
         values, *others = self.states.values()
+        # A learner that has no names for its states numbers them from "0".
         has_named_states = self.coding and self.sensors and not others and values[0] != "0"
         if has_named_states and not isinstance(self._flat_or_error, str):
             return draw_transitions(self._flat_or_error, path)

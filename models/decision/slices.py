@@ -22,7 +22,6 @@ ACTION = "action"
 
 TableSpec: TypeAlias = tuple[Sequence[str], ArrayLike]
 """A table as users write it: the names of its parents, and an array with one axis for each."""
-"""The names of some parents, and a table with one axis for each."""
 
 
 class Node(NamedTuple):

@@ -10,12 +10,10 @@ _MIN_MONOTONE_STEPS = 9
 """A column must move one way for this many steps to be taken for a time. Independent samples rise
 so often in a row about once in three million tables.
 """
-"""By chance, a channel rises at each of so many steps about once in three million tables."""
 _REGULAR_STEP_SHARE = 0.9
 """The share of steps that must be alike in a counter or a timer. It is under 1 because a counter
 also wraps, and skips the samples that were lost. It is a round number.
 """
-"""A counter also wraps, and skips the samples that were lost, so not every step is alike."""
 _MAX_CODE_VALUES = 16
 """A column with at most this many values may be an event code. It is a round number."""
 _UNCHANGED_ROW_SHARE = 0.75

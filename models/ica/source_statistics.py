@@ -131,9 +131,8 @@ class WhitenedSignals:
         longest = blocks[0].stop - blocks[0].start
         sums = np.zeros((2 * n_sources + 4, n_sources))
         ones = np.ones(longest, np.float32)
-        buffer = np.empty(
-            5 * n_sources * longest, np.float32
-        )  # Fresh memory for each block is slower.
+        # One buffer holds the sources and four powers. Fresh memory for each block is slower.
+        buffer = np.empty(5 * n_sources * longest, np.float32)
         for block in blocks:
             layers = buffer[: 5 * n_sources * (block.stop - block.start)].reshape(5, n_sources, -1)
             sources = np.matmul(unmixing, self._signals[:, block], layers[0])

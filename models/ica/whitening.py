@@ -64,9 +64,8 @@ def whiten(samples: Array, n_components: float | None) -> Whitening:
         where=channel_deviations > rounding,
     )
     variances, axes = np.linalg.eigh(covariance * inverse_deviations * inverse_deviations[:, None])
-    noise = (
-        rounding * inverse_deviations
-    ) ** 2 @ axes**2 + _EIGENVALUE_RESOLUTION * variances.sum()
+    rounding_variances = (rounding * inverse_deviations) ** 2 @ axes**2
+    noise = rounding_variances + _EIGENVALUE_RESOLUTION * variances.sum()
     above_noise = np.flatnonzero(variances > noise)[::-1]
     kept = above_noise[: _count_to_keep(variances[above_noise], n_components)]
 

@@ -1,21 +1,16 @@
-"""The Bayesian Interchange Format, in the dialects of bnlearn, JavaBayes, aGrUM and pgmpy.
+"""Read the Bayesian Interchange Format, as bnlearn, JavaBayes, aGrUM and pgmpy write it.
 
     variable rain { type discrete [ 2 ] { yes, no }; }
     probability ( wet | rain ) { (yes) 0.9, 0.1; default 0.2, 0.8; }
 
 A flat `table` runs with the child slowest and the last parent fastest. A name that holds spaces or
 punctuation is written in double quotes, with the escapes of JSON.
-
-pyAgrum reads no quoted names, and none of the labels that we give to bins (`<30`, `30..45`,
-`>=45`). Those are therefore written as `below_30`, `from_30_to_45` and `from_45`, with a comment
-from which we restore them.
 """
 
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, product
 from typing import TypeAlias
@@ -26,6 +21,7 @@ import numpy as np
 from ..bayesnet.factors import require_table_size
 from ..bayesnet.states import States, checked_states
 from ..numerics.arrays import Floats
+from .bif_bins import restore_bins
 
 Parts: TypeAlias = tuple[States, dict[str, list[str]], dict[str, Floats]]
 """A network as a file declares it: each variable's states, its parents and its table."""
@@ -46,20 +42,8 @@ _ENTRY = re.compile(r"(?:\(([^();]*)\)|(table|default|property)\b)([^;]*);|[^\s;
 """A statement in a probability block, or else the word that stands in its place."""
 _DECLARED_NAMES = re.compile(r"\bvariable\s+([^\s{]+)|\]\s*\{([^}]*)\}", re.I)
 """A variable's name, or the list of its states."""
-_BIN = re.compile(r"<({0})|({0})\.\.({0})|>=({0})".format(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?"))
-"""The label that we give to a bin of numbers."""
-_BINS_COMMENT = re.compile(r"^// beliefgym bins: (.*)$", re.M)
-"""The comment that keeps those labels: a JSON list of the variable's name, then its labels."""
-_PORTABLE = re.compile(r"(?![0-9]+[eE](?:[-0-9]|$))[0-9]*[A-Za-z_][A-Za-z0-9_.%?-]*")
-"""A name that pyAgrum reads. It takes a state that is a whole number too."""
 _PUNCTUATION = re.compile(r'[;(){}\[\]"]')
 """What an unquoted name may not hold."""
-_UNQUOTED = re.compile(r'(?:[^\s,;|(){}\[\]"/]|/(?![/*]))+')
-"""A name that we write without quotes."""
-_BIF_KEYWORDS = frozenset(
-    {"*", "network", "variable", "probability", "property", "table", "default"}
-)
-"""Words that we quote, since they would be read as syntax."""
 
 
 def parse(text: str) -> Parts:
@@ -74,7 +58,7 @@ def parse(text: str) -> Parts:
             raise
         states, parents, tables = _Parser(escaped).network()
     if has_quote_or_comment:
-        _restore_bins(states, text)
+        restore_bins(states, text)
     return states, parents, tables
 
 
@@ -94,15 +78,6 @@ def _escape_bracketed_names(syntax: str) -> str:
     # A row's label is in parentheses too, so a name is only matched where a list's item begins.
     pattern = rf"(?<![^\s,|({{])(?:{choices})(?![^\s,|){{}}])"
     return re.sub(pattern, lambda match: _escaped(json.dumps(match[0])), syntax)
-
-
-def _restore_bins(states: States, text: str) -> None:
-    """Put back the labels of bins, wherever the file still declares what we wrote for them."""
-    for comment in _BINS_COMMENT.findall(text):
-        with suppress(ValueError, TypeError):  # A comment that was edited is only a comment.
-            name, *labels = json.loads(comment)
-            if states.get(name) == _portable_bins(labels):
-                states[name] = tuple(labels)
 
 
 def _as_plain_syntax(match: re.Match[str]) -> str:
@@ -331,57 +306,3 @@ def _names(text: str, count: int, what: str) -> list[str]:
     if len(words) != count and len(phrases := _phrases(text)) != count:
         raise ValueError(f"expected {count:,} {what}; found {len(words)}.")
     return words if len(words) == count else phrases
-
-
-def _quoted(name: str) -> str:
-    plain = _UNQUOTED.fullmatch(name) and name.isprintable() and name.lower() not in _BIF_KEYWORDS
-    return name if plain else json.dumps(name, ensure_ascii=not name.isprintable())
-
-
-def _portable_bins(labels: Sequence[str]) -> tuple[str, ...]:
-    """Spell the labels of bins so that other programs read them. Other labels stay as they are."""
-    if not (labels and all(map(_BIN.fullmatch, labels))):
-        return tuple(labels)
-    spelled = (
-        f"below_{label[1:]}" if label[0] == "<" else f"from_{label.removeprefix('>=')}"
-        for label in labels
-    )
-    return tuple(label.replace("..", "_to_").replace("+", "") for label in spelled)
-
-
-def unportable_names(states: States) -> list[str]:
-    """List the names of variables and states that other programs refuse in a BIF file."""
-    found = []
-    for name, labels in states.items():
-        words = [label for label in _portable_bins(labels) if not re.fullmatch(r"-?[0-9]+", label)]
-        found += [
-            word
-            for word in (name, *words)
-            if not _PORTABLE.fullmatch(word) or word in {*_BIF_KEYWORDS, "type", "discrete"}
-        ]
-    return list(dict.fromkeys(found))
-
-
-def compose(
-    states: States, parents: Mapping[str, Sequence[str]], tables: Mapping[str, Floats]
-) -> str:
-    """Return the BIF text of a network's states, parents and tables, with every digit."""
-    names = {name: _quoted(name) for name in states}
-    quoted = {name: list(map(_quoted, _portable_bins(own))) for name, own in states.items()}
-    lines = ["network unknown {", "}"]
-    for name, own in quoted.items():
-        declaration = f"  type discrete [ {len(own)} ] {{ {', '.join(own)} }};"
-        if _portable_bins(states[name]) != states[name]:
-            lines.append(f"// beliefgym bins: {json.dumps([name, *states[name]])}")
-        lines += [f"variable {names[name]} {{", declaration, "}"]
-    for name, table in tables.items():
-        given = ", ".join(names[parent] for parent in parents[name])
-        lines.append(f"probability ( {names[name]}{' | ' if given else ''}{given} ) {{")
-        labels = map(", ".join, product(*(quoted[parent] for parent in parents[name])))
-        cells = map(repr, table.ravel().tolist())
-        rows = zip(
-            labels, map(", ".join, zip(*[cells] * table.shape[-1], strict=True)), strict=True
-        )
-        lines += [f"  ({label}) {row};" if given else f"  table {row};" for label, row in rows]
-        lines.append("}")
-    return "\n".join(lines) + "\n"

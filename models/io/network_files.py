@@ -7,7 +7,7 @@ from pathlib import Path
 from ..bayesnet.states import States
 from ..numerics.arrays import Floats
 from ..numerics.checks import require_choice
-from . import bif, xmlbif
+from . import bif, bif_writer, xmlbif
 from .files import PathLike, read_text, write_text
 from .other_formats import naming_other_formats
 
@@ -38,7 +38,7 @@ def write_network(
     tables: Mapping[str, Floats],
 ) -> None:
     """Write a network's `states`, `parents` and `tables` to `path`, atomically."""
-    dialect = bif if require_net_suffix(path) == ".bif" else xmlbif
+    dialect = bif_writer if require_net_suffix(path) == ".bif" else xmlbif
     write_text(path, dialect.compose(states, parents, tables))
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from .arrays import Floats, Ints
+from .codes import MISSING
 
 
 def equal_count_edges(ordered: Floats, bins: int) -> Floats:
@@ -29,7 +30,7 @@ def equal_count_edges(ordered: Floats, bins: int) -> Floats:
 def bin_codes(edges: Floats, values: Floats) -> Ints:
     """Return the number of the bin, between ascending `edges`, of each of `values`; -1 for NaN."""
     codes = edges.searchsorted(values, side="right")
-    codes[np.isnan(values)] = -1
+    codes[np.isnan(values)] = MISSING
     return codes
 
 

@@ -148,6 +148,7 @@ class NetworkTrainer:
             rate, weight_decay: as for `train`.
         """
         averaging = np.full(len(errors), 1 / len(errors), np.float32)
+        # Backpropagation. In a `Network`, each layer's weights are followed by its bias.
         for layer, below in zip((4, 2, 0), reversed(layers), strict=True):
             np.divide(below.T @ errors, len(errors), out=self._slopes[layer])
             np.matmul(averaging, errors, out=self._slopes[layer + 1])

@@ -1,1 +1,1 @@
-"""Drawing graphs and choosing fonts, for Matplotlib."""
+"""The pictures that models and solutions draw of themselves, with Matplotlib."""

@@ -1,10 +1,12 @@
 """The figure that every `plot()` returns."""
 
 import io
+from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from ..io.files import PathLike, atomic_path
+from ..numerics.checks import require_choice
 from .fonts import fonts_for
 
 _SCREEN_DPI = 110
@@ -13,6 +15,11 @@ _SHARPNESS = 1.5
 """For a dense screen, an image has this many times the pixels per inch of its saved file."""
 _MAX_SCREEN_PIXELS = 8000
 """The most pixels along a side of an image for the screen. It is a round number."""
+
+
+def require_picture_suffix(path: PathLike) -> None:
+    """Raise ValueError unless `path` ends in .png, .svg or .pdf."""
+    require_choice("suffix for a picture:", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))
 
 
 class PlotFigure(Figure):
@@ -25,6 +32,7 @@ class PlotFigure(Figure):
     def save(self, path: PathLike | None) -> None:
         """Write the picture atomically to `path`, a PNG, SVG or PDF file. None writes nothing."""
         if path is not None:
+            require_picture_suffix(path)
             with atomic_path(path) as scratch:
                 self.savefig(scratch, dpi=self.dpi)
 

@@ -11,7 +11,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -105,11 +104,6 @@ class _NodeBox(NamedTuple):
     height: float
 
 
-def require_picture_suffix(path: PathLike) -> None:
-    """Raise ValueError unless `path` ends in .png, .svg or .pdf."""
-    require_choice("suffix for a picture:", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))
-
-
 def draw_graph(
     names: Sequence[str],
     arcs: Iterable[Arc],
@@ -130,8 +124,6 @@ def draw_graph(
     Returns:
         The Matplotlib figure.
     """
-    if path is not None:
-        require_picture_suffix(path)
     parents = parents_from_arcs(arcs, names)
     topological_order(parents)  # This refuses a cycle.
     nodes = []

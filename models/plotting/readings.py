@@ -9,7 +9,6 @@ from ..io.files import PathLike
 from ..tabular.mdp import MDP
 from .figure import PlotFigure
 from .fonts import fonts_for
-from .graph_drawing import require_picture_suffix
 
 _PANEL_INCHES = (4.0, 2.8)
 """The width and the height of one panel."""
@@ -34,8 +33,6 @@ def draw_readings(process: MDP, sensors: Sensors, path: PathLike | None) -> Plot
     Returns:
         The Matplotlib figure.
     """
-    if path is not None:
-        require_picture_suffix(path)
     states = np.flatnonzero(~process.terminal)
     n_panels = len(sensors.real_names) + 1
     across = min(n_panels, _PANELS_ACROSS)

@@ -14,7 +14,7 @@ from ..numerics.arrays import Floats, Ints
 from ..tabular.base import TabularModel
 from .figure import PlotFigure
 from .fonts import fonts_for
-from .graph_drawing import GraphNode, draw_cyclic_graph, fits_label, require_picture_suffix
+from .graph_drawing import GraphNode, draw_cyclic_graph, fits_label
 
 # These constants only affect how the pictures look.
 MAX_DRAWN_STATES = 60
@@ -63,8 +63,6 @@ def draw_transitions(model: TabularModel, path: PathLike | None = None) -> PlotF
     Returns:
         The Matplotlib figure.
     """
-    if path is not None:
-        require_picture_suffix(path)
     names = model.state_names[:MAX_DRAWN_STATES]
     matrices = transitions_among(model, np.arange(len(names)))
     drawn = dict(list(matrices.items())[:MAX_DRAWN_ACTIONS])

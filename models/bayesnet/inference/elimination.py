@@ -43,6 +43,13 @@ _MOST_SMALL_CHUNKS = 8
 _MOST_ROW_COST = 2**19
 """A row's work is guessed as if all its cells were missing, so the guess is capped at this."""
 
+# These keep the search for an order quick on dense graphs. They are round numbers too.
+_MOST_ASSESSED_NEIGHBOURS = 40
+"""A variable with more neighbours is hopeless for now, so its fill-in is only guessed."""
+
+_WIDE_CLIQUE = 16
+"""After a variable with this many neighbours goes, only their own costs are brought up to date."""
+
 
 def elimination_order(
     factors: Factors, free: Bools, ignored: Bools | None = None
@@ -74,8 +81,7 @@ def elimination_order(
 
     def cost(variable: int) -> tuple[int, int, int]:
         adjacent = neighbours[variable]
-        # A variable with so many neighbours is hopeless for now, and slow to assess.
-        if adjacent.bit_count() > 40:
+        if adjacent.bit_count() > _MOST_ASSESSED_NEIGHBOURS:
             return adjacent.bit_count() ** 2, 0, variable
         others = members(adjacent)
         fill_in = sum((adjacent & ~neighbours[other]).bit_count() - 1 for other in others)
@@ -102,7 +108,8 @@ def elimination_order(
             tables_with[other] -= tables
             tables_with[other].add(-1 - variable)  # A negative number stands for the new message.
             # Fill-in edges also change the cost of the neighbours' neighbours.
-            touched |= neighbours[other] if cheapest[0] and adjacent.bit_count() < 16 else 0
+            if cheapest[0] and adjacent.bit_count() < _WIDE_CLIQUE:
+                touched |= neighbours[other]
         for other in members(touched):
             if (updated := cost(other)) != costs[other]:
                 costs[other] = updated
@@ -254,9 +261,8 @@ class Eliminator:
             patterns = {row: np.minimum(codes[row], 0).tobytes() for row in wide}
             examples = {pattern: row for row, pattern in patterns.items()}
             own_orders = {pattern: self._own_order(codes[row]) for pattern, row in examples.items()}
-            if (
-                enough := int(row_multiplications[row_multiplications <= _WIDE_ROW].max(initial=0))
-            ) > capacity:
+            enough = int(row_multiplications[row_multiplications <= _WIDE_ROW].max(initial=0))
+            if enough > capacity:
                 self._capacity = enough
                 out[:] = uniforms
                 counts = attempt(slice(None), self._order, enough)

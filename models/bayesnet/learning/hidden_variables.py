@@ -35,6 +35,10 @@ _SCREENING_FIT = FitSettings(restarts=2, max_iterations=20, tolerance=1e-5, comp
 _CAREFUL_FIT = FitSettings(restarts=4, max_iterations=100, tolerance=1e-7, compiled=True)
 """The fit by which a finalist is kept or dropped."""
 
+_MOST_PARAMETER_GROWTH = (1.25, 12)
+"""A proposal is tried only if it has at most this many times the cluster's parameters, plus this
+many. The data has not paid for more there, so a much larger model will not win."""
+
 
 class _NodeProposal(NamedTuple):
     """A hidden variable: bit masks of its parents and of its children, and its number of states."""
@@ -184,8 +188,8 @@ class _Screening:
                 for v in members(variables)
             )
 
-        # The data has not paid for more parameters here, so a much larger model will not win.
-        if parameters(new, cluster | 1 << node) > 1.25 * parameters(self._old, cluster) + 12:
+        factor, extra = _MOST_PARAMETER_GROWTH
+        if parameters(new, cluster | 1 << node) > factor * parameters(self._old, cluster) + extra:
             return -math.inf
         kept, rows, bits = self._present_fit(cluster)
         extended = with_hidden(rows, _new_variable(self._data, proposal.states))

@@ -82,7 +82,7 @@ class TextBody(TableBody):
     def _parse(self, dtypes: Mapping[int, str | None]) -> pd.DataFrame:
         """Parse every row, blank ones too. pandas tries a column whose dtype is None as numbers."""
         layout = self._layout
-        (source, skipped) = self._source()
+        source, skipped = self._source()
         worded: dict[Any, Any] = {place: dtype for place, dtype in dtypes.items() if dtype}
         gaps: Any = {p: list(USUAL_GAPS) for p in range(self._length) if p not in worded}
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):

@@ -80,9 +80,8 @@ def find_doubtful_label_by_use(labels: Sequence[str], codes: Array) -> DoubtfulL
     Returns:
         The first doubtful label, or None if there is none.
     """
-    if (
-        find_doubtful_label(dict.fromkeys(labels)) is None
-    ):  # The rows are counted only for a message.
+    # Counting the rows is slow, and is needed only for a message.
+    if find_doubtful_label(dict.fromkeys(labels)) is None:
         return None
     by_use = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(labels)), kind="stable")
     return find_doubtful_label(dict.fromkeys(labels[code] for code in by_use))

@@ -101,7 +101,7 @@ class BeliefMDP(NamedTuple):
         Returns:
             The MDP, with no node expanded.
         """
-        (actions, positions) = problem.qmdp.shape
+        actions, positions = problem.qmdp.shape
         starts = problem.tables.block_starts
         # Of the bytes, 2/5 go to terms, 1/4 to branches and edges, and 1/16 each to beliefs and
         # to nodes. Most of the rest is for the workspaces.

@@ -10,7 +10,7 @@ import pytest
 
 from beliefgym.models import BayesNet
 from beliefgym.models.bayesnet.network import read_structure
-from beliefgym.models.io.bif import unportable_names
+from beliefgym.models.io.bif_writer import unportable_names
 
 BINS = ["<-2.5", "-2.5..1e-05", "1e-05..1e+20", ">=1e+20"]
 BRACKETED = """network unknown {}
