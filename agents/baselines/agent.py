@@ -83,6 +83,7 @@ class BaselineAgent(Agent):
         options: any of those that `settings.DEFAULTS` lists for this baseline.
 
     Attributes:
+        model: the model that `ppo-belief` filters with. It is None for the other baselines.
         settings: every option's value.
         inputs: makes the network's input rows from the observations.
         policy: the SB3 policy, which reads those rows.
@@ -111,7 +112,7 @@ class BaselineAgent(Agent):
             raise UnsuitableError(f"{task.name} needs real Box actions, not {task.action_space}.")
         if task.name == "ppo-belief" and (model is None or task.env is not None):
             model = model_to_follow(task.env, task.name, model)
-        self._model = model
+        self.model = model
         self.inputs = self._new_inputs(model)
         self.batch_limit = max(min(self.batch_limit, _MAX_BATCH_INPUTS // self.inputs.width), 1)
         # Where torch has threads of its own, they use the cores, and ours would only compete.
@@ -270,7 +271,7 @@ class BaselineAgent(Agent):
         if self.task.name == "dqn":
             return Insight(action_values=outputs)
         # A learned model's states are not those of the env's picture.
-        shows_belief = isinstance(self._model, DiscreteModel) and coding_of(self._model) is None
+        shows_belief = isinstance(self.model, DiscreteModel) and coding_of(self.model) is None
         belief = self.inputs.rows(latest.inputs)[0] if shows_belief else None
         return Insight(belief=belief, probabilities=softmax(outputs))
 
@@ -300,7 +301,7 @@ class BaselineAgent(Agent):
     def to_content(self) -> dict[str, Any]:
         return {
             "settings": self.settings,
-            "model": self._model and pack_model(self._model),
+            "model": self.model and pack_model(self.model),
             "policy": network.to_arrays(self.policy),
             "rewards": dict(self._reward_statistics),
         }

@@ -89,6 +89,13 @@ def test_the_tiger_is_tracked_by_name_through_a_gap_and_an_override():
     assert live.belief["tiger-left"] == pytest.approx(0.5)
 
 
+def test_a_baselines_belief_names_the_states():
+    pytest.importorskip("sb3_contrib")
+    live = make_agent("ppo-belief", "Tiger").start_episode()
+    live.act(None)
+    assert live.belief == pytest.approx({"tiger-left": 0.5, "tiger-right": 0.5})
+
+
 @pytest.mark.parametrize("name", ["random", "memoryless", "qmdp", "bayes-net"])
 def test_a_loaded_agent_keeps_the_names_of_its_env(name, tmp_path):
     make_agent(name, "Tiger").save(tmp_path / "agent.npz")
@@ -111,7 +118,7 @@ def test_the_rows_of_a_recorded_log_are_read_as_they_are():
 
 
 def test_a_stack_of_frames_holds_the_action_that_was_really_taken():
-    pytest.importorskip("stable_baselines3")
+    pytest.importorskip("sb3_contrib")
     agent = make_agent("ppo-stack", "Tiger")
     stacks = set()
     for taken in ("listen", "open-left", "open-right"):

@@ -132,8 +132,8 @@ class MistakeTally:
 
 
 def _weighted_mode(codes: Array, weights: Array) -> int:
-    """The code whose entries have the greatest total weight."""
-    return int(np.bincount(codes, weights).argmax())
+    """The code whose entries have the greatest total weight, or the commonest if all are 0."""
+    return int(np.bincount(codes, weights if weights.any() else None).argmax())
 
 
 def _situation_words(model: DiscreteModel, situation: int, confidence: float) -> str:

@@ -175,6 +175,13 @@ def test_an_env_that_cannot_be_solved_is_refused(make, cause):
         beliefgym.explain(beliefgym.make_agent("random", env), env)
 
 
+def test_a_mistake_that_the_discount_makes_free_still_names_the_better_action():
+    moves = np.tile([[0, 1], [0, 1]], (2, 1, 1))
+    env = make_env(MDP(moves, [[0, 0], [0, 1]], start=0), max_episode_steps=2)
+    row = beliefgym.explain(Table([0, 0]), env, 2, discount=0).iloc[0]
+    assert (row.action, row.better, row.cost_each, row.cost) == ("0", "1", 1, 0)
+
+
 def test_the_viewer_marks_the_step_that_explain_names():
     env = make_env("SlipperyGrid")
     agent = beliefgym.make_agent("random", env)
