@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -41,7 +42,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     """Write a file under a temporary name, and rename it once it is complete.
 
     Args:
-        path: the file. Its folder is created if need be.
+        path: the file. Its folder is created if need be. An old file keeps its permissions.
 
     Yields:
         A temporary path with the same extension, which replaces `path` if the block succeeds.
@@ -68,6 +69,9 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             if error.errno is None or str(error.filename) not in ("None", str(scratch)):
                 raise
             raise type(error)(f"Cannot write {path}: {error.strerror}.") from None
+        # A private file stays private. There may be no old file, or no modes on this file system.
+        with suppress(OSError):
+            shutil.copymode(target, scratch)
         _replace(target, scratch, path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -10,6 +10,14 @@ from beliefgym.models.io.archives import read_archive, write_archive
 from beliefgym.models.io.files import write_text
 
 
+def test_a_private_file_stays_private_when_it_is_replaced(tmp_path):
+    path = tmp_path / "table.csv"
+    path.touch(0o600)
+    before = path.stat().st_mode
+    write_text(path, "new")
+    assert (path.read_text(), path.stat().st_mode) == ("new", before)
+
+
 def test_a_file_that_cannot_be_replaced_is_named_and_nothing_is_lost(tmp_path, monkeypatch):
     def refuse(*_):  # As Windows does while Excel has the file open.
         raise PermissionError(errno.EACCES, "Access is denied")
