@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ...models import display
-from ..evaluation.advantages.mistakes import MISTAKE_COLUMNS
+from ...models.numerics.arrays import Floats
+from ..evaluation.advantages.mistakes import MISTAKE_COLUMNS, standard_error
 from .display_tables import world_tables
 from .records import RunRecord, WorldRecord
 from .samples import Sample, checkpoint_estimate
@@ -62,6 +63,19 @@ def _interval_cells(name: str, value: IntervalEstimate) -> Row:
 def _plain_cells(runs: Sequence[RunRecord]) -> Row:
     means = [[run.returns.mean(), run.discounted_returns.mean()] for run in runs]
     return dict(zip(_PLAIN_COLUMNS, np.mean(means, axis=0), strict=True))
+
+
+def _note_on_spread(means: Floats, score: IntervalEstimate) -> str:
+    """Point out seeds' adjusted `means` that differ far more than the interval of their `score`.
+
+    That happens when the noise in the real returns hid the differences between the seeds.
+    """
+    if not standard_error(means) > score.mean - score.low or np.allclose(means, score.mean):
+        return ""
+    return (
+        f"Its seeds score from {means.min():.4g} to {means.max():.4g}, so its interval is too "
+        "narrow by chance. Run more seeds."
+    )
 
 
 class Results:
@@ -145,11 +159,13 @@ class Results:
         discounted, sampled = Sample.of(runs, world).estimate()
         returns, _ = Sample.of(runs, world, discounted=False).estimate()
         row |= _plain_cells(runs)
+        notes = [run.note for run in runs]
         if learns and len(runs) > 1:
             means = np.array([run.best_scores().mean() for run in runs])
             row |= {"worst_seed": runs[means.argmin()].seed, "worst_discounted": means.min()}
+            notes.append(_note_on_spread(means, discounted))
         if worst.status == "done":
-            row["note"] = " ".join(dict.fromkeys(run.note for run in runs if run.note))
+            row["note"] = " ".join(dict.fromkeys(filter(None, notes)))
         measures = {
             name: np.array([run.measures.get(name, np.nan) for run in runs])
             for name in MEASURE_COLUMNS

@@ -11,9 +11,9 @@ from .records import RunRecord, WorldRecord
 from .statistics import (
     EventSizes,
     IntervalEstimate,
-    adjusted_interval,
     estimate,
     mean_interval,
+    no_wider_than,
     paired_differences,
 )
 
@@ -65,7 +65,7 @@ class Sample:
         if self.adjusted_sizes is None:
             return plain, sampled
         adjusted, _ = estimate(self.adjusted, self.learns, self.adjusted_sizes)
-        return adjusted_interval(plain, adjusted, over_seeds=sampled == "seeds"), sampled
+        return no_wider_than(plain, adjusted), sampled
 
     def minus(self, other: "Sample") -> "Sample":
         """Subtract an `other` agent's scores on the same world, in the episodes that both played.
@@ -140,7 +140,7 @@ def checkpoint_estimate(
     if sizes is None:
         return plain
     best_means = [run.best_mean(checkpoint, discounted) for run in runs]
-    return adjusted_interval(plain, mean_interval(best_means, sizes, episodes), over_seeds=True)
+    return no_wider_than(plain, mean_interval(best_means, sizes, episodes))
 
 
 def _adjusted_sizes(

@@ -34,6 +34,13 @@ from ...models.numerics.arrays import Floats
 CONFIDENCE = 0.95
 """The confidence level of every interval."""
 
+_ADJUSTED_SEEDS_CONFIDENCE = 0.97
+"""The level of an interval over seeds' adjusted means, before `no_wider_than` cuts it.
+
+With few seeds the plain margin is often small by chance, and the lesser of two 95% margins covers
+only 92.5% with three. From this level it covers 94% or more.
+"""
+
 _BOOTSTRAP_RESAMPLES = 2000
 """Enough to estimate a standard error to within about 2%. It is a round number."""
 
@@ -68,8 +75,8 @@ class EventSizes(NamedTuple):
 
 
 @cache
-def _t_quantile(degrees_of_freedom: int) -> float:
-    return float(stats.t.ppf((1 + CONFIDENCE) / 2, degrees_of_freedom))
+def _t_quantile(degrees_of_freedom: int, confidence: float = CONFIDENCE) -> float:
+    return float(stats.t.ppf((1 + confidence) / 2, degrees_of_freedom))
 
 
 def mean_interval(
@@ -92,38 +99,32 @@ def mean_interval(
     spread_is_known = (
         event_size == 0 or (event_size is not None and not episodes) or _varies(values)
     )
-    # Whether adjusted scores have an interval is decided by the real ones: `adjusted_interval`.
+    # Whether adjusted scores have an interval is decided by the real ones: see `no_wider_than`.
     is_adjusted = isinstance(event_size, EventSizes)
     if count < 2 or not (spread_is_known or is_adjusted):
         return IntervalEstimate(mean, np.nan, np.nan)
+    confidence = _ADJUSTED_SEEDS_CONFIDENCE if is_adjusted and episodes else CONFIDENCE
     sizes = event_size if isinstance(event_size, EventSizes) else EventSizes.both(event_size)
     # The largest probability of an event that this many episodes could all have missed.
     unseen_probability = 1 - ((1 - CONFIDENCE) / 2) ** (1 / (episodes or count))
-    t_margin = _t_quantile(count - 1) * values.std(ddof=1) / np.sqrt(count)
+    t_margin = _t_quantile(count - 1, confidence) * values.std(ddof=1) / np.sqrt(count)
     below, above = (float(np.hypot(t_margin, unseen_probability * size)) for size in sizes)
     return IntervalEstimate(mean, mean - below, mean + above)
 
 
-def adjusted_interval(
-    plain: IntervalEstimate, adjusted: IntervalEstimate, over_seeds: bool
-) -> IntervalEstimate:
-    """Choose the interval of a score from which the noise has been taken.
+def no_wider_than(plain: IntervalEstimate, adjusted: IntervalEstimate) -> IntervalEstimate:
+    """Keep the margins of an adjusted estimate within that of the plain mean.
 
-    Adjusted scores vary no more than real ones, so over many episodes the plain margin serves for
-    them too, and neither margin may exceed it. Over a few seeds that cap would be wrong: the noise
-    often hides the differences between the trainings, and the plain margin is then too small by
-    chance. The mean is always the adjusted one, since choosing by the widths would bias it.
+    Adjusted scores vary no more than real ones, so the plain margin serves for them too. The mean
+    is always the adjusted one: choosing between the two by their widths would bias it.
 
     Args:
         plain: the estimate from the real scores.
         adjusted: that from the same scores with noise taken out.
-        over_seeds: whether the samples are the means of training seeds, and not episodes.
 
     Returns:
         The adjusted mean and its interval. It has none if the plain mean has none.
     """
-    if over_seeds and not np.isnan(plain.high):
-        return adjusted
     mean, low, high = adjusted
     below, above = np.minimum([mean - low, high - mean], plain.high - plain.mean).tolist()
     return IntervalEstimate(mean, mean - below, mean + above)

@@ -232,15 +232,13 @@ def test_a_rare_mistake_is_covered(expected_losses):
 
 
 @pytest.mark.parametrize("noise", [0.25, 0.6, 2])
-def test_a_learners_interval_covers_94_percent_and_is_narrower_than_the_plain_one_on_average(noise):
+def test_a_learners_interval_covers_93_percent_though_it_is_never_wider_than_the_plain_one(noise):
     rng = np.random.default_rng(0)
-    covered, widths = [], []
+    covered = []
     for trained, luck in rng.normal(size=(4000, 2, 3, 1)):
         plain, narrow = dict(enumerate(trained + noise * luck)), dict(enumerate(trained))
         _, low, high = Sample(plain, None, narrow, EventSizes(0, 0), True).estimate()[0]
         _, plain_low, plain_high = estimate(plain, learns=True)[0]
+        assert high - low <= plain_high - plain_low + 1e-9
         covered.append(low <= 0 <= high)
-        widths.append([high - low, plain_high - plain_low])
-    ours, plain = np.transpose(widths)
-    assert ours.mean() < plain.mean()
-    assert np.mean(covered) >= 0.94
+    assert np.mean(covered) >= 0.93

@@ -137,7 +137,7 @@ def test_a_learners_worst_seed_is_shown():
     assert np.isnan(table.worst_seed[1])
 
 
-def test_an_interval_shows_differences_between_seeds_that_the_noise_hid():
+def test_seeds_whose_differences_the_noise_hid_are_pointed_out():
     runs = [
         replace(
             run("a", "x", seed, [0.5 + seed / 1000], steps=1),
@@ -147,6 +147,4 @@ def test_an_interval_shows_differences_between_seeds_that_the_noise_hid():
         )
         for seed, mean in enumerate([0.4, 0.5, 0.6])
     ]
-    (row,) = results([world("a")], runs).table.to_dict("records")
-    # Student's 97.5% point for two degrees of freedom is 4.303.
-    assert row["discounted_high"] - 0.5 == pytest.approx(4.303 * 0.1 / 3**0.5, abs=1e-4)
+    assert "from 0.4 to 0.6" in results([world("a")], runs).table.note[0]
