@@ -54,15 +54,22 @@ def agrum_search(table, method):
     return lambda: [tuple(map(learner.nameFromId, arc)) for arc in learner.learnDAG().arcs()]
 
 
-def pybnesian_search(table):
+def arrow_batch(table):
+    """A table of categories, as PyBNesian takes it."""
     import pyarrow
-    import pybnesian
 
     columns = {
         name: pyarrow.DictionaryArray.from_arrays(column.cat.codes, list(column.cat.categories))
         for name, column in table.items()
     }
-    batch, kind = pyarrow.RecordBatch.from_pydict(columns), pybnesian.DiscreteBNType()
+    return pyarrow.RecordBatch.from_pydict(columns)
+
+
+def pybnesian_search(table):
+    import pyarrow  # noqa: F401  PyBNesian finds Arrow's library only if this comes first.
+    import pybnesian
+
+    batch, kind = arrow_batch(table), pybnesian.DiscreteBNType()
     return lambda: pybnesian.hc(batch, bn_type=kind, score="bic", operators=["arcs"]).arcs()
 
 
@@ -97,6 +104,30 @@ def default_search():
         note = f"median CPDAG distance {our_distance:g}, peer {their_distance:g}"
         job = f"default search, {name}, 10,000 rows"
         yield Row(job, ours, "search", "pyAgrum MIIC", theirs, target, note)
+
+
+def complete_data():
+    """PyBNesian is faster than pyAgrum at both jobs."""
+    true = network("alarm")
+    for rows in (1000, 100_000):
+        table = shuffled_sample(true, rows, 0)
+        batch = arrow_batch(table)
+        import pybnesian
+
+        def peer(batch=batch):
+            net = pybnesian.DiscreteBN(list(true.names), true.arcs)
+            net.fit(batch)
+            return net
+
+        fit = partial(learn_parameters, true, table, prior=0)
+        scores = partial(fit().log_likelihood, table), partial(peer().slogl, batch)
+        np.testing.assert_allclose(scores[0](), scores[1]())
+        for job, (ours, theirs) in {
+            "learn_parameters": (fit, peer),
+            "log_likelihood": scores,
+        }.items():
+            job = f"`{job}`, ALARM, {rows:,} complete rows"
+            yield Row(job, best_time(ours), "call", "PyBNesian", best_time(theirs))
 
 
 def em():
@@ -154,6 +185,41 @@ def _marginals(name, rows, single_target=None, batch_target=None):
     yield Row(f"{job}, in a batch of {rows:,}", together, "query", "pyAgrum", theirs, batch_target)
 
 
+def _single_questions(name):
+    """The peer keeps its junction tree from one case to the next."""
+    net, peer_net = network(name), agrum_network(name)
+    cases = [row.dropna().to_dict() for _, row in _eight_findings(net, 5).iterrows()]
+    target = next(each for each in net.order[::-1] if all(each not in case for case in cases))
+    whole, aimed = agrum().LazyPropagation(peer_net), agrum().LazyPropagation(peer_net)
+    aimed.addTarget(target)
+
+    def given(engine, case):
+        engine.setEvidence(case)
+        return engine
+
+    questions = {
+        "query": (
+            lambda case: list(net.query(target, case).values()),
+            lambda case: given(aimed, case).posterior(target).toarray(),
+        ),
+        "probability": (net.probability, lambda case: given(whole, case).evidenceProbability()),
+        "most_probable": (net.most_probable, lambda case: given(whole, case).mpe()),
+    }
+    for job, (ours, theirs) in questions.items():
+        answers = ours(cases[0]), theirs(cases[0])
+        if job == "most_probable":  # Two explanations may tie.
+            pair = answers[0], answers[1].todict(withLabels=True)
+            answers = [net.log_probability(cases[0] | each) for each in pair]
+        np.testing.assert_allclose(*answers, rtol=1e-4)
+        times = [best_time(lambda ask=ask: list(map(ask, cases)), 2) / 5 for ask in (ours, theirs)]
+        yield Row(f"`{job}` in {name}, given 8 findings", times[0], "query", "pyAgrum", times[1])
+
+
+def single_questions():
+    yield from _single_questions("alarm")
+    yield from _single_questions("pigs")
+
+
 def inference():
     yield from _marginals("alarm", 10_000, 10, 100)
     yield from _marginals("pigs", 20)
@@ -165,6 +231,21 @@ def sampling():
     theirs = best_time(lambda: generator.drawSamples(100_000), 1)
     ours = best_time(lambda: net.sample(100_000, 0))
     yield Row("100,000 samples of ALARM", ours, "call", "pyAgrum", theirs, 10)
+
+    case, engine = _eight_findings(net, 1).iloc[0].dropna().to_dict(), agrum().WeightedSampling
+
+    def weighted_by_peer():
+        sampler = engine(peer_net)
+        sampler.setEvidence(case)
+        sampler.setEpsilon(0)
+        sampler.setMinEpsilonRate(0)
+        sampler.setMaxIter(10_000)
+        sampler.makeInference()
+        return sampler.nbrIterations()
+
+    theirs, drawn = once(weighted_by_peer)
+    ours = best_time(partial(net.marginals, case, samples=10_000)) / 10_000
+    yield Row("likelihood weighting in ALARM", ours, "sample", "pyAgrum", theirs / drawn)
 
 
 def _reading(path):
@@ -192,20 +273,6 @@ def files():
         yield _reading(path)
 
 
-def ten_times():
-    net = network("alarm")
-    yield Row("1,000,000 samples of ALARM", best_time(lambda: net.sample(10**6, 0)))
-    for rows in (10_000, 100_000):
-        seconds, fit = once(partial(learn_parameters, net, shuffled_sample(net, rows, 0, 0.2)))
-        job = f"EM, ALARM, {rows:,} rows, 20% missing"
-        yield Row(job, seconds / fit.report.iterations, "step", note="with set-up")
-    for name, rows in (("alarm", 100_000), ("pigs", 200)):
-        net = network(name)
-        seconds = best_time(partial(net.posteriors, _eight_findings(net, rows)), 1)
-        job = f"all marginals of {name} given 8 findings, in a batch of {rows:,}"
-        yield Row(job, seconds / rows, "query")
-
-
 def large():
     for name, rows, missing in (("alarm", 10_000, 0.2), ("alarm", 10**6, 0), ("pigs", 10_000, 0)):
         true = network(name)
@@ -231,11 +298,12 @@ def hidden_and_trees():
 BENCHMARKS = [
     hill_climbing,
     default_search,
+    complete_data,
     em,
+    single_questions,
     inference,
     sampling,
     files,
-    ten_times,
     large,
     hidden_and_trees,
 ]

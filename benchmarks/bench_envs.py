@@ -26,9 +26,16 @@ def random_pomdp(states, actions=5, observations=30, successors=8):
     return POMDP(moves, rows(observations, 6), rng.normal(size=(states, actions)))
 
 
+def random_actions(space, *shape):
+    rng = np.random.default_rng(0)
+    if isinstance(space, gym.spaces.Discrete):
+        return rng.integers(space.n, size=shape)
+    return rng.uniform(space.low, space.high, (*shape, *space.shape)).astype(space.dtype)
+
+
 def single_step_time(env, steps=5000):
-    """Random actions, as NumPy integers the way a policy gives them, with resets included."""
-    actions = list(np.random.default_rng(0).integers(env.action_space.n, size=steps))
+    """Random actions, in NumPy's types the way a policy gives them, with resets included."""
+    actions = list(random_actions(env.action_space, steps))
     env.reset(seed=0)
 
     def play():
@@ -40,14 +47,14 @@ def single_step_time(env, steps=5000):
     return best_time(play) / steps
 
 
-def batch_step_time(envs, count, n_actions):
-    actions = cycle(np.random.default_rng(0).integers(n_actions, size=(64, count)))
+def batch_step_time(envs, count, action_space):
+    actions = cycle(random_actions(action_space, 64, count))
     envs.reset()
     return best_time(lambda: envs.step(next(actions))) / count
 
 
 def vector_step_time(envs):
-    return batch_step_time(envs, envs.num_envs, envs.single_action_space.n)
+    return batch_step_time(envs, envs.num_envs, envs.single_action_space)
 
 
 def single():
@@ -76,9 +83,28 @@ def envpool_peer():
 
     pool = envpool.make("FrozenLake-v1", env_type="gymnasium", num_envs=4096, num_threads=1)
     ours = vector_step_time(gym.make_vec("beliefgym/SlipperyGrid-v0", num_envs=4096))
-    theirs = batch_step_time(pool, 4096, 4)
+    theirs = batch_step_time(pool, 4096, gym.spaces.Discrete(4))
     job = "`gym.make_vec`, 4,096 envs, SlipperyGrid"
     yield Row(job, ours, "step", "EnvPool FrozenLake", theirs, 3)
+
+
+def real_valued():
+    """The worlds with real readings or actions, beside Gymnasium's simplest of that kind."""
+    import envpool
+
+    pendulum = single_step_time(gym.make("Pendulum-v1"), 1000)
+    pool = envpool.make("Pendulum-v1", env_type="gymnasium", num_envs=4096, num_threads=1)
+    pendulums = batch_step_time(pool, 4096, pool.action_space)
+    cart_pole = single_step_time(gym.make("CartPole-v1"), 1000)
+    cart_poles = vector_step_time(gym.make_vec("CartPole-v1", num_envs=4096))
+    for name in ("LightDark", "ContinuousThermostat", "Localization"):
+        single, batch = ("Pendulum-v1", pendulum), ("EnvPool Pendulum", pendulums)
+        if name == "LightDark":
+            single, batch = ("CartPole-v1", cart_pole), ("NumPy CartPole", cart_poles)
+        ours = single_step_time(gym.make(f"beliefgym/{name}-v0"), 1000)
+        yield Row(f"`gym.make`, {name}", ours, "step", *single)
+        ours = vector_step_time(gym.make_vec(f"beliefgym/{name}-v0", num_envs=4096))
+        yield Row(f"`gym.make_vec`, 4,096 envs, {name}", ours, "step", *batch)
 
 
 def adapter():
@@ -89,8 +115,8 @@ def adapter():
     for count in (16, 1024):
         native = SB3VecEnv(gym.make_vec("beliefgym/SlipperyGridFog-v0", num_envs=count))
         peer = DummyVecEnv([lambda: gym.make("FrozenLake-v1")] * count)
-        ours, theirs = (batch_step_time(envs, count, 4) for envs in (native, peer))
+        ours, theirs = (batch_step_time(envs, count, envs.action_space) for envs in (native, peer))
         yield Row(f"`SB3VecEnv`, {count:,} envs", ours, "step", "DummyVecEnv, FrozenLake", theirs)
 
 
-BENCHMARKS = [single, vector, envpool_peer, adapter]
+BENCHMARKS = [single, vector, envpool_peer, real_valued, adapter]

@@ -1,15 +1,25 @@
-"""Reading and writing .pomdp files, beside APPL SARSOP's loader where `pomdpsol` is on PATH."""
+"""Model files and certificates, beside APPL SARSOP's loader where `pomdpsol` is on PATH."""
 
 import re
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
+from bench_mdp import maze
 from harness import DATA, Row, best_time, once
+from pomdpx_files import entry_by_entry, ring_of_machines
 
 from beliefgym.envs.inspection import make_env
-from beliefgym.models import MDP, POMDP
+from beliefgym.models import (
+    MDP,
+    POMDP,
+    solve_mdp,
+    solve_pomdp,
+    verify_certificate,
+    write_certificate,
+)
 
 
 def sarsop_loading_time(path):
@@ -33,11 +43,41 @@ def public_files():
         yield Row(f"read {name}.pomdp", ours, "file", "APPL SARSOP", theirs)
 
 
+def pomdpx():
+    documents = {
+        "tagavoid, entry by entry": entry_by_entry(POMDP.read(DATA / "pomdp" / "tagavoid.pomdp")),
+        "a ring of 5 machines": ring_of_machines(5),
+        "a ring of 8 machines": ring_of_machines(8),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.pomdpx")
+        for name, document in documents.items():
+            path.write_text(document)
+            ours, theirs = best_time(partial(POMDP.read, path)), sarsop_loading_time(path)
+            yield Row(f"read POMDPX, {name}", ours, "file", "APPL SARSOP", theirs)
+
+
+def certificates():
+    hallway = POMDP.read(DATA / "pomdp" / "hallway2.pomdp")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "certificate.npz")
+        for name, model, solve in (
+            ("Tiger", make_env("Tiger").unwrapped.model, solve_pomdp),
+            ("hallway2", hallway, partial(solve_pomdp, iterations=1000)),
+            ("a 300 x 300 maze", maze(300).unwrapped.model, solve_mdp),
+        ):
+            solve(model)
+            solving, solution = once(partial(solve, model))
+            writing = best_time(partial(write_certificate, model, solution, path), 1)
+            verifying = best_time(partial(verify_certificate, model, path), 1)
+            note = f"solving takes {solving * 1000:,.0f} ms, and writing {writing * 1000:,.0f} ms"
+            yield Row(f"verify a certificate for {name}", verifying, "file", note=note)
+
+
 def growing_grids():
-    """Ten times the states should take about ten times as long."""
     with tempfile.TemporaryDirectory() as folder:
         text, archive = Path(folder, "grid.pomdp"), Path(folder, "grid.npz")
-        for side in (30, 95, 300):
+        for side in (30, 300):
             layout = ["." * (side - 1) + "+", *["." * side] * (side - 2), "S" + "." * (side - 1)]
             model = make_env("SlipperyGrid", layout=layout).unwrapped.model
             states = f"{model.n_states:,} states"
@@ -63,4 +103,4 @@ def wildcards():
         )
 
 
-BENCHMARKS = [public_files, growing_grids, wildcards]
+BENCHMARKS = [public_files, pomdpx, growing_grids, wildcards, certificates]

@@ -74,9 +74,42 @@ def applying():
     for rows in (1, 200_000):
         times = [best_time(partial(each.transform, signals[:rows])) for each in (ours, theirs)]
         yield Row(f"ICA.transform, 8 x {rows:,}", times[0], "call", "FastICA", times[1])
-    yield Row("ICA.partial_fit, 8 x 1,000", best_time(partial(ours.partial_fit, signals[:1000])))
-    heavy = np.random.default_rng(0).laplace(size=(50_000, 3)) @ (np.eye(3) + 0.5)
-    yield Row("ICA.fit by sgd, 3 x 50,000", best_time(partial(ICA(method="sgd").fit, heavy)), "fit")
+
+
+def following():
+    """The peer refits the same window, from its last answer."""
+    from sklearn.decomposition import FastICA
+
+    signals, _ = problem(8, 60_000)
+    ours = ICA().fit(signals[:20_000])
+    peer = FastICA(random_state=0).fit(signals[:20_000])
+    ends = range(21_000, 60_001, 1000)
+
+    def refit(end):
+        peer.set_params(w_init=peer._unmixing).fit(signals[end - 20_000 : end])
+
+    seconds, _ = once(lambda: [ours.partial_fit(signals[end - 1000 : end]) for end in ends])
+    theirs, _ = once(lambda: list(map(refit, ends)))
+    job = "ICA.partial_fit, 8 x 1,000"
+    yield Row(job, seconds / len(ends), "call", "FastICA", theirs / len(ends))
+
+
+def infomax():
+    """The peer is handed signals that are already white."""
+    from mne.preprocessing import infomax
+
+    for channels, samples in ((3, 5000), (16, 50_000)):
+        rng = np.random.default_rng(0)
+        mixing = rng.normal(size=(channels, channels))
+        signals = rng.laplace(size=(samples, channels)) @ mixing.T
+        whitening = np.linalg.inv(np.linalg.cholesky(np.cov(signals.T)))
+        white = (signals - signals.mean(axis=0)) @ whitening.T
+        ours, fitted = once(partial(ICA(method="sgd").fit, signals))
+        theirs, rotation = once(partial(infomax, white, extended=False, verbose=False))
+        errors = amari(fitted.components_ @ mixing), amari(rotation @ whitening @ mixing)
+        note = "Amari ours {:.4f}, MNE {:.4f}".format(*errors)
+        job = f"ICA.fit by sgd, {channels} x {samples:,}"
+        yield Row(job, ours, "fit", "MNE's infomax", theirs, note=note)
 
 
 def step_time(env, action):
@@ -101,7 +134,6 @@ def wrappers():
         ours = step_time(ICAObservation(make()), action)
         theirs = step_time(normalize(make()), action)
         yield Row(f"ICAObservation, {job}", ours, "step", "NormalizeObservation", theirs, 1)
-        yield Row(f"TemperatureTrackerMixed, {job}", step_time(make(), action), "step")
     yield Row("ICAObservation, calibrating", best_time(lambda: ICAObservation(gym.make(MIXED))))
     pendulum, torque = partial(gym.make, "Pendulum-v1"), np.zeros(1, np.float32)
     ours = step_time(MixObservation(pendulum()), torque)
@@ -143,4 +175,4 @@ def command():
             yield Row(f"unmix, {name[-3:].upper()} of {channels} x {samples:,}", seconds, "run")
 
 
-BENCHMARKS = [fitting, applying, wrappers, sb3_wrapper, command]
+BENCHMARKS = [fitting, applying, following, infomax, wrappers, sb3_wrapper, command]

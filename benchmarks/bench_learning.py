@@ -12,6 +12,7 @@ from beliefgym.agents import EpisodeRecorder, learn_from_log, record_log
 from beliefgym.agents.model_based.logs.table import read_log
 from beliefgym.envs import make_env
 from beliefgym.models.learning.hmm.forward_backward import ForwardBackward, HMMCounts, RowSequence
+from beliefgym.scripts.report.log_page import write_log_report
 
 
 def expectation_step():
@@ -64,9 +65,11 @@ def logs():
             path = Path(folder) / "log.csv"
             record_log("Tiger", steps).to_csv(path, index=False)
             yield Row(f"read a log of {steps:,} steps", best_time(partial(read_log, path)))
-            yield Row(
-                f"learn from a log of {steps:,} steps", once(partial(learn_from_log, path))[0]
-            )
+            seconds, fit = once(partial(learn_from_log, path))
+            yield Row(f"learn from a log of {steps:,} steps", seconds)
+            yield Row(f"`fit.states`, {steps:,} steps", best_time(partial(fit.states, path), 1))
+        report = partial(write_log_report, fit, "Tiger", Path(folder) / "report.html")
+        yield Row("the report on that log", best_time(report, 1), "page")
 
 
 BENCHMARKS = [expectation_step, learning, logs]

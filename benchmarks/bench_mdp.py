@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -38,19 +39,25 @@ def random_mdp(states, actions, branches, discount):
     return MDP([table() for _ in range(actions)], rng.random((states, actions)), discount)
 
 
-def beside_quantecon(job, model, target=None):
+def quantecon_model(model):
     from quantecon.markov import DiscreteDP
 
     pairs = np.divmod(np.arange(model.rewards.size), model.n_actions)
     table = csr_matrix(model.transition_table, copy=True)
-    peer = DiscreteDP(model.rewards.flatten(), table, model.discount, *pairs)
+    return DiscreteDP(model.rewards.flatten(), table, model.discount, *pairs)
+
+
+def beside_quantecon(job, model, target=None, method="modified"):
+    peer = quantecon_model(model)
+    peer_method = {"modified": "mpi", "value": "vi", "policy": "pi"}[method]
 
     def theirs():
         # QuantEcon's values are within half of its epsilon.
-        return peer.solve("modified_policy_iteration", epsilon=2 * TOLERANCE, max_iter=10_000)
+        limit = 100 if method == "policy" else 10_000
+        return peer.solve(peer_method, epsilon=2 * TOLERANCE, max_iter=limit)
 
-    assert np.abs(solve_mdp(model).values - theirs().v).max() <= 2 * TOLERANCE
-    ours = best_time(lambda: solve_mdp(model, TOLERANCE))
+    assert np.abs(solve_mdp(model, TOLERANCE, method).values - theirs().v).max() <= 2 * TOLERANCE
+    ours = best_time(lambda: solve_mdp(model, TOLERANCE, method))
     return Row(job, ours, "solve", "QuantEcon", best_time(theirs, repeats=2), target)
 
 
@@ -93,10 +100,22 @@ def beside_mdpsolver():
 
 
 def methods():
-    model = maze(100, walls=0).unwrapped.model
-    for options in ({"method": "value"}, {"method": "policy"}, {"discount": 1}, {"horizon": 100}):
-        seconds = best_time(lambda options=options: solve_mdp(model, **options), repeats=1)
-        yield Row(f"solve_mdp, 100 x 100, {options}", seconds, "solve")
+    from quantecon.markov import backward_induction
+
+    taxi, grid = MDP.from_env(gym.make("Taxi-v4")), maze(100).unwrapped.model
+    for name, model in (("Taxi", taxi), ("100 x 100", grid)):
+        yield beside_quantecon(f"value iteration, {name}", model, method="value")
+        # Where actions tie, QuantEcon's policy iteration never stops.
+        nudges = np.random.default_rng(0).uniform(0, 1e-4, model.rewards.shape)
+        untied = MDP(model.transitions, model.rewards + nudges, model.discount)
+        yield beside_quantecon(f"policy iteration, {name}", untied, method="policy")
+        ours = partial(solve_mdp, model, horizon=100)
+        theirs = partial(backward_induction, quantecon_model(model), 100)
+        np.testing.assert_allclose(ours().values, theirs()[0][0], atol=1e-9)
+        job = f"a horizon of 100, {name}"
+        yield Row(job, best_time(ours), "solve", "QuantEcon", best_time(theirs))
+    seconds = best_time(partial(solve_mdp, maze(100, walls=0).unwrapped.model, discount=1))
+    yield Row("discount 1, 100 x 100", seconds, "solve", note="the peers need a discount below 1")
 
 
 def million_states():

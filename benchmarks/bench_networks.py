@@ -1,11 +1,15 @@
 """Decision networks through each of their interfaces, and the SB3 baselines beside plain SB3."""
 
+import operator
+from functools import partial, reduce
+
 import gymnasium as gym
 import numpy as np
 from harness import Row, best_time, once
 
 from beliefgym import make_agent
 from beliefgym.models import DecisionNetwork, ParticleFilter
+from beliefgym.models.decision.flatten import flatten
 
 FOG = "beliefgym/SlipperyGridFog-v0"
 
@@ -47,34 +51,62 @@ def tangle(count, seed=0):
 
 def models():
     yield "Thermostat", gym.make("beliefgym/Thermostat-v0").unwrapped.model
-    yield "10 variables", chain(10)
     yield "30 variables", chain(30)
     yield "20 variables, tangled", tangle(20)
 
 
+def agrum_network(net):
+    import pyagrum
+
+    pyagrum.setNumberOfThreads(1)
+    peer = pyagrum.BayesNet()
+    for name, size in zip(net.names, net.sizes, strict=True):
+        peer.add(name, size)
+    # pyAgrum's axes are in the reverse order of a node's arcs.
+    peer.addArcs(net.arcs[::-1])
+    for name, table in net.tables.items():
+        peer.cpt(name).fillWith(table.ravel().tolist())
+    return peer
+
+
 def building():
-    for length in (3, 30):
-        yield Row(f"build a network of {length} variables", best_time(lambda n=length: chain(n)))
+    ours, net = best_time(partial(chain, 30)), chain(30).two_slices
+    theirs = best_time(partial(agrum_network, net))
+    yield Row("build a network of 30 variables", ours, "call", "pyAgrum", theirs)
     for length in (3, 6):
-        seconds = best_time(lambda n=length: chain(n).tabulate())
-        yield Row(f"build and flatten {3**length} states", seconds, note="dense rows")
+        model = chain(length)
+        peer = agrum_network(model.two_slices)
+        factors = [peer.cpt(name) for name in model.states]
+        theirs = partial(reduce, operator.mul, factors)
+        axes = [*map("previous {}".format, model.states), "action", *model.states]
+        table = model.tabulate().transition_table.toarray()
+        assert np.allclose(theirs().reorganize(axes[::-1]).toarray().ravel(), table.ravel())
+        ours = best_time(lambda model=model: flatten(model._tables(), model.discount))
+        job, note = f"flatten {3**length} states", "the peer only multiplies the transitions"
+        yield Row(job, ours, "call", "pyAgrum", best_time(theirs), note=note)
 
 
 def playing():
+    """The peer samples the network of one step, and so must draw the previous state too."""
+    import pyagrum
+
     actions = np.random.default_rng(0).integers(3, size=4096)
     for label, model in models():
         env = gym.make("beliefgym/POMDP-v0", model=model)
         envs = gym.make_vec("beliefgym/POMDP-v0", len(actions), model=model)
         envs.reset(seed=0)
+        peer = agrum_network(model.two_slices)
+        draw = partial(pyagrum.BNDatabaseGenerator(peer).drawSamples, len(actions))
+        theirs = best_time(draw) / len(actions)
 
         def episode(env=env):
             env.reset()
             for _ in range(100):
                 env.step(1)
 
-        yield Row(f"one env, {label}", best_time(episode) / 100, "step")
-        seconds = best_time(lambda envs=envs: envs.step(actions))
-        yield Row(f"4,096 envs, {label}", seconds / len(actions), "step")
+        yield Row(f"one env, {label}", best_time(episode) / 100, "step", "pyAgrum", theirs)
+        seconds = best_time(lambda envs=envs: envs.step(actions)) / len(actions)
+        yield Row(f"4,096 envs, {label}", seconds, "step", "pyAgrum", theirs)
 
 
 def filtering():
@@ -88,24 +120,26 @@ def filtering():
 
 
 def baseline_predict():
-    rng = np.random.default_rng(0)
-    for name in ("ppo", "a2c", "dqn", "recurrent-ppo", "ppo-stack", "ppo-belief"):
-        agent = make_agent(name, FOG).learn(2000)
+    """SB3 is handed its inputs ready made."""
+    in_the_fog = ("ppo", "a2c", "dqn", "recurrent-ppo", "ppo-stack", "ppo-belief")
+    for name in (*in_the_fog, "sac", "td3"):
+        env = gym.make(FOG if name in in_the_fog else "beliefgym/Localization-v0")
+        agent = make_agent(name, env).learn(2000 if name in in_the_fog else 100)
+        env.observation_space.seed(0)
         for count in (1, 1024):
-            seen = rng.integers(16, size=count)
+            seen = np.array([env.observation_space.sample() for _ in range(count)])
             actions, state = agent.predict(seen)
             rows = agent.inputs.rows(state.inputs)
 
             def theirs(policy=agent.policy, rows=rows):
                 return policy.predict(rows, deterministic=True)[0]
 
-            assert np.array_equal(actions, theirs())
+            np.testing.assert_allclose(actions, theirs(), atol=1e-5)
             yield Row(
                 f"{name}: predict for {count:,}",
                 best_time(lambda a=agent, o=seen, s=state: a.predict(o, s)),
                 peer="SB3's predict",
                 theirs=best_time(theirs),
-                note="SB3 is handed its inputs ready made",
             )
 
 

@@ -51,4 +51,25 @@ def reading():
             yield Row(f"read_table, {name}", best_time(ours), "file", "pandas", best_time(theirs))
 
 
-BENCHMARKS = [reading]
+def other_formats():
+    """Calamine, in Rust, is the fastest of pandas' engines for workbooks."""
+    alarm, rng = BayesNet.read(DATA / "bif" / "alarm.bif"), np.random.default_rng(0)
+    formats = (
+        (".parquet", "to_parquet", "pandas", pd.read_parquet, (500, 200_000)),
+        (".xlsx", "to_excel", "calamine", partial(pd.read_excel, engine="calamine"), (100, 5000)),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for suffix, writer, peer, read, sizes in formats:
+            for rows in sizes:
+                numbers = pd.DataFrame(rng.normal(size=(rows, 6)).round(4)).add_prefix("x")
+                table = numbers.join(
+                    alarm.sample(rows, 0)[["CVP", "BP", "HR", "PAP", "SAO2", "CO"]]
+                )
+                getattr(table, writer)(path := Path(folder, f"table{suffix}"), index=False)
+                assert read_table(path).astype(object).equals(table.astype(object))
+                ours, theirs = (best_time(partial(each, path), 2) for each in (read_table, read))
+                job = f"read_table, {suffix}, {rows:,} rows of 6 numbers and 6 labels"
+                yield Row(job, ours, "file", peer, theirs)
+
+
+BENCHMARKS = [reading, other_formats]

@@ -4,6 +4,7 @@ A viewer's frame is the worst case: every agent steps and decides, and the windo
 """
 
 import os
+from itertools import islice
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +13,7 @@ from harness import DATA, Row, best_time
 
 import beliefgym
 from beliefgym.envs.inspection import make_env
+from beliefgym.models import BayesNet, solve_pomdp
 
 AGENTS = ("qmdp", "qmdp:filter=particle", "mdp")
 SEEING = ("qmdp", "mdp", "random")
@@ -62,7 +64,7 @@ def viewer():
     if (DATA / "pomdp" / "tagavoid.pomdp").exists():
         jobs["tagavoid (870 states)"] = make_env(DATA / "pomdp" / "tagavoid.pomdp"), AGENTS
     for name, job in jobs.items():
-        seconds = best_time(viewer_frame(*job), repeats=2, at_least=1)
+        seconds = best_time(viewer_frame(*job), repeats=2, at_least=0.4)
         note = f"{1 / seconds:.0f} frames a second; 30 are wanted"
         yield Row(f"Viewer, three agents, {name}", seconds, "frame", note=note)
 
@@ -100,4 +102,37 @@ def recording():
     yield Row("A GIF of 100 steps at 960 x 672", seconds)
 
 
-BENCHMARKS = [viewer, rgb_array, recording]
+def lectures():
+    """A slide's time includes the step of the algorithm that it shows."""
+    from beliefgym.scripts.lectures.slide import SLIDE_PIXELS, draw_slide
+    from beliefgym.scripts.lectures.topics import prepare_lecture
+
+    surface = pygame.Surface(SLIDE_PIXELS, depth=32)
+    for topic, world in (
+        ("particle-filter", "TemperatureTracker"),
+        ("value-iteration", "SlipperyGrid"),
+        ("decision-network", "NoisyRobot"),
+    ):
+        lecture = prepare_lecture(topic, world, None, [], 0, 0)
+
+        def show(lecture=lecture):
+            return len([draw_slide(surface, each, True) for each in islice(lecture.slides(0), 20)])
+
+        yield Row(f"Lecture, {topic}", best_time(show, 1) / show(), "slide")
+
+
+def displays():
+    """What a notebook shows. pyAgrum's display of a net starts Graphviz, so it is not timed."""
+    grid = make_env("SlipperyGrid", layout=large_layout(300)).unwrapped.model
+    tiger = make_env("Tiger").unwrapped.model
+    for name, shown in {
+        "Tiger": tiger,
+        "its solution": solve_pomdp(tiger),
+        "a 300 x 300 grid": grid,
+        "the net ALARM": BayesNet.read(DATA / "bif" / "alarm.bif"),
+        "the net pigs": BayesNet.read(DATA / "bif" / "pigs.bif"),
+    }.items():
+        yield Row(f"Notebook display, {name}", best_time(shown._repr_html_, 1))
+
+
+BENCHMARKS = [viewer, rgb_array, recording, lectures, displays]
