@@ -6,8 +6,9 @@ the start being step 0. So episode k meets the same draws whichever agent plays 
 batch.
 
 The kernels run compiled on a `DiscreteModel`, and as plain Python on any other simulator. A
-`LinearGaussian`, whose states are vectors, has compiled draws and batch kernels of its own. In the
-shapes below, N is the number of envs.
+`LinearGaussian`, whose states are vectors, has compiled draws and batch kernels of its own. A
+simulator that `draws_by_row` steps a whole batch in one call. In the shapes below, N is the number
+of envs.
 """
 
 import math
@@ -23,8 +24,9 @@ from ..models.dynamics import Dynamics
 from ..models.gaussian.dynamics import LinearDynamics, draw_linear
 from ..models.gaussian.linear import LinearGaussian
 from ..models.numerics.arrays import Array, Bools, Floats, Ints
-from ..models.numerics.draws import Key, KeyedGenerator, Keys, derive
+from ..models.numerics.draws import Key, KeyedGenerator, Keys, derive, derive_each
 from ..models.numerics.kernels import inline_kernel, kernel, specialised
+from ..models.numerics.row_draws import RowGenerator, derive_pairs
 from ..models.simulator import Simulator
 from ..models.step_model import python_function
 
@@ -41,7 +43,7 @@ class BatchState(NamedTuple):
         keys: (N,): the key of the current episode.
         steps: (N,): the steps taken in the current episode, or `EPISODE_OVER`.
         states: (N,): the hidden states, as integers or as Python objects. Those of a
-            `LinearGaussian` are (N, D) floats.
+            `LinearGaussian`, or of a model that `draws_by_row`, keep their own shape and type.
     """
 
     streams: Keys
@@ -145,13 +147,13 @@ def _start_finished_linear(
     size, controls = arrays[1].shape
     zero_state = np.zeros(size)
     zero_control = np.zeros(controls)
+    drawn = np.empty((2, size + observations.shape[1]))
     for i in range(len(observations)):
         if batch.steps[i] == EPISODE_OVER:
             batch.keys[i] = derive(batch.streams[i], batch.episodes[i])
             key = derive(batch.keys[i], 0)
-            state, reading, _ = draw_linear(arrays, zero_state, zero_control, key)
-            _copy_vector(state, batch.states[i])
-            _copy_vector(reading, observations[i])
+            draw_linear(arrays, zero_state, zero_control, key, drawn)
+            _store(drawn, batch.states, observations, i)
             batch.episodes[i] += 1
             batch.steps[i] = 0
 
@@ -168,22 +170,66 @@ def _step_running_linear(
     truncated: Bools,
 ) -> None:
     """`step_running`, given the `step_arrays` of a `LinearDynamics` and (N, U) `controls`."""
+    drawn = np.empty((2, batch.states.shape[1] + observations.shape[1]))
     for i in range(len(controls)):
         if batch.steps[i] != EPISODE_OVER:
             batch.steps[i] += 1
             key = derive(batch.keys[i], batch.steps[i])
-            state, reading, rewards[i] = draw_linear(arrays, batch.states[i], controls[i], key)
-            _copy_vector(state, batch.states[i])
-            _copy_vector(reading, observations[i])
+            rewards[i] = draw_linear(arrays, batch.states[i], controls[i], key, drawn)
+            _store(drawn, batch.states, observations, i)
             terminated[i] = False
             truncated[i] = batch.steps[i] >= limit
 
 
 @inline_kernel
-def _copy_vector(source: Array, target: Array) -> None:
+def _store(drawn: Floats, states: Floats, observations: Array, env: int) -> None:
+    """Copy what `draw_linear` has `drawn` to the rows of one `env`."""
     # Numba takes seconds to compile the assignment of a slice.
-    for i in range(len(source)):
-        target[i] = source[i]
+    for i in range(states.shape[1]):
+        states[env, i] = drawn[0, i]
+    for i in range(observations.shape[1]):
+        observations[env, i] = drawn[0, states.shape[1] + i]
+
+
+def _start_finished_by_row(model: Simulator, batch: BatchState, observations: Array) -> None:
+    """`start_finished`, for a `model` that `draws_by_row`."""
+    envs = np.flatnonzero(batch.steps == EPISODE_OVER)
+    if len(envs):
+        batch.keys[envs] = keys = derive_pairs(batch.streams[envs], batch.episodes[envs])
+        rng: Any = RowGenerator(derive_each(keys, 0))
+        batch.states[envs], drawn = model.sample_start(len(envs), rng)
+        observations[envs] = drawn.reshape(-1, *observations.shape[1:])
+        batch.episodes[envs] += 1
+        batch.steps[envs] = 0
+
+
+def _step_running_by_row(
+    model: Simulator,
+    batch: BatchState,
+    actions: Array,
+    limit: int,
+    observations: Array,
+    rewards: Floats,
+    terminated: Bools,
+    truncated: Bools,
+) -> None:
+    """`step_running`, for a `model` that `draws_by_row`."""
+    envs = np.flatnonzero(batch.steps != EPISODE_OVER)
+    if len(envs):
+        steps = batch.steps[envs] + 1
+        rng: Any = RowGenerator(derive_pairs(batch.keys[envs], steps))
+        step = model.sample_step(batch.states.take(envs, axis=0), actions.take(envs, axis=0), rng)
+        if not np.isfinite(step.rewards).all():
+            raise ValueError("The model gave a reward that is NaN or infinite.")
+        # Assigning whole rows by their numbers is slow, and most steps have no env to leave out.
+        rows = slice(None) if len(envs) == len(actions) else envs
+        observations[rows] = step.observations.reshape(-1, *observations.shape[1:])
+        batch.states[rows], rewards[rows], terminated[rows] = (
+            step.states,
+            step.rewards,
+            step.terminated,
+        )
+        batch.steps[rows], truncated[rows] = steps, steps >= limit
 
 
 @inline_kernel
@@ -209,6 +255,9 @@ def bind(
     """
     if isinstance(model, DiscreteModel):
         return partial(specialised(function, model.dynamics, *example), model.dynamics)
+    if model.draws_by_row and function in (start_finished, step_running):
+        by_row = _start_finished_by_row if function is start_finished else _step_running_by_row
+        return partial(by_row, model)
     if not _is_linear(model, space):
         return partial(python_function(function), _SampledDynamics(model, space))
     dynamics = LinearDynamics(cast(LinearGaussian, model), space.dtype)
@@ -230,6 +279,10 @@ def blank_states(model: Simulator, space: Space[Any], count: int) -> Array:
     """
     if _is_linear(model, space):
         return np.zeros((count, cast(LinearGaussian, model).state_size))
+    if model.draws_by_row:
+        rng: Any = RowGenerator(np.zeros(1, np.uint64))
+        example = model.sample_start(1, rng)[0]
+        return np.zeros((count, *example.shape[1:]), example.dtype)
     return np.zeros(count, np.int64 if isinstance(model, DiscreteModel) else object)
 
 
@@ -251,18 +304,23 @@ class _SampledDynamics:
         self._generator = KeyedGenerator()
 
     def draw_start(self, key: Key) -> tuple[Any, Any]:
-        states, observations = self._model.sample_start(1, self._generator.at(key))
+        states, observations = self._model.sample_start(1, self._rng(key))
         return states[0], self._checked_observation(observations[0])
 
     def draw_step(self, state: Any, action: Any, key: Key) -> tuple[Any, Any, float, bool]:
         # The model may change a real action in place, and the env's history holds it too.
         action = action.copy() if isinstance(action, np.ndarray) else int(action)
-        step = self._model.sample_step(np.array([state]), action, self._generator.at(key))
+        step = self._model.sample_step(np.array([state]), action, self._rng(key))
         converted = self._checked_observation(step.observations[0])
         reward = float(step.rewards[0])
         if not math.isfinite(reward):
             raise ValueError(f"The model gave the reward {reward} for action {action}.")
         return step.states[0], converted, reward, bool(step.terminated[0])
+
+    def _rng(self, key: Key) -> Any:
+        if self._model.draws_by_row:
+            return RowGenerator(np.array([key], np.uint64))
+        return self._generator.at(key)
 
     def _checked_observation(self, observation: Any) -> Any:
         """Convert an observation to the space's type and shape, and check a Discrete one."""

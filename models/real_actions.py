@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .numerics.arrays import Floats
+from .numerics.kernels import kernel
 
 Bounds: TypeAlias = tuple[Floats, Floats]
 """The (U,) lowest and the (U,) highest values of an action's components. They may be infinite."""
@@ -65,6 +66,9 @@ def checked_actions(bounds: Bounds, actions: Any, shape: tuple[int, ...] = ()) -
         given = given.reshape(expected)
     if given.shape != expected:
         raise ValueError(f"Illegal action of shape {given.shape}: the shape must be {expected}.")
+    copied = np.array(given, np.float64, order="C")
+    if _are_legal(copied.reshape(-1, len(low)), low, high):
+        return copied
     finite = np.isfinite(given)
     if not finite.all():
         first = given[~finite.all(axis=-1)][0]
@@ -75,3 +79,13 @@ def checked_actions(bounds: Bounds, actions: Any, shape: tuple[int, ...] = ()) -
         first = given[outside.any(axis=-1)][0]
         raise ValueError(f"Illegal action {first}: it is out of the bounds {low} to {high}.")
     return clipped
+
+
+@kernel(allocates=False)
+def _are_legal(actions: Floats, low: Floats, high: Floats) -> bool:
+    """Whether all (N, U) `actions` are finite, and from the (U,) `low` to `high`."""
+    for row in range(len(actions)):
+        for i in range(len(low)):
+            if not (low[i] <= actions[row, i] <= high[i] and abs(actions[row, i]) < np.inf):
+                return False
+    return True

@@ -75,6 +75,16 @@ class Simulator(Protocol):
         return False
 
     @property
+    def draws_by_row(self) -> bool:
+        """Whether a vector env may step all its episodes in one call of `sample_step`.
+
+        That call has an action for each state. In it and in `sample_start`, the only draws must be
+        `rng.standard_normal((N, columns))` and `rng.integers(low, high, N)`, with a row for each
+        state.
+        """
+        return False
+
+    @property
     def nominal_policy(self) -> Callable[[Array], Floats] | None:
         """A function from (N, ...) states to (N, U) real actions, for a planner to improve on."""
         return None

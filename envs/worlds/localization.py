@@ -1,6 +1,8 @@
 """A robot that knows only its noisy distances to some beacons, and must reach a goal."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -69,13 +71,15 @@ def _move(positions: Floats, velocities: Floats) -> Floats:
     return positions + _SPEED * velocities
 
 
-def _distances(positions: Floats, place: ArrayLike) -> Floats:
-    x, y, *_ = np.asarray(place)
-    return np.asarray(np.sqrt((positions[:, 0] - x) ** 2 + (positions[:, 1] - y) ** 2))
+def _distances(positions: Floats, place: Sequence[Any]) -> Floats:
+    """Return the (..., N) distances to a `place`, whose x and y are numbers or columns."""
+    return np.asarray(
+        np.sqrt((positions[:, 0] - place[0]) ** 2 + (positions[:, 1] - place[1]) ** 2)
+    )
 
 
 def _ranges(beacons: Floats, positions: Floats) -> Floats:
-    return np.column_stack([_distances(positions, beacon) for beacon in beacons])
+    return _distances(positions, (beacons[:, :1], beacons[:, 1:])).T
 
 
 def _reward(positions: Floats, velocities: Floats, reached: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..numerics.arrays import Array, Bools, Floats, Ints, read_only
 from ..numerics.draws import Key, Keys, derive
-from ..numerics.kernels import inner_kernel, kernel
+from ..numerics.kernels import inline_kernel, inner_kernel, kernel
 from ..numerics.normal import normal
 from .linear import LinearGaussian
 
@@ -28,6 +28,7 @@ class LinearDynamics:
 
     def __init__(self, model: LinearGaussian, dtype: Any) -> None:
         self._dtype = dtype
+        self._channels = model.reading_size
         self._is_numbered = model.action_bounds is None
         self._controls = model.controls(np.arange(len(model.action_names)))
         self._unused = (np.zeros(model.state_size), np.zeros(model.control.shape[1]))
@@ -45,8 +46,7 @@ class LinearDynamics:
 
     def draw_start(self, key: Key) -> tuple[Floats, Array]:
         """Return the first state that a `key` gives, and its reading."""
-        state, reading, _ = draw_linear(self.start_arrays, *self._unused, np.uint64(key))
-        return state, reading.astype(self._dtype)
+        return self._draw(self.start_arrays, *self._unused, key)[:2]
 
     def draw_step(self, state: Floats, action: Any, key: Key) -> tuple[Floats, Array, float, bool]:
         """Return the next state, its reading, the reward, and that the episode goes on.
@@ -59,32 +59,38 @@ class LinearDynamics:
         state = np.asarray(state, np.float64)
         if state.shape != self._unused[0].shape:  # A user may have set the env's state.
             raise ValueError(f"The state must have shape {self._unused[0].shape}; got {state!r}.")
-        control = self.controls(action)
-        reached, reading, reward = draw_linear(self.step_arrays, state, control, np.uint64(key))
-        return reached, reading.astype(self._dtype), reward, False
+        return *self._draw(self.step_arrays, state, self.controls(action), key), False
+
+    def _draw(
+        self, arrays: tuple[Floats, ...], state: Floats, control: Floats, key: Key
+    ) -> tuple[Floats, Array, float]:
+        size = len(state)
+        drawn = np.empty((2, size + self._channels))
+        reward = draw_linear(arrays, state, control, np.uint64(key), drawn)
+        return drawn[0, :size], drawn[0, size:].astype(self._dtype), reward
 
 
-@kernel
+@inline_kernel
 def draw_linear(
-    arrays: tuple[Floats, ...], state: Floats, action: Floats, key: Key
-) -> tuple[Floats, Floats, float]:
-    """Return the next state, its reading and the reward. A start is a step from zero.
+    arrays: tuple[Floats, ...], state: Floats, action: Floats, key: Key, drawn: Floats
+) -> float:
+    """Draw the next state and its reading, and return the reward. A start is a step from zero.
 
     Args:
         arrays: the `start_arrays` or the `step_arrays` of a `LinearDynamics`.
         state, action, key: the (D,) state, the (U,) control, and the source of the draws.
+        drawn: (2, D + K). Its first row receives the state and the reading, and its second their
+            noise.
     """
     transition, control, offset, root = arrays[:4]
     sensor, sensor_offset, sensor_root, target, state_cost, action_cost = arrays[4:]
     size = len(state)
-    noise = np.empty(size + len(sensor))
+    reached, reading, noise = drawn[0, :size], drawn[0, size:], drawn[1]
     for i in range(len(noise)):
         noise[i] = normal(derive(key, i))
-    reached = np.empty(size)
     for i in range(size):
         moved = _dot(transition[i], state) + _dot(control[i], action)
         reached[i] = offset[i] + moved + _dot(root[i], noise)
-    reading = np.empty(len(sensor))
     for i in range(len(sensor)):
         reading[i] = sensor_offset[i] + _dot(sensor[i], reached)
         reading[i] += _dot(sensor_root[i], noise[size:])
@@ -96,7 +102,7 @@ def draw_linear(
         reward -= action[i] * _dot(action_cost[i], action)
     if not np.isfinite(reward):
         raise ValueError("The state has overflowed: the model is unstable under these actions.")
-    return reached, reading, reward
+    return reward
 
 
 @inner_kernel

@@ -69,6 +69,11 @@ class GaussianModel(AdditiveGaussian):
         )
         self._set_actions(action_names, action_bounds)
 
+    @property
+    def draws_by_row(self) -> bool:
+        """True, but for a subclass, which may draw in other ways."""
+        return type(self) is GaussianModel
+
     def transition_mean(self, states: Floats, actions: Array) -> Floats:
         # The function may work in place, and the caller still needs the states.
         return _checked_result("transition", self.transition(states.copy(), actions), states.shape)
@@ -96,6 +101,6 @@ def _checked_result(function: str, values: ArrayLike, shape: tuple[int, ...]) ->
         raise ValueError(
             f"`{function}` must give shape {shape} for {shape[0]} states; got shape {array.shape}."
         )
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:  # On few numbers, `all` is slower.
         raise ValueError(f"`{function}` gave NaN or infinity.")
     return array.reshape(shape)

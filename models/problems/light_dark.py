@@ -67,18 +67,23 @@ class LightDark(StoredModel):
     def action_names(self) -> tuple[str, ...]:
         return tuple(f"{move:+d}" if move else "stop" for move in MOVES.tolist())
 
+    @property
+    def draws_by_row(self) -> bool:
+        """True, but for a subclass, which may draw in other ways."""
+        return type(self) is LightDark
+
     def sample_start(self, count: int, rng: Generator) -> tuple[Array, Array]:
         return rng.integers(-START_RADIUS, START_RADIUS + 1, count), np.zeros((count, 1))
 
-    def sample_step(self, states: Array, action: int, rng: Generator) -> Step:
+    def sample_step(self, states: Array, action: Ints | int, rng: Generator) -> Step:
         reached = _moved(states, action)
-        readings = reached + reading_deviation(reached) * rng.standard_normal(len(states))
-        stops = MOVES[action] == 0
-        if stops:
-            rewards = np.where(reached == GOAL_POSITION, _STOP_REWARD, -_STOP_REWARD)
-        else:
-            rewards = np.full(len(states), _MOVE_REWARD)
-        return Step(reached, readings[:, None], rewards, np.full(len(states), stops))
+        column = reached[:, None]
+        readings = column + reading_deviation(column) * rng.standard_normal(column.shape)
+        stops = np.full(len(states), MOVES[action] == 0)
+        rewards = np.full(len(states), _MOVE_REWARD)
+        if np.count_nonzero(stops):
+            rewards[stops] = np.where(reached[stops] == GOAL_POSITION, _STOP_REWARD, -_STOP_REWARD)
+        return Step(reached, readings, rewards, stops)
 
     def log_likelihood(self, states: Array, action: int, observation: Array) -> Floats:
         if action == START:
