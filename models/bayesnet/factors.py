@@ -16,6 +16,11 @@ MAX_PARENTS = 30
 """The limit on one variable's parents. Even those with one state each need an axis."""
 _SAMPLED_CHUNK_ROWS = 2**16
 """Cases are sampled in chunks of this many, each with its own generator, for threads to share."""
+_COUNTED_TABLES = 8
+_COUNTED_ROWS = 328
+"""Cases are counted in blocks of so many tables and rows, whose entries fit the fastest cache."""
+_GAP = -(2**48)
+"""What a gap adds to the position of an entry, which is then negative."""
 
 
 def require_table_size(name: str, shape: Sequence[int]) -> None:
@@ -81,6 +86,56 @@ def table_entries(factors: Factors, table: int, columns: Array) -> Ints:
     for slot in range(factors.starts[table], factors.starts[table + 1]):
         entries += columns[factors.scopes[slot]] * factors.strides[slot]
     return entries
+
+
+def count_entries(factors: Factors, tables: Ints, columns: Array, weights: Floats) -> Floats:
+    """Count the cases at each entry of some tables. A case with a gap in a table is left out of it.
+
+    Args:
+        factors: the layout.
+        tables: the numbers of the tables to count.
+        columns: (variables, rows) states, with -1 for a gap.
+        weights: (rows,) how many times each case counts.
+
+    Returns:
+        The flat counts, which are 0 in the other tables.
+    """
+    counts = np.zeros(factors.offsets[-1] + 1)
+    entries = np.empty((_COUNTED_TABLES, _COUNTED_ROWS), np.int64)
+    _count_entries(factors, tables, columns, weights, entries, counts)
+    return counts[1:]
+
+
+@kernel(allocates=False)
+def _count_entries(
+    factors: Factors, tables: Ints, columns: Array, weights: Floats, entries: Ints, counts: Floats
+) -> None:
+    """The loop of `count_entries`, on one block of tables and rows at a time.
+
+    Args:
+        factors, tables, columns, weights: as for `count_entries`.
+        entries: room for the entries of a block.
+        counts: the output, after one place that takes the cases with a gap.
+    """
+    for first_table in range(0, len(tables), _COUNTED_TABLES):
+        block = tables[first_table : first_table + _COUNTED_TABLES]
+        for first in range(0, len(weights), _COUNTED_ROWS):
+            own_weights = weights[first : first + _COUNTED_ROWS]
+            for place in range(len(block)):
+                table = block[place]
+                offset = factors.offsets[table] + 1
+                for row in range(len(own_weights)):
+                    entries[place, row] = offset
+                for slot in range(factors.starts[table], factors.starts[table + 1]):
+                    states = columns[factors.scopes[slot], first:]
+                    stride = factors.strides[slot]
+                    for row in range(len(own_weights)):
+                        entries[place, row] += states[row] * stride if states[row] >= 0 else _GAP
+            # Taking the tables in turn spares an addition the wait for the last one to its entry.
+            for row in range(len(own_weights)):
+                weight = own_weights[row]
+                for place in range(len(block)):
+                    counts[np.uint64(max(entries[place, row], 0))] += weight
 
 
 def forward_sample(

@@ -112,11 +112,11 @@ def _factorize(
     name: str, column: "pd.Series[Any]", states: Collection[str]
 ) -> tuple[Array, list[Any]]:
     """A column's distinct values, and each row's index into them, or -1."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(cells := column.array, pd.Categorical):
         # Categories are declared states, but for the one mark of a gap that pandas does not know.
-        if "?" in python_values(column.dtype.categories) and "?" not in states:
-            column = column.cat.remove_categories("?")
-        return column.cat.codes.to_numpy(), python_values(column.cat.categories)
+        if "?" in (categories := python_values(cells.categories)) and "?" not in states:
+            return _factorize(name, column.cat.remove_categories("?"), states)
+        return cells.codes, categories
     try:
         indices, distinct = pd.factorize(column)
     except (TypeError, NotImplementedError):

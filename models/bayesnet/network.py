@@ -305,9 +305,7 @@ class BayesNet:
             The sum over the rows, in nats.
         """
         coded = as_dataset(data, self.states, weights)
-        counted = coded.weights > 0
-        logs = self._queries.log_probabilities(coded.codes)
-        return float((logs[counted] * coded.weights[counted]).sum())
+        return self._queries.log_likelihood(coded.codes, coded.weights)
 
     def description_length(self, data: Data, weights: ArrayLike | str | None = None) -> float:
         """Compute the MDL score: -log2 P(data) + (free parameters) x log2(rows) / 2.

@@ -15,7 +15,7 @@ from ...errors import ImpossibleEvidenceError
 from ...numerics.arrays import Array, Floats
 from ...numerics.checks import require_choice, require_count
 from ...numerics.codes import MISSING
-from ..factors import Factors, forward_sample, lay_out
+from ..factors import Factors, count_entries, forward_sample, lay_out
 from ..states import States, is_gap, state_code
 from . import buckets
 from .elimination import Eliminator, InferenceResult, mark_irrelevant
@@ -115,6 +115,18 @@ class Queries:
         """Return the (rows,) log-probabilities of (rows, V) `codes` of evidence."""
         codes = mark_irrelevant(codes, self._children_first)
         return self._eliminator.run(buckets.LIKELIHOOD, self._values, codes).log_probabilities
+
+    def log_likelihood(self, codes: Array, weights: Floats) -> float:
+        """Sum the `log_probabilities` of (rows, V) `codes`, with (rows,) `weights`."""
+        if codes.min(initial=0) >= 0:
+            # Complete rows need no inference: each takes one entry from every table.
+            tables = np.arange(len(self._sizes))
+            weights = count_entries(self._factors, tables, codes.T, weights)
+            with np.errstate(divide="ignore"):
+                logs = np.log(self._values)
+        else:
+            logs = self.log_probabilities(codes)
+        return float((logs[weights > 0] * weights[weights > 0]).sum())
 
     def _exact_joint(self, targets: list[int], given: Evidence) -> Array:
         """Only the targets, the evidence and their ancestors take part.

@@ -21,7 +21,7 @@ from ...numerics.arrays import Array, Floats, Ints
 from ...numerics.checks import require_choice, require_count
 from ...numerics.codes import MISSING
 from ..dataset import Data, Dataset, as_dataset
-from ..factors import lay_out, require_table_size, table_entries
+from ..factors import count_entries, lay_out, require_table_size
 from ..fit_report import FitReport
 from ..graph import Arc, parents_from_arcs, topological_order
 from ..inference import buckets
@@ -158,7 +158,9 @@ def fit_tables(
     hidden = _never_observed(data)
     runs = []
     for restart in range(settings.restarts if fitter.has_gaps else 1):
-        if restart or (hidden and guess is None):
+        if not fitter.has_gaps:
+            counts = np.zeros(0)  # With nothing to infer, a run needs no start.
+        elif restart or (hidden and guess is None):
             counts = generator.exponential(size=fitter.factors.offsets[-1])
         else:
             counts = fitter.known_counts(data if guess is None else guess) + _START_COUNT
@@ -196,14 +198,14 @@ class _TableFitter:
         entries = np.diff(self.factors.offsets)
 
         free = data.codes.min(axis=0) == MISSING
-        touches_gap = np.array([free[family].any() for family in families])
+        touches_gap = np.logical_or.reduceat(free[self.factors.scopes], self.factors.starts[:-1])
         row_sizes = np.repeat(data.sizes, entries // data.sizes)
         self._entries = em.TableEntries(
             row=np.repeat(np.arange(len(row_sizes)), row_sizes),
             uniform=np.repeat(1 / data.sizes, entries),
             owner=np.arange(entries.sum()),
             prior=self._flat_prior(settings.prior),
-            complete_counts=self.known_counts(data, np.flatnonzero(~touches_gap).tolist()),
+            complete_counts=self.known_counts(data, np.flatnonzero(~touches_gap)),
             incomplete=np.flatnonzero(np.repeat(touches_gap, entries)),
         )
         self.has_gaps = bool(touches_gap.any())
@@ -222,6 +224,8 @@ class _TableFitter:
 
     def _flat_prior(self, prior: Prior) -> Floats:
         flat = np.zeros(self.factors.offsets[-1])
+        if isinstance(prior, Real):
+            return flat + float(prior)
         tables = self.split(flat)
         given = prior if isinstance(prior, Mapping) else dict.fromkeys(tables, prior)
         for key, counts in given.items():
@@ -250,21 +254,10 @@ class _TableFitter:
             rows[:] = rows[first[groups]]
         prior /= np.bincount(owner)[owner]
 
-    def known_counts(self, data: Dataset, tables: Iterable[int] | None = None) -> Floats:
-        """Count each family, or only those of the given `tables`, in the rows of the data that show
-        the whole of it.
-        """
-        counts = np.zeros(self.factors.offsets[-1])
-        columns = data.codes.T
-        for table in range(len(columns)) if tables is None else tables:
-            start, end = self.factors.offsets[table : table + 2]
-            family = self.factors.scopes[
-                self.factors.starts[table] : self.factors.starts[table + 1]
-            ]
-            known = columns[family].min(axis=0) >= 0
-            entries = np.where(known, table_entries(self.factors, table, columns) - start, 0)
-            counts[start:end] = np.bincount(entries, data.weights * known, end - start)
-        return counts
+    def known_counts(self, data: Dataset, tables: Ints | None = None) -> Floats:
+        """Count each family, or those of `tables`, in the rows of `data` that show it whole."""
+        tables = np.arange(len(data.names)) if tables is None else tables
+        return count_entries(self.factors, tables, data.codes.T, data.weights)
 
     def _expect(self, entries: em.TableEntries, values: Floats) -> em.Expectation:
         """The E-step at the tables `values`: the objective, and the expected counts."""

@@ -392,3 +392,24 @@ def test_alarm_is_recovered(public_data):
     true = BayesNet.read(public_data / "bif/alarm.bif")
     rows = true.sample(10_000, 0).sample(frac=1, axis=1, random_state=0)
     assert compare_graphs(learn_structure(rows).arcs, true.arcs).distance <= 4
+
+
+def test_counting_in_blocks_equals_counting_row_by_row():
+    rng = np.random.default_rng(0)
+    sizes = rng.integers(1, 5, 20).tolist()
+    families = [[*rng.permutation(v)[:3].tolist(), v] for v in range(20)]
+    data = Dataset(
+        {f"v{v}": size for v, size in enumerate(sizes)},
+        rng.integers(-1, sizes, (700, 20)),
+        rng.exponential(size=700),
+    )
+    tables = np.arange(1, 20)
+    layout = factors.lay_out(sizes, families)
+    expected = [np.zeros([sizes[v] for v in family]) for family in families]
+    for (row, weight), table in itertools.product(
+        zip(data.codes, data.weights, strict=True), tables
+    ):
+        if (cell := row[families[table]]).min() >= 0:
+            expected[table][tuple(cell)] += weight
+    counts = factors.count_entries(layout, tables, data.codes.T, data.weights)
+    np.testing.assert_allclose(counts, np.concatenate(expected, axis=None))
