@@ -4,6 +4,7 @@ Peers get their data already loaded, and their answers are checked against ours.
 """
 
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 from harness import DATA, Row, best_time, once
 
 from beliefgym.models import BayesNet, compare_graphs, learn_parameters, learn_structure
+from beliefgym.models.bayesnet.dataset import as_dataset
 
 
 def network(name):
@@ -107,11 +109,11 @@ def default_search():
 
 
 def complete_data():
-    """PyBNesian is faster than pyAgrum at both jobs."""
+    """Each side has the rows in its own form: a `Dataset`, or an Arrow batch."""
     true = network("alarm")
     for rows in (1000, 100_000):
         table = shuffled_sample(true, rows, 0)
-        batch = arrow_batch(table)
+        batch, table = arrow_batch(table), as_dataset(table, true.states)
         import pybnesian
 
         def peer(batch=batch):
@@ -186,7 +188,7 @@ def _marginals(name, rows, single_target=None, batch_target=None):
 
 
 def _single_questions(name):
-    """The peer keeps its junction tree from one case to the next."""
+    """The peer keeps its engine from case to case. Cases on which its `mpe` fails are left out."""
     net, peer_net = network(name), agrum_network(name)
     cases = [row.dropna().to_dict() for _, row in _eight_findings(net, 5).iterrows()]
     target = next(each for each in net.order[::-1] if all(each not in case for case in cases))
@@ -197,21 +199,33 @@ def _single_questions(name):
         engine.setEvidence(case)
         return engine
 
+    def answers_to(ask, case):
+        with suppress(agrum().FatalError):
+            return ask(case) is not None
+
     questions = {
         "query": (
             lambda case: list(net.query(target, case).values()),
             lambda case: given(aimed, case).posterior(target).toarray(),
         ),
         "probability": (net.probability, lambda case: given(whole, case).evidenceProbability()),
-        "most_probable": (net.most_probable, lambda case: given(whole, case).mpe()),
+        "most_probable": (
+            net.most_probable,
+            lambda case: given(whole, case).mpe(),
+        ),
     }
     for job, (ours, theirs) in questions.items():
-        answers = ours(cases[0]), theirs(cases[0])
+        if not (asked := [case for case in cases if answers_to(theirs, case)]):
+            continue
+        answers = ours(asked[0]), theirs(asked[0])
         if job == "most_probable":  # Two explanations may tie.
             pair = answers[0], answers[1].todict(withLabels=True)
-            answers = [net.log_probability(cases[0] | each) for each in pair]
+            answers = [net.log_probability(asked[0] | each) for each in pair]
         np.testing.assert_allclose(*answers, rtol=1e-4)
-        times = [best_time(lambda ask=ask: list(map(ask, cases)), 2) / 5 for ask in (ours, theirs)]
+        times = [
+            best_time(lambda ask=ask, asked=asked: list(map(ask, asked)), 2) / len(asked)
+            for ask in (ours, theirs)
+        ]
         yield Row(f"`{job}` in {name}, given 8 findings", times[0], "query", "pyAgrum", times[1])
 
 

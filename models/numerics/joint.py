@@ -33,7 +33,8 @@ def radix_of(variables: Variables) -> MixedRadix:
 
 def stride_of(variables: Variables, name: str) -> int:
     """Return how much the joint code of `variables` grows when the one called `name` grows by 1."""
-    return int(radix_of(variables).strides[list(variables).index(name)])
+    later = list(variables.values())[list(variables).index(name) + 1 :]
+    return math.prod(map(len, later))
 
 
 def value_of(variables: Variables, codes: Ints, name: str) -> Ints:

@@ -11,6 +11,7 @@ s' Q s + u' R u, and s moves to A s + B u plus noise.
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -75,19 +76,22 @@ def regulator_gains(model: LinearGaussian, discount: float, horizon: int | None)
     Args:
         model: the model.
         discount: the discount of the cost.
-        horizon: the most steps to go, or None for no limit.
+        horizon: the most steps to go. With None there is no limit, and only the last gain is kept.
     """
+    steady_cost = _steady_cost(model, discount) if horizon is None else None
+    # From no cost, an action may take D steps to reach a state that costs, and until then the gain
+    # is zero.
+    patience = model.state_size + 1 if steady_cost is None else 1
+    stages = _riccati(model, discount, steady_cost)
     gains = []
     unchanged = 0
-    for stage in islice(_riccati(model, discount), min(horizon or MAX_LQG_STEPS, MAX_LQG_STEPS)):
+    for stage in islice(stages, min(horizon or MAX_LQG_STEPS, MAX_LQG_STEPS)):
         gains.append(stage.gain)
-        change = np.abs(stage.gain - gains[max(len(gains) - 2, 0)])
-        is_same = (change <= _NEGLIGIBLE * np.abs(stage.gain).max()).all()
-        unchanged = unchanged + 1 if is_same else 0
-        # An action may take D steps to reach a state that costs, and until then the gain is zero.
-        if unchanged > model.state_size + 1:
+        change = np.abs(stage.gain - gains[max(len(gains) - 2, 0)]).max()
+        unchanged = unchanged + 1 if change <= _NEGLIGIBLE * np.abs(stage.gain).max() else 0
+        if unchanged > patience:
             break
-    return np.array(gains)
+    return np.array(gains if horizon else gains[-1:])
 
 
 def regulator_stages(model: LinearGaussian, discount: float, horizon: int) -> list[Stage]:
@@ -140,10 +144,15 @@ def lqg_values(model: LinearGaussian, discount: float, horizon: int | None) -> L
 
 def _augmented(model: LinearGaussian) -> tuple[Floats, Floats, Floats]:
     """Return A, B and Q."""
-    transition = np.pad(model.transition, (0, 1))
-    drift = model.transition @ model.target + model.transition_offset - model.target
-    transition[:, -1] = np.append(drift, 1.0)
-    return transition, np.pad(model.control, ((0, 1), (0, 0))), np.pad(model.state_cost, (0, 1))
+    size = model.state_size
+    transition, state_cost = np.zeros((2, size + 1, size + 1))
+    transition[:size, :size] = model.transition
+    transition[:size, size] = (
+        model.transition @ model.target + model.transition_offset - model.target
+    )
+    transition[size, size] = 1.0
+    state_cost[:size, :size] = model.state_cost
+    return transition, np.vstack([model.control, np.zeros_like(model.control[0])]), state_cost
 
 
 def _start_moment(model: LinearGaussian) -> Floats:
@@ -152,10 +161,42 @@ def _start_moment(model: LinearGaussian) -> Floats:
     return np.asarray(np.outer(mean, mean) + np.pad(model.start_covariance, (0, 1)))
 
 
-def _riccati(model: LinearGaussian, discount: float) -> Iterator[Stage]:
-    """Yield the regulator for 1, 2, 3 and more steps to go."""
+def _steady_cost(model: LinearGaussian, discount: float) -> Floats | None:
+    """Find where the Riccati recursion's cost settles, by the doubling algorithm.
+
+    After k iterations, `cost` is the recursion's with 2**k steps to go.
+
+    Returns:
+        The (D + 1, D + 1) cost, or None if some action is free or the numbers overflow.
+    """
+    transition, control, cost = _augmented(model)
+    transition *= math.sqrt(discount)
+    identity = np.eye(len(cost))
+    with (
+        suppress(np.linalg.LinAlgError, FloatingPointError),
+        np.errstate(over="raise", invalid="raise"),
+    ):
+        whitened = np.linalg.solve(np.linalg.cholesky(model.action_cost), control.T)
+        reach = discount * whitened.T @ whitened  # How cheaply the actions move the state.
+        for _ in range(MAX_LQG_STEPS.bit_length()):
+            damping = np.linalg.inv(identity + reach @ cost)
+            closed = damping @ transition
+            added = transition.T @ cost @ closed
+            cost = cost + added
+            if (added.diagonal() <= _NEGLIGIBLE * cost.diagonal()).all():
+                break
+            reach = reach + transition @ damping @ reach @ transition.T
+            transition = transition @ closed
+        return (cost + cost.T) / 2
+    return None
+
+
+def _riccati(
+    model: LinearGaussian, discount: float, last_cost: Floats | None = None
+) -> Iterator[Stage]:
+    """Yield the regulator for 1, 2, 3 and more steps to go, before any `last_cost`."""
     transition, control, state_cost = _augmented(model)
-    cost = np.zeros_like(state_cost)
+    cost = np.zeros_like(state_cost) if last_cost is None else last_cost
     while True:
         with np.errstate(over="ignore", invalid="ignore"):
             pull = discount * control.T @ cost

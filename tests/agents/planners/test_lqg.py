@@ -32,6 +32,15 @@ def test_the_gain_without_a_horizon_solves_the_riccati_equation(seed, random_lin
     assert_allclose(regulator_gains(model, 0.95, None)[-1, :, :3], expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("discount", [0.9, 1.0])
+@pytest.mark.parametrize("action_cost", [0, 1e-14, 1, 100])
+def test_the_gain_without_a_horizon_is_that_of_a_long_one(discount, action_cost, random_linear):
+    model = random_linear(np.random.default_rng(5), 3, 1, 2)
+    model = model.replace(action_cost=action_cost, target=[1, -2, 3], transition_offset=[0, 1, 0])
+    steady, stepwise = (regulator_gains(model, discount, steps)[-1] for steps in (None, 5000))
+    assert_allclose(steady, stepwise, rtol=1e-7, atol=1e-9)
+
+
 @pytest.mark.parametrize(("seed", "discount", "horizon"), [(0, 0.9, 12), (1, 1.0, 4), (2, 0.5, 8)])
 def test_the_simulated_return_agrees_with_the_formula(seed, discount, horizon, random_linear):
     model = random_linear(np.random.default_rng(seed), 3, 2, 2).replace(discount=discount)
