@@ -1,6 +1,6 @@
 """Experience as flat arrays, with a row for each observation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,6 +81,25 @@ class Episodes(NamedTuple):
         is_whole = (self.readings != MISSING).all(axis=1)
         rows = self.steps
         return np.extract(is_whole[rows - 1] & (is_whole[rows] | self.ended[rows]), rows)
+
+
+def in_lockstep(firsts: Ints, is_reached: Bools) -> Iterator[tuple[Ints, Bools]]:
+    """Go through some episodes together, one step at a time, as a batched filter needs them.
+
+    Args:
+        firsts: (B,): the first row of each.
+        is_reached: (N,): whether each row is to be visited after the row before it.
+
+    Yields:
+        The rows of the episodes that are still running, and which of the last batch those are. At
+        first that mask is (B,) and all true.
+    """
+    is_reached = np.append(is_reached, False)
+    rows, kept = firsts, np.ones(len(firsts), bool)
+    while len(rows):
+        yield rows, kept
+        kept = is_reached[rows + 1]
+        rows = rows[kept] + 1
 
 
 def finite(readings: Floats) -> Floats:

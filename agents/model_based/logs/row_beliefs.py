@@ -14,7 +14,7 @@ from ....models.discrete import FiniteModel
 from ....models.filters.interface import Belief, Evidence
 from ....models.io.files import PathLike
 from ....models.learning.columns import codes_of
-from ....models.learning.episodes import Episodes
+from ....models.learning.episodes import Episodes, in_lockstep
 from ....models.learning.family import Model
 from ....models.memory.description import remembered
 from ....models.memory.network import MemoryNetwork
@@ -23,6 +23,7 @@ from ....models.numerics.checks import require_count
 from ....models.numerics.codes import MISSING
 from ....models.numerics.draws import children, derive_each
 from ....models.simulator import START
+from ..offline.replay import actions_of
 from ..policy import LearnedPolicy
 from .state_counts import MAX_COUNTED_STATES
 from .table import LogLayout, read_again
@@ -40,24 +41,20 @@ def filtered(policy: LearnedPolicy, episodes: Episodes) -> Iterator[tuple[Ints, 
     agent = policy.agent
     codes = codes_of(policy.learned.sensors, episodes.readings)
     observations = policy.inputs.observations(episodes.readings, codes)
-    actions = episodes.actions if episodes.controls is None else episodes.controls
-    goes_on = np.append((episodes.actions != START) & ~episodes.ended, False)
+    actions = actions_of(episodes)
+    is_first = episodes.actions == START
+    is_reached = ~is_first & ~episodes.ended
     firsts = episodes.firsts
     for first in range(0, len(firsts), agent.batch_limit):
-        rows = firsts[first : first + agent.batch_limit]
-        keys = children(np.uint64(0), first, len(rows))
-        beliefs = agent.filter.initial_beliefs(len(rows))
-        while len(rows):
-            keys = derive_each(keys, 0)
-            starts = episodes.actions[rows] == START
+        batch = firsts[first : first + agent.batch_limit]
+        keys = children(np.uint64(0), first, len(batch))
+        beliefs = agent.filter.initial_beliefs(len(batch))
+        for rows, kept in in_lockstep(batch, is_reached):
+            keys = derive_each(keys[kept], 0)
+            starts = is_first[rows]
             evidence = Evidence(starts, actions[rows], observations[rows], derive_each(keys, 1))
-            beliefs, _ = agent.update_beliefs(beliefs, evidence, codes[rows])
+            beliefs, _ = agent.update_beliefs(beliefs[kept], evidence, codes[rows])
             yield rows, beliefs
-            rows = rows + 1
-            if not (going := goes_on[rows]).all():
-                rows = rows[going]
-                keys = keys[going]
-                beliefs = beliefs[going]
 
 
 def row_beliefs(

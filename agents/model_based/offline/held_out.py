@@ -13,7 +13,7 @@ from ....models.filters.underflow import to_logs
 from ....models.gaussian.learned import StateSpaceModel
 from ....models.gaussian_pomdp.model import GaussianPOMDP
 from ....models.learning.columns import codes_of
-from ....models.learning.episodes import Episodes
+from ....models.learning.episodes import Episodes, in_lockstep
 from ....models.learning.gaussian_hmm.family import observations_for
 from ....models.learning.selection import LearnedModel
 from ....models.learning.state_space.data import deviations
@@ -21,7 +21,7 @@ from ....models.learning.state_space.family import series_of
 from ....models.memory.network import MemoryNetwork
 from ....models.numerics.arrays import Array, Floats, Ints
 from ....models.numerics.codes import MISSING
-from ....models.simulator import SKIPPED
+from ....models.simulator import SKIPPED, START
 from ..policy import LearnedPolicy, has_tables
 
 _HELD_OUT_NUMBERS_PER_BATCH = 2**22
@@ -82,7 +82,7 @@ def held_out(policy: LearnedPolicy, fitted_to: Episodes, others: Episodes) -> He
         if isinstance(model, MemoryNetwork):
             every = model.evidence_probabilities(coded.actions, coded.readings, coded.ended)
         else:
-            every = _filtered(ExactFilter(model), coded, symbols, split)
+            every = _evidence(ExactFilter(model), coded, symbols, split)
         probabilities = every[rows]
     if not len(rows):
         return None
@@ -108,7 +108,7 @@ def _held_out_densities(
     rows = rows[episodes.ended[rows] | ~np.isnan(shown[rows]).all(axis=1)]
     if not len(rows):
         return None
-    ours = _filtered(GaussianPOMDPFilter(model), episodes, shown, split)[rows]
+    ours = _evidence(GaussianPOMDPFilter(model), episodes, shown, split)[rows]
 
     has_ended = episodes.ended[fitted]
     states = learned.warm_starts[learned.family.name]["path"][fitted[~has_ended]]
@@ -138,29 +138,25 @@ def _held_out_series(model: StateSpaceModel, episodes: Episodes, split: int) -> 
     return HeldOut(float(ours.mean()), float(np.nansum(densities) / len(rows)), len(rows), 0)
 
 
-def _filtered(
+def _evidence(
     exact: ExactFilter | GaussianPOMDPFilter, coded: Episodes, symbols: Array, begin: int
 ) -> Floats:
-    """What the `exact` filter makes of each row's evidence: a probability, or a log density.
+    """Return the probability, or the log density, that an `exact` filter gives each row.
 
     Args:
         coded, symbols: the episodes, and the model's observation in each row.
         begin: the first row of the first episode to filter.
     """
-    bounds = np.append(coded.firsts[coded.firsts >= begin], len(symbols))
+    firsts = coded.firsts[coded.firsts >= begin]
+    is_reached = coded.actions != START
     probabilities = np.ones(len(symbols))
     batch = max(_HELD_OUT_NUMBERS_PER_BATCH // exact.n_states, 1)
-    for first in range(0, len(bounds) - 1, batch):
-        rows = bounds[:-1][first : first + batch]
-        ends = bounds[1:][first : first + batch]
-        beliefs = np.zeros((len(rows), exact.n_states))
-        while len(rows):
+    for first in range(0, len(firsts), batch):
+        starts = firsts[first : first + batch]
+        beliefs = np.zeros((len(starts), exact.n_states))
+        for rows, kept in in_lockstep(starts, is_reached):
             evidence = coded.actions[rows], symbols[rows], coded.ended[rows]
-            beliefs, probabilities[rows] = exact.condition(beliefs, *evidence)
-            going = rows + 1 < ends
-            rows = rows[going] + 1
-            ends = ends[going]
-            beliefs = beliefs[going]
+            beliefs, probabilities[rows] = exact.condition(beliefs[kept], *evidence)
     return probabilities
 
 

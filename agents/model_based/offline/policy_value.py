@@ -29,9 +29,9 @@ from .replay import NO_NEXT_ROW, Replay, random_keys
 from .simulation import Rollouts, Simulation, drawn_states, stepped
 from .support import Pairs, places_of
 
-# These are round numbers, chosen on the worlds that docs/log-values.md names for tuning.
+# These are round numbers, chosen on the worlds of benchmarks/log_values.py, at other seeds.
 _EXPLORING_SHARE = 0.3
-"""So many steps, as a share of those, start from logged beliefs, so that V is known there too."""
+"""Episodes from logged beliefs add this share of steps, so that V is known there too."""
 _EXPLORING_LENGTH = 8
 """Each such start is followed for so many steps."""
 _EXPECTATION_STEPS = 200_000
@@ -150,7 +150,7 @@ class PolicyValue:
 
         found = self.bellman_errors(replay)
         clusters = replay.clusters(MIN_CLUSTERS)
-        by_cluster = np.bincount(clusters, found.weights * found.errors)
+        by_cluster = np.bincount(clusters, found.weights * found.errors).astype(float)
         squares = found.weights**2
         variance += max(by_cluster @ by_cluster, squares @ found.variances) + found.unseen_variance
         counts = support.counts(Pairs(points[steps.rows], steps.actions))

@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from ....models.filters.beliefs import KnownState
 from ....models.filters.interface import Belief, Evidence, Filter
-from ....models.learning.episodes import Episodes
+from ....models.learning.episodes import Episodes, in_lockstep
 from ....models.learning.model_inputs import ModelInputs
-from ....models.numerics.arrays import Array, Bools, Floats, Ints
+from ....models.numerics.arrays import Array, Floats, Ints
 from ....models.numerics.draws import Keys
 from ....models.simulator import SKIPPED, START
 
@@ -132,22 +132,22 @@ def _max_rows(belief: Belief) -> int:
 
 
 def _filtered(tracker: Filter, episodes: Episodes, observations: Array, rng: Generator) -> Belief:
-    """Return the belief in each row. All the episodes advance together, one step at a time."""
+    """Return the belief in each row.
+
+    Unlike the running agent, it keeps no belief over an observed state that a gap hides, since
+    steps are counted only where that state is known.
+    """
     actions = actions_of(episodes)
-    is_first: Bools = np.append(episodes.actions == START, True)
-    rows = episodes.firsts
-    beliefs = tracker.initial_beliefs(len(rows))
+    is_first = episodes.actions == START
+    beliefs = tracker.initial_beliefs(len(episodes.firsts))
     visited = []
     found = []
-    while len(rows):
+    for rows, kept in in_lockstep(episodes.firsts, ~is_first):
         keys = random_keys(len(rows), rng)
         evidence = Evidence(is_first[rows], actions[rows], observations[rows], keys)
-        beliefs, _ = tracker.update_batch(beliefs, evidence)
+        beliefs, _ = tracker.update_batch(beliefs[kept], evidence)
         visited.append(rows)
         found.append(beliefs)
-        goes_on = ~is_first[rows + 1]
-        rows = rows[goes_on] + 1
-        beliefs = beliefs[goes_on]
     joined = copy(found[0])
     for name, value in vars(found[0]).items():
         if isinstance(value, np.ndarray):

@@ -7,6 +7,8 @@ import pytest
 from beliefgym import evaluate
 from beliefgym.agents import learn_from_log, record_log
 from beliefgym.agents.model_based.offline.estimate import Estimate
+from beliefgym.agents.model_based.offline.lumping import follows_policy
+from beliefgym.agents.model_based.offline.replay import Replay
 
 DISCOUNT = 0.9
 # A chain of two states. The action is the state to go to, and it succeeds four times in five.
@@ -138,6 +140,49 @@ def test_a_thinly_logged_state_is_named_and_widens_the_interval():
     assert "x side, action main" in thin.summary()
     assert not ample.thin_support
     assert thin.value.high - thin.value.low > 3 * (ample.value.high - ample.value.low)
+
+
+def corner_log(n_episodes, policy, seed=0):
+    """A blind walk on a 4 by 4 grid. One corner pays 1, is seen, and sends the walker anywhere."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for episode in range(n_episodes):
+        act, cell, seen = policy(rng), rng.integers(15), "nothing"
+        for _ in range(50):
+            action = act({"x": seen})
+            row, column = divmod(cell, 4)
+            row = np.clip(row + (action == "south") - (action == "north"), 0, 3)
+            column = np.clip(column + (action == "east") - (action == "west"), 0, 3)
+            cell = 4 * row + column
+            rows.append((episode, seen, action, float(cell == 15)))
+            cell, seen = (rng.integers(15), "goal") if cell == 15 else (cell, "nothing")
+    return pd.DataFrame(rows, columns=["episode", "x", "action", "reward"])
+
+
+def test_the_interval_allows_for_a_policy_that_too_few_states_leave_stuck_at_a_wall():
+    log = corner_log(100, lambda rng: lambda _: rng.choice(["north", "south", "east", "west"]))
+    fit = learn_from_log(log, endings="truncated", discount=DISCOUNT)
+    played = corner_log(20, lambda _: fit.agent.start_episode().act)
+    truth = np.mean(played.reward.to_numpy().reshape(20, 50) @ DISCOUNT ** np.arange(50))
+    assert fit.may_lump_states
+    assert fit.value.low == 0 < truth < fit.value.high
+    assert "does not show which is better" in fit.summary()
+    assert "may lump some together" in fit.summary()
+
+
+@pytest.mark.parametrize(
+    ("length", "departures", "follows"),
+    [(10, [], True), (3, [], True), (10, [9], False), (19, [9], False), (19, [8], True)],
+)
+def test_a_log_follows_a_policy_for_ten_steps_or_a_whole_episode(length, departures, follows):
+    fit = chain_fit(chain_log(12, length))
+    policy = fit.agent.policy
+    replay = Replay.of(
+        fit.agent.episodes, policy.inputs, policy.agent.filter, np.random.default_rng(0)
+    )
+    advised = replay.steps.actions.reshape(12, length).copy()
+    advised[:, departures] ^= 1
+    assert follows_policy(replay, advised.ravel()) == follows
 
 
 def test_a_log_of_a_few_steps_has_no_interval():
