@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,9 @@ os.environ["SDL_VIDEODRIVER"] = "dummy"
 os.environ["MPLBACKEND"] = "Agg"
 
 ROOT = Path(__file__).parents[1]
+
+# With torch, Numba and thousands of tests in memory, Python's default would collect far too often.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +33,29 @@ def public_data():
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ["BELIEFGYM_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _test_files_are_no_part_of_a_study():
+    """A study of a user's agent would otherwise read every test file, as that user's own code."""
+    from beliefgym.agents.comparison import sources
+
+    folders = (*sources._installation_folders(), f"{Path(__file__).resolve().parent}{os.sep}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sources, "_installation_folders", lambda: folders)
+        yield
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """Cuts the fixed budgets for continuous states, for tests that need no close fit."""
+    from beliefgym.agents.planners.fitted_value.planner import FittedValue
+    from beliefgym.models.learning.state_space import identification, outcomes
+
+    monkeypatch.setitem(FittedValue.__init__.__kwdefaults__, "iterations", 8)
+    monkeypatch.setattr(identification, "_TRIAL_STEPS", 200)
+    monkeypatch.setattr(identification, "_REFINING_STEPS", 200)
+    monkeypatch.setattr(outcomes, "_REWARD_STEPS", 300)
 
 
 @pytest.fixture(scope="session")

@@ -98,6 +98,7 @@ def test_an_observed_state_gives_an_mdp_and_its_optimum(tmp_path):
     agent.model.plot(tmp_path / "cliff.png")
 
 
+@pytest.mark.slow
 def test_endings_are_learned_along_with_the_hidden_states():
     agent = learner("SlipperyGridFog", 6000, effort=0.5)
     assert agent.model.tabulate().terminal.sum() == 2
@@ -142,6 +143,7 @@ def machines(count):
     return DecisionNetwork(dict.fromkeys(names, 2), {}, count, step, utilities=utilities)
 
 
+@pytest.mark.slow
 def test_the_structure_of_a_factored_world_is_recovered():
     world = machines(6)
     agent = learner(Sealed(make_env(world)), 5000, discount=0.95)
@@ -248,11 +250,12 @@ def shown_as(space, show):
     ids=lambda value: type(value).__name__,
 )
 def test_every_kind_of_space(space, show, tmp_path):
-    agent = learner(shown_as(space, show), 2500, effort=0.05)
+    agent = learner(shown_as(space, show), 2500, states="observed")
     agent.save(tmp_path / "agent.npz")
     assert score(load_agent(tmp_path / "agent.npz"), lambda: shown_as(space, show), 100) > 0.7
 
 
+@pytest.mark.slow
 def test_behind_ica_it_finds_the_component_that_carries_the_state():
     agent = learner("TemperatureTrackerMixed", 8000, ica=True)
     assert [len(values) for values in agent.model.sensors.values()] == [11]
@@ -276,6 +279,7 @@ def test_readings_of_nan_are_missing_ones():
 @pytest.mark.parametrize(
     "world", ["Tiger", "SlipperyGridFog", "Thermostat", "CartPole-v1", "Blackjack-v1"]
 )
+@pytest.mark.usefixtures("brief_training")
 def test_next_to_no_experience_still_gives_an_agent(world):
     agent = make_agent("bayes-net", world, effort=0.1)
     for steps in (0, 1, 2, 30):

@@ -10,6 +10,7 @@ from scipy import signal
 
 from beliefgym import evaluate, load_agent, make_agent
 from beliefgym.agents import learn_from_log, record_log
+from beliefgym.agents.planners.fitted_value.planner import FittedValue
 from beliefgym.envs import make_env
 from beliefgym.models import KalmanFilter, StateSpaceModel
 from beliefgym.models.errors import UnsuitableError
@@ -47,6 +48,7 @@ def heater():
     return make_agent("bayes-net", ROOM, seed=0).learn(2200)
 
 
+@pytest.mark.slow
 def test_it_balances_a_pole_that_shows_no_velocities():
     def positions_only():
         space = gym.spaces.Box(-np.inf, np.inf, (2,))
@@ -57,6 +59,7 @@ def test_it_balances_a_pole_that_shows_no_velocities():
     assert evaluate(agent, positions_only(), episodes=4).returns.mean() > 300
 
 
+@pytest.mark.slow
 def test_it_finds_a_sparse_reward_with_two_real_actions():
     agent = make_agent("bayes-net", puck(), seed=0).learn(2200)
     # Reaching the corner takes 16 of the 40 steps.
@@ -73,7 +76,8 @@ def test_a_linear_controller_still_acts_far_beyond_its_data(heater):
     assert heater.predict(np.array([-200.0]))[0] == pytest.approx([1])
 
 
-def test_a_sensor_that_saturates_does_not_make_the_state_look_discrete():
+def test_a_sensor_that_saturates_does_not_make_the_state_look_discrete(monkeypatch):
+    monkeypatch.setitem(FittedValue.__init__.__kwdefaults__, "iterations", 1)
     rng = np.random.default_rng(0)
     actions = rng.integers(2, size=(20, 100))
     positions = signal.lfilter([0, 0.3], [1, -0.95], 2 * actions - 1)
@@ -94,6 +98,7 @@ def test_an_env_a_filter_and_a_planner_follow_from_the_model(heater):
     assert cost(planned) == pytest.approx(cost(heater), rel=0.05)
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_saved_agent_acts_alike_and_goes_on_learning(heater, tmp_path):
     heater.save(tmp_path / "agent.npz")
     loaded = load_agent(tmp_path / "agent.npz", make_env(ROOM))
@@ -110,6 +115,7 @@ def test_a_missing_reading_is_bridged_by_the_filter(heater):
     assert -1 <= action[0] < 0
 
 
+@pytest.mark.slow
 def test_a_shuffled_log_of_real_actions_gives_a_controller():
     log = record_log(ROOM, steps=3000, seed=0)
     fit = learn_from_log(log.sample(frac=1, random_state=0), env=ROOM)
@@ -124,6 +130,7 @@ def test_a_shuffled_log_of_real_actions_gives_a_controller():
     assert ours < 1.15 * best
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_log_alone_gives_actions_within_the_range_that_it_took():
     rng = np.random.default_rng(0)
     levels, doses = rng.uniform(0, 1, 200), rng.uniform(10, 20, 200)
@@ -146,6 +153,7 @@ def test_options_that_do_not_suit_box_actions_are_refused_at_once(options):
         make_agent("bayes-net", ROOM, **options)
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_single_step_is_enough_for_a_model():
     agent = make_agent("bayes-net", puck(), seed=0).learn(1)
     assert agent.predict(np.zeros(2))[0] in Puck.action_space

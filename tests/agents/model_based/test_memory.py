@@ -162,8 +162,12 @@ def env_of(task):
 
 
 @functools.cache
-def trained(task, steps=5000):
-    return beliefgym.make_agent("bayes-net", env_of(task), seed=0).learn(steps)
+def trained(task, steps=5000, **options):
+    return beliefgym.make_agent("bayes-net", env_of(task), seed=0, **options).learn(steps)
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def mean_return(agent, env, episodes=30):
@@ -171,12 +175,21 @@ def mean_return(agent, env, episodes=30):
 
 
 @pytest.mark.parametrize(
-    "task", [repeat_previous, exclusive_or, delayed_effect, umbrella, associative_recall, parity]
+    "task",
+    [
+        repeat_previous,
+        exclusive_or,
+        slow(delayed_effect),
+        slow(umbrella),
+        associative_recall,
+        parity,
+    ],
 )
 def test_it_earns_the_optimal_return(task):
     assert mean_return(trained(task), env_of(task)) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_it_finds_the_end_of_a_corridor_and_remembers_the_cue():
     assert mean_return(trained(t_maze, 15_000), env_of(t_maze)) == pytest.approx(1)
 
@@ -197,14 +210,16 @@ def test_one_network_has_a_delay_and_a_hidden_variable(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_reward_that_was_met_by_luck_is_learned():
     assert mean_return(trained(combination_lock, 15_000), env_of(combination_lock)) == 1
 
 
 def test_it_keeps_a_stack():
-    assert "a stack of the observation" in str(trained(reverse, 10_000).model)
+    assert "a stack of the observation" in str(trained(reverse, 10_000, effort=0.1).model)
 
 
+@pytest.mark.slow
 def test_it_explores_within_an_episode_where_that_pays():
     # Staying with the first arm that looks better than even earns 0.76. Knowing the best earns 6/7.
     assert 0.78 < mean_return(trained(bandit, 20_000), env_of(bandit), episodes=300) < 6 / 7
@@ -219,7 +234,7 @@ def test_the_model_says_what_the_reward_depends_on(tmp_path):
     assert "the action, the observation 20 steps ago" in model._repr_html_()
 
 
-@pytest.mark.parametrize("task", [repeat_previous, umbrella])
+@pytest.mark.parametrize("task", [repeat_previous, slow(umbrella)])
 def test_the_model_is_an_env_that_scores_agents_as_the_real_one_does(task):
     agent = trained(task)
     dream = make_env(agent.model)
@@ -255,10 +270,10 @@ def test_the_filter_follows_the_models_own_episodes():
 
 
 def test_a_saved_agent_acts_alike_and_goes_on_learning_alike(tmp_path):
-    env = env_of(delayed_effect)
+    env = env_of(exclusive_or)
     agent = beliefgym.make_agent("bayes-net", env, seed=1).learn(2000)
     agent.save(tmp_path / "agent.npz")
-    loaded = beliefgym.load_agent(tmp_path / "agent.npz", env_of(delayed_effect))
+    loaded = beliefgym.load_agent(tmp_path / "agent.npz", env_of(exclusive_or))
     assert mean_return(loaded, env, 5) == mean_return(agent, env, 5)
     np.testing.assert_equal(loaded.learn(500).model.forest, agent.learn(500).model.forest)
 

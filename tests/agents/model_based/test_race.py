@@ -99,6 +99,6 @@ def test_compare_shows_the_note_beside_the_score():
 
     agents = ["bayes-net:states=observed"]
     results = compare(
-        [unrewarding], agents, steps=2500, seeds=1, episodes=2, checkpoints=1, workers=1
+        [unrewarding], agents, steps=2500, seeds=1, episodes=2, checkpoints=1, workers=0
     )
     assert "Every reward has been 0" in results.note.iloc[0]

@@ -19,8 +19,9 @@ def doors():
     return make_env(GaussianPOMDP(process, means, np.ones((3, 1, 1)), reset_readings=first))
 
 
-def test_it_listens_until_it_is_sure_and_is_saved_whole(tmp_path):
-    agent = make_agent("bayes-net", doors(), effort=0.2).learn(2500)
+@pytest.mark.parametrize("states", [2, pytest.param(None, marks=pytest.mark.slow)])
+def test_it_listens_until_it_is_sure_and_is_saved_whole(states, tmp_path):
+    agent = make_agent("bayes-net", doors(), states=states, effort=0.2).learn(2500)
     assert isinstance(agent.model, GaussianPOMDP)
     returns = evaluate(agent, doors(), 300).returns
     # Opening after one reading earns 0.95 * 6.83 - 0.2, which is 6.3.
@@ -32,6 +33,7 @@ def test_it_listens_until_it_is_sure_and_is_saved_whole(tmp_path):
     assert loaded.learn(100).steps == 2600
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_logs_held_out_score_is_a_density_in_its_own_units():
     process = MDP([[[0.95, 0.05], [0.05, 0.95]]] * 2, np.eye(2))
     truth = GaussianPOMDP(process, [[0], [30]], np.full((2, 1, 1), 100))

@@ -156,14 +156,22 @@ print(agent.model.n_states)
 cause = np.arange(200) % 2
 table = pd.DataFrame({"a": cause, "b": 1 - cause, "c": np.arange(200) % 3})
 print(len(learn_structure(table).arcs))
-print(beliefgym.make_agent("bayes-net", "FrozenLake-v1", effort=0.02).learn(200).steps)
+print(beliefgym.make_agent("bayes-net", "FrozenLake-v1", states="observed").learn(200).steps)
 """,
 }
+EVERY_FAMILY = """
+import beliefgym
+print(beliefgym.make_agent("bayes-net", "FrozenLake-v1", effort=0.02).learn(200).steps)
+"""
 
 
-@pytest.mark.parametrize("program", WITHOUT_JIT)
+@pytest.mark.parametrize(
+    "program",
+    [*WITHOUT_JIT.values(), pytest.param(EVERY_FAMILY, marks=pytest.mark.slow)],
+    ids=[*WITHOUT_JIT, "every family"],
+)
 def test_plain_python_gives_what_machine_code_gives(program, tmp_path, capsys):
-    exec(WITHOUT_JIT[program], {})
+    exec(program, {})
     compiled = np.array(capsys.readouterr().out.split(), float)
-    interpreted = run(WITHOUT_JIT[program], tmp_path, NUMBA_DISABLE_JIT=1).split()
+    interpreted = run(program, tmp_path, NUMBA_DISABLE_JIT=1).split()
     np.testing.assert_allclose(np.array(interpreted, float), compiled)

@@ -203,12 +203,11 @@ def test_a_factored_log_without_last_observations_still_knows_what_ends_an_episo
 
 
 def test_a_model_too_large_for_tables_is_scored_from_its_own():
-    bits = np.random.default_rng(0).integers(2, size=(1000, 14))
+    bits = np.random.default_rng(0).integers(2, size=(1000, 25))
     log = pd.DataFrame(bits).add_prefix("bit ").assign(episode=0, action=0, reward=0.0)
-    fit = learn_from_log(
-        log, observations=list(log.columns[:14]), states="observed", planner="pomcp", simulations=5
-    )
-    assert fit.held_out.log_likelihood == pytest.approx(-14 * np.log(2), abs=0.05)
+    options = {"states": "observed", "planner": "pomcp", "simulations": 5, "horizon": 5}
+    fit = learn_from_log(log, observations=list(log.columns[:25]), **options)
+    assert fit.held_out.log_likelihood == pytest.approx(-25 * np.log(2), abs=0.05)
 
 
 def test_an_agent_from_a_log_can_go_on_in_the_env():

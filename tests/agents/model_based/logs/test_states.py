@@ -228,6 +228,7 @@ def test_a_network_of_many_observed_states_names_each_rows_state():
     assert len(beliefgym.evaluate(fit.agent, make_env(fit.model), 5, horizon=5).returns) == 5
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_continuous_state_has_a_mean_and_a_deviation():
     log = record_log("ContinuousThermostat", 600)
     fit = learn_from_log(log, horizon=10)

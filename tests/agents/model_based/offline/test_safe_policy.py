@@ -109,6 +109,7 @@ def test_a_plan_that_the_log_refutes_gives_way_to_the_logs_usual_actions(tmp_pat
     assert [agent.predict(0)[0] for agent in restored(fit.agent, tmp_path)] == [0, 0, 0]
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_a_real_action_stays_near_those_that_the_log_took_in_like_situations(tmp_path):
     """A higher dose always pays more, but the log gives high doses only at high levels."""
     rng = np.random.default_rng(0)
