@@ -1,5 +1,7 @@
 """The `beliefgym` command: gathers the subcommands, and turns bad input into one message."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -11,6 +13,8 @@ from typing import Annotated
 import typer
 
 COMMANDS = ("list", "compare", "explain", "play", "solve", "verify", "learn", "query", "unmix")
+_GC_THRESHOLD = 50_000
+"""The allocations between garbage collections. Python's default slows imports by a sixth."""
 
 
 def _print_version(asked: bool) -> None:
@@ -52,7 +56,20 @@ class _CompilingNotice(logging.Handler):
         self.setLevel(logging.CRITICAL)
 
 
+def _skip_last_collection() -> None:
+    """Spare an exiting process the freeing of its libraries, which takes a fifth of a short run.
+
+    A user's own module may rely on that collection to flush a file that it left open.
+    """
+    from ..agents.comparison.sources import user_modules
+
+    if not user_modules():
+        gc.freeze()
+
+
 def main() -> None:
+    gc.set_threshold(_GC_THRESHOLD)
+    atexit.register(_skip_last_collection)
     compiling = logging.getLogger("beliefgym.compiling")
     compiling.setLevel(logging.INFO)
     compiling.addHandler(_CompilingNotice())

@@ -43,7 +43,7 @@ def holds_log(data: TableArguments, wants_network: bool) -> bool:
         wants_network: whether an option asks for a Bayes net of a plain table. That settles the
             case of a table that has steps but no episode column.
     """
-    from ..agents.model_based.logs.roles import next_column, role_of
+    from ..agents.model_based.column_names import next_column, role_of
     from ..models.io.tables.sources import first_row
 
     every = first_row(data.path)

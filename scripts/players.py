@@ -19,7 +19,6 @@ from ..agents.comparison.building import (
     resolve_world_spec,
     world_content_hash,
 )
-from ..agents.comparison.folder import StudyFolder
 from ..agents.comparison.sources import Sources
 from ..agents.comparison.specs import Spec, parse_spec
 from ..agents.comparison.training import can_learn, learn_more
@@ -167,6 +166,8 @@ class _StudyWorld:
     """One world of a study, with the runs of one seed."""
 
     def __init__(self, path: Path, world: str | None, seed: int) -> None:
+        from ..agents.comparison.folder import StudyFolder  # It imports pandas.
+
         self.folder = StudyFolder(path)
         self._seed = seed
         worlds = self.folder.index["worlds"]

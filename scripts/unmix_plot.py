@@ -1,16 +1,19 @@
 """The before-and-after picture of `beliefgym unmix`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..models.io.files import atomic_path
-from ..models.io.signal_table import SignalTable
 from ..models.io.wav import Sound
 from ..models.numerics.arrays import Array
 from ..models.plotting.fonts import fonts_for
+
+if TYPE_CHECKING:
+    from ..models.io.signal_table import SignalTable
 
 _MAX_TRACES = 32
 """Only so many of a recording's first channels are drawn, to keep the picture readable."""
@@ -20,7 +23,7 @@ _PANEL_COLOURS = ("#555555", "#1f6fb2", "#2a8a4a")
 """The colours of the recorded channels, the sources and the cleaned channels."""
 
 
-def plot_signals(panels: dict[str, Sound | SignalTable], path: Path) -> None:
+def plot_signals(panels: dict[str, "Sound | SignalTable"], path: Path) -> None:
     """Draw recordings side by side, with one trace for each channel.
 
     Args:
@@ -32,7 +35,7 @@ def plot_signals(panels: dict[str, Sound | SignalTable], path: Path) -> None:
         _figure(panels).savefig(scratch, dpi=120)
 
 
-def _figure(panels: dict[str, Sound | SignalTable]) -> Figure:
+def _figure(panels: dict[str, "Sound | SignalTable"]) -> Figure:
     rows = min(max(len(signals.names) for signals in panels.values()), _MAX_TRACES)
     figure = Figure((6 * len(panels), 1.2 + 0.6 * rows), layout="constrained")
     grid = figure.subplots(1, len(panels), sharex=True)

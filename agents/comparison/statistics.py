@@ -26,8 +26,8 @@ from functools import cache
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy  # Its slow `stats` is imported only if it is used.
 from numpy.typing import ArrayLike
-from scipy import stats
 
 from ...models.numerics.arrays import Floats
 
@@ -76,7 +76,7 @@ class EventSizes(NamedTuple):
 
 @cache
 def _t_quantile(degrees_of_freedom: int, confidence: float = CONFIDENCE) -> float:
-    return float(stats.t.ppf((1 + confidence) / 2, degrees_of_freedom))
+    return float(scipy.special.stdtrit(degrees_of_freedom, (1 + confidence) / 2))
 
 
 def mean_interval(
@@ -206,7 +206,7 @@ def interquartile_mean(by_world: Sequence[Floats]) -> IntervalEstimate:
     """
 
     def trimmed_mean(*worlds: Floats, axis: int = -1) -> Floats:
-        return np.asarray(stats.trim_mean(np.concatenate(worlds, axis=axis), 0.25, axis=axis))
+        return np.asarray(scipy.stats.trim_mean(np.concatenate(worlds, axis=axis), 0.25, axis=axis))
 
     mean = float(trimmed_mean(*by_world))
     seeds = min(map(len, by_world))
@@ -214,7 +214,7 @@ def interquartile_mean(by_world: Sequence[Floats]) -> IntervalEstimate:
         return IntervalEstimate(mean, np.nan, np.nan)
     batch = _BOOTSTRAP_BATCH_SCORES // sum(map(len, by_world)) + 1
     rng = np.random.default_rng(0)
-    standard_error = stats.bootstrap(
+    standard_error = scipy.stats.bootstrap(
         by_world,
         trimmed_mean,
         n_resamples=_BOOTSTRAP_RESAMPLES,

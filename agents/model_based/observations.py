@@ -14,11 +14,12 @@ from gymnasium import Space, spaces
 
 from ...envs.coding.observations import ObservationReader, Vocabulary
 from ...envs.spaces.nested import Leaf, discrete_ranges, is_text, leaves
-from ...models.decision.network import ACTION, previous
+from ...models.decision.network import previous
 from ...models.errors import UnsuitableError
 from ...models.learning.columns import Column, unused_name
-from ...models.learning.constraints import REWARD, START_TABLE
+from ...models.learning.constraints import START_TABLE
 from ...models.numerics.arrays import Floats
+from .column_names import LOG_COLUMNS, STEP_SYNONYMS
 
 # The limits and thresholds here are round numbers, and were not tuned.
 MAX_OBSERVATION_COLUMNS = 48
@@ -39,13 +40,6 @@ _MAX_SHARE_OF_NEW_SYMBOLS = 0.9
 """If more than this share of the observations were new, they recur too seldom to learn from."""
 _MIN_ROWS_TO_JUDGE_SYMBOLS = 1000
 """That share is judged only once there are so many observations."""
-
-TIME_COLUMNS = ("time", "timestamp", "date", "datetime")
-"""The names of a log's column that orders its rows by the clock."""
-STEP_SYNONYMS = ("t", "timestep", *TIME_COLUMNS)
-"""The other names of a log's column `step`."""
-LOG_COLUMNS = ("episode", "step", ACTION, REWARD, "terminated", "truncated", "hidden_state")
-"""The roles of a log's columns, apart from the observations. Each is also its default name."""
 
 
 def reader_for(space: Space[Any]) -> ObservationReader:

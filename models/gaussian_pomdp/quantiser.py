@@ -9,7 +9,7 @@ The bins only serve the planner to foresee what it will learn. The filter uses t
 """
 
 import numpy as np
-from scipy.cluster.vq import kmeans, vq
+import scipy  # Its slow `cluster` is imported only if it is used.
 
 from ..numerics.arrays import Floats, Ints
 from .sensors import Sensors
@@ -46,12 +46,12 @@ def observation_table(sensors: Sensors, action: int, states: Ints) -> Floats:
     points = np.sqrt(shares)
     n_bins = max(min(_BINS_PER_STATE * len(states), _MAX_BINS), len(states))
     sample = points[:_CLUSTERED_DRAWS]
-    centres, _ = kmeans(sample, _far_apart(sample, n_bins), thresh=1e-4)
+    centres, _ = scipy.cluster.vq.kmeans(sample, _far_apart(sample, n_bins), thresh=1e-4)
 
     # The draws come from an equal mixture of the states, so a state's share of a draw is its
     # importance weight. That resolves far smaller probabilities than counting its own draws would.
     totals = np.zeros((n_bins, len(states)))
-    np.add.at(totals, vq(points, centres)[0], shares)
+    np.add.at(totals, scipy.cluster.vq.vq(points, centres)[0], shares)
     totals[totals < _MIN_BIN_PROBABILITY * totals.sum(axis=0)] = 0
     table = np.zeros((likelihoods.shape[1], n_bins))
     table[:, 0] = 1

@@ -12,7 +12,7 @@ endings, as a regression tree would.
 from itertools import pairwise
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy  # Its `ndimage` is imported only if it is used.
 
 from ..numerics.arrays import Floats, Ints
 from .episodes import Episodes
@@ -159,7 +159,8 @@ def _valleys(values: Floats) -> Floats:
     margin = (high - low) / 20
     counts, grid = np.histogram(values, _HISTOGRAM_CELLS, (low - margin, high + margin))
     # The unit is the effective number of values near each cell, whose square root is its noise.
-    density = gaussian_filter1d(1.0 * counts, _BANDWIDTH) * _BANDWIDTH * np.sqrt(4 * np.pi)
+    density = scipy.ndimage.gaussian_filter1d(1.0 * counts, _BANDWIDTH)
+    density = density * _BANDWIDTH * np.sqrt(4 * np.pi)
     peaks, properties = find_peaks(density, height=_MIN_PEAK_VALUES, prominence=0.0)
     peaks = peaks[properties["prominences"] > (1 - _VALLEY_DEPTH) * density[peaks]]
     if len(peaks) > _MAX_CLUSTERS:

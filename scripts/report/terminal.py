@@ -33,7 +33,8 @@ def print_results(results: Results) -> None:
             _print_table(console, list(done.agent), columns)
         for status, remark in cells.remarks(results, rows):
             console.print(remark, style="red" if status == "failed" else "yellow", soft_wrap=True)
-    if across := cells.across_worlds(results.overall):
+    # With one world, the bootstrap behind `overall` would be run for nothing.
+    if results.runs.world.nunique() > 1 and (across := cells.across_worlds(results.overall)):
         console.print(f"\nAcross {results.overall.worlds[0]} worlds", style="bold", end=" ")
         console.print(f"({cells.score_scale(results)})", style="dim")
         _print_table(console, list(results.overall.agent), across)

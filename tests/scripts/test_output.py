@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -131,3 +133,13 @@ def test_a_command_refuses_a_bad_output_before_it_works(line, folder, monkeypatc
     with pytest.raises((ValueError, OSError), match=r"Cannot write|exists already|is a file"):
         CliRunner().invoke(build_app(), line.split(), catch_exceptions=False)
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_file_that_a_users_module_left_open_is_flushed_at_exit(tmp_path):
+    # The function puts the module's globals in a cycle, which only a collection frees.
+    (tmp_path / "mine.py").write_text("log = open('log', 'w')\ndef note(): log.write('kept')\n")
+    code = "import mine; mine.note(); from beliefgym.scripts.cli import main; main()"
+    subprocess.run(
+        [sys.executable, "-c", code, "list"], cwd=tmp_path, check=True, capture_output=True
+    )
+    assert (tmp_path / "log").read_text() == "kept"

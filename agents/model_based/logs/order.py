@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ....models.numerics.arrays import Array, Bools, Ints
-from ..observations import TIME_COLUMNS
+from ..column_names import TIME_COLUMNS, role_of
 from .columns import LogColumns
 from .dates import has_utc_offset, is_time_of_day, possible_times
 from .options import Option
-from .roles import ColumnRoles, role_of
+from .roles import ColumnRoles
 
 # The fix for dates that cannot be read, or can be read in several ways.
 _USE_ISO_DATES = "Write dates as 2024-12-31 23:59:00"

@@ -10,7 +10,7 @@ from itertools import count, takewhile
 from typing import NamedTuple, NoReturn
 
 from ....models.numerics.checks import require_choice
-from ..observations import LOG_COLUMNS, STEP_SYNONYMS
+from ..column_names import LOG_COLUMNS, next_column, role_of
 from .columns import LogColumns
 from .options import LogOptions, Option, OptionNeededError, as_list
 
@@ -45,22 +45,6 @@ class ColumnRoles(NamedTuple):
     def has_next_observations(self) -> bool:
         """Whether each row says what was observed after its action."""
         return any(self.observations.values())
-
-
-def role_of(name: object) -> str | None:
-    """Return the role that a column has by its `name` alone, in any letter case, or None."""
-    plain = str(name).strip().lower()
-    return plain if plain in LOG_COLUMNS else "step" if plain in STEP_SYNONYMS else None
-
-
-def next_column(name: str, columns: Iterable[str]) -> str | None:
-    """Find `next_<name>` or `<name>_next` among the `columns`, whatever its case and spacing."""
-
-    def plain(text: str) -> str:
-        return re.sub(r"[\s_-]", "", text).casefold()
-
-    spellings = (f"next{plain(name)}", f"{plain(name)}next")
-    return next((column for column in columns if plain(column) in spellings), None)
 
 
 def find_roles(

@@ -18,11 +18,12 @@ from ....models.numerics.checks import require_choice
 from ....models.numerics.codes import MISSING
 from ....models.real_actions import checked_actions
 from ....models.simulator import START, Simulator
+from ..column_names import next_column, role_of
 from .columns import LogColumns
 from .episodes import join_steps
 from .options import LogOptions, Option, OptionNeededError, as_list
 from .order import sort_rows
-from .roles import ENDINGS, ColumnRoles, next_column, role_of
+from .roles import ENDINGS, ColumnRoles
 from .steps import LogSteps
 from .values import read_labels, read_numbers
 

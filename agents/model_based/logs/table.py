@@ -21,13 +21,14 @@ from ....models.numerics.checks import require_choice
 from ....models.numerics.codes import MISSING, MixedRadix
 from ....models.simulator import START
 from ...task import Task
+from ..column_names import role_of
 from ..labels import LogNames, env_labels
 from ..observations import MAX_COLUMN_VALUES, Ranges, columns_of, reader_for
 from .columns import LogColumns
 from .episodes import join_steps
 from .options import LogOptions, Option, OptionNeededError, as_list
 from .order import sort_rows
-from .roles import ColumnRoles, find_roles, role_of, same_roles
+from .roles import ColumnRoles, find_roles, same_roles
 from .steps import LogSteps
 from .values import (
     MAX_LISTED_LABELS,
