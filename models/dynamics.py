@@ -17,6 +17,7 @@ from numba.extending import overload_method
 
 from .numerics.arrays import Floats, Ints
 from .numerics.draws import Key
+from .numerics.kernel_compiler import CALLEE_OPTIONS
 from .numerics.kernels import INLINE_OPTIONS
 
 
@@ -80,7 +81,7 @@ def compile_method(prototype: Callable[..., Any]) -> None:
         return getattr(self.instance_class, prototype.__name__, None)
 
     implementation.__signature__ = inspect.signature(prototype)  # type: ignore[attr-defined]
-    options = {"strict": False, "jit_options": INLINE_OPTIONS}
+    options = {"strict": False, "jit_options": INLINE_OPTIONS | CALLEE_OPTIONS}
     overload_method(types.BaseNamedTuple, prototype.__name__, **options)(implementation)
 
 

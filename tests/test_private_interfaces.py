@@ -15,6 +15,7 @@ import torch
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TimeLimit, vector
 from numba.core import event
+from numba.core.codegen import CPUCodeLibrary
 from sb3_contrib import RecurrentPPO
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from stable_baselines3 import DQN, PPO
@@ -24,6 +25,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from beliefgym.agents.baselines.network import FusedLSTMPolicy
 from beliefgym.envs.inspection import call_worker
 from beliefgym.models.numerics.kernel_cache import enable_caching
+from beliefgym.models.numerics.kernels import inner_kernel
 
 
 def cart():
@@ -50,6 +52,26 @@ def test_reference_counting_can_be_switched_off():
     """models/numerics/kernels.py passes `_nrt=False`. Its sign is that nothing can be allocated."""
     with pytest.raises(Exception, match="NRT required but not enabled"):
         numba.njit(_nrt=False)(lambda: np.empty(1))()
+
+
+def test_numba_calls_the_methods_that_our_libraries_override():
+    """models/numerics/kernel_compiler.py. Were they renamed, kernels would only compile slowly."""
+
+    @inner_kernel
+    def total(numbers):
+        summed = 0
+        for number in numbers:
+            summed += number
+        return summed
+
+    assert inner_kernel(lambda numbers: total(numbers))(np.arange(5)) == 10
+    assert not total.overloads
+    (compiled,) = numba.typeof(total).dispatcher.overloads.values()
+    code = compiled.library.get_llvm_str()
+    assert "define available_externally" in code  # It has no machine code.
+    assert "vector.body" not in code  # It was not optimised.
+    assert "alloca" not in code  # But its variables are in registers.
+    assert "_optimize_functions" in vars(CPUCodeLibrary)
 
 
 def test_compiling_is_announced_with_its_dispatcher():

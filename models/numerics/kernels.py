@@ -1,17 +1,18 @@
-"""The three decorators with which the package compiles a function, a "kernel", with Numba.
+"""The decorators with which the package compiles a function, a "kernel", with Numba.
 
 | decorator                  | use it for                                                       |
 | -------------------------- | ---------------------------------------------------------------- |
 | `@kernel`                  | a loop that Python calls. It releases the GIL, for threads.      |
 | `@kernel(allocates=False)` | the same, where it creates and returns no array and passes many. |
 | `@inline_kernel`           | a few lines that run in hot loops, and that Python may call too. |
-| `@inner_kernel`            | a larger part of a kernel, which Python never calls.             |
+| `@inner_kernel`            | a larger part of a kernel, which only other kernels call.        |
+| `@view_kernel`             | a line or two that return a view of an array, for other kernels. |
 
 Only a plain `@kernel` may allocate arrays. The others are compiled without reference counting,
 which otherwise costs more than a whole simulated step.
 
-The machine code is kept on disk, as `kernel_cache.py` describes. Under `NUMBA_DISABLE_JIT=1` every
-kernel runs as plain Python, for a debugger.
+`kernel_compiler.py` makes the machine code, and `kernel_cache.py` keeps it on disk. Under
+`NUMBA_DISABLE_JIT=1` every kernel runs as plain Python, for a debugger.
 """
 
 import gc
@@ -22,14 +23,18 @@ from typing import Any, TypeVar, cast, overload
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
 from .kernel_cache import enable_caching
+from .kernel_compiler import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-INLINE_OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
-"""Numba's options for an inline kernel. `_nrt` is its runtime for reference counting."""
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "fastmath": False, "forceinline": False}
+"""Numba's options for a kernel. `_nrt` is its runtime for reference counting. Each of these must
+be given, or a kernel would take it from whichever caller happened to be compiled first."""
+INLINE_OPTIONS = _OPTIONS | {"forceinline": True}
+"""Those for an inline kernel."""
 
 
 @overload
@@ -66,41 +71,45 @@ def inline_kernel(function: Function) -> Function:
     return _compiled(function, **INLINE_OPTIONS)
 
 
-@overload
-def inner_kernel(function: Function, /) -> Function: ...
-@overload
-def inner_kernel(*, pasted: bool) -> Callable[[Function], Function]: ...
-def inner_kernel(function: Any = None, /, *, pasted: bool = False) -> Any:
-    """Compile a function, which allocates nothing, as part of each kernel that calls it.
-
-    It gets no entry point from Python. For a function that takes tuples of many arrays, that would
-    be most of the compile time.
+def inner_kernel(function: Function) -> Function:
+    """Compile a function, which allocates nothing, as a part of the kernels that call it.
 
     Args:
-        function: the function, where the decorator is used with no options.
-        pasted: whether Numba pastes its body into its callers before compiling them. Numba
-            optimises a function's code again in each caller, so this saves compile time for a
-            function with one or two callers and large callees.
+        function: the function. LLVM decides whether to inline it.
 
     Returns:
-        A function that kernels can call or, given only options, a decorator.
+        A function that kernels can call.
     """
-    if pasted:
-        decorator = numba.njit(inline="always", error_model="numpy")
-    else:
-        decorator = register_jitable(_nrt=False, error_model="numpy")
-    return decorator if function is None else decorator(function)
+    return function if numba.config.DISABLE_JIT else _dispatcher(function, {})
+
+
+def view_kernel(function: Function) -> Function:
+    """Have Numba paste a function that returns a view of an array into the kernels that call it.
+
+    Without reference counting, a compiled function cannot return a view. Pasting is slow to
+    compile, so keep the function short.
+
+    Args:
+        function: the function.
+
+    Returns:
+        A function that kernels can call.
+    """
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 def _compiled(function: Function, **options: Any) -> Function:
     if numba.config.DISABLE_JIT:
         # Machine code overflows and divides by zero without a warning, and kernels rely on that.
         return np.errstate(all="ignore")(function)
-    dispatcher = numba.njit(**{"error_model": "numpy", "no_cfunc_wrapper": True} | options)(
-        function
-    )
+    dispatcher = _dispatcher(function, options)
     enable_caching(dispatcher)
-    return cast(Function, dispatcher)
+    return dispatcher
+
+
+def _dispatcher(function: Function, options: dict[str, Any]) -> Function:
+    required = {"nopython": True, "no_cfunc_wrapper": True}
+    return cast(Function, Kernel(function, {}, required | _OPTIONS | options))
 
 
 def compiled_as(emit: Callable[..., Any]) -> Callable[[Function], Function]:

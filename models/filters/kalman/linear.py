@@ -15,7 +15,7 @@ import numpy as np
 
 from ...gaussian.linear import LinearGaussian
 from ...numerics.arrays import Bools, Floats, Ints
-from ...numerics.kernels import inner_kernel, kernel
+from ...numerics.kernels import inline_kernel, inner_kernel, kernel
 from .factors import LOG_ROOT_TWO_PI, triangularise
 
 _STEADY_FILTER_TOLERANCE = 1e-15
@@ -140,7 +140,7 @@ def _grow_tree(
     return count
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _rows_match(missing: Bools, first: int, second: int) -> bool:
     same = True
     for i in range(missing.shape[1]):

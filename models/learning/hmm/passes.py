@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ...numerics.arrays import Array, Floats, Ints
-from ...numerics.kernels import inner_kernel, kernel
+from ...numerics.kernels import inline_kernel, inner_kernel, kernel
 from ...numerics.simd import (
     WIDTH,
     accumulate,
@@ -57,13 +57,13 @@ def _predict_block(beliefs: Array, belief: int, weights: Array, entry: int, n_st
     return add(even, odd)
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _slot(cuts: Ints, stream: int, t: int) -> int:
     """Return the workspace's row for row `t` of a `stream` within `cuts`. Each has one to spare."""
     return int(t - cuts[0] + stream)
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _starts(
     matrix: int, vector: int, n_states: int, matrix_rows: int, width: int
 ) -> tuple[int, int]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...numerics.arrays import Array, Floats, Ints
 from ...numerics.draws import Key, derive, uniform
-from ...numerics.kernels import inner_kernel, kernel
+from ...numerics.kernels import inline_kernel, inner_kernel, kernel
 from .bellman import backup_vector, copy_belief, successor_beliefs
 from .heuristics import (
     INNER_LOOP,
@@ -129,7 +129,7 @@ def improve_alphas(
     return work
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def choose_successors(
     tables: SolverTables,
     alphas: AlphaSet,
@@ -169,7 +169,7 @@ def choose_successors(
     return value, work
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _back_up(
     tables: SolverTables,
     alphas: AlphaSet,
@@ -247,7 +247,7 @@ def _qmdp_value(tables: SolverTables, qmdp: Floats, block: int, belief: Floats) 
     return bound
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _sample_beliefs(
     tables: SolverTables, alphas: AlphaSet, qmdp: Floats, key: Key, cutoff: float
 ) -> tuple[int, float]:

@@ -5,7 +5,7 @@ becomes available to the LP of every other edge with the same block and action.
 """
 
 from ...numerics.arrays import Ints
-from ...numerics.kernels import inner_kernel, kernel
+from ...numerics.kernels import inline_kernel, kernel
 from .belief_mdp import (
     N_BELIEF_ENTRIES,
     N_BRANCHES,
@@ -67,7 +67,7 @@ def expand(
     return count, work + bellman_update(mdp, node_id)[1]
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _add_branches(
     tables: SolverTables, mdp: BeliefMDP, workspace: UpperWorkspace, node_id: int, cutoff: float
 ) -> float:
@@ -125,7 +125,7 @@ def _add_branches(
     return work
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _add_node(tables: SolverTables, mdp: BeliefMDP, workspace: UpperWorkspace, edge_id: int) -> int:
     """Store an edge's belief, which is in the workspace, as a node and the edge's only term.
 

@@ -6,7 +6,7 @@ states and solves it.
 """
 
 from ...numerics.arrays import Array, Floats, Ints
-from ...numerics.kernels import inner_kernel, kernel
+from ...numerics.kernels import inline_kernel, inner_kernel, kernel
 from .belief_mdp import BeliefMDP, bellman_update, greedy_edge
 from .heuristics import LP_SETUP, LP_TOLERANCE_PER_STATE, MULTIPLY_ADD
 from .simplex import Tableau, solve_interpolation_lp
@@ -78,7 +78,7 @@ def reinterpolate(
     return work
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _interpolate(
     tables: SolverTables,
     mdp: BeliefMDP,

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics.arrays import Array, Floats, Ints
-from ...numerics.kernels import inner_kernel
+from ...numerics.kernels import inline_kernel, inner_kernel
 from .heuristics import LP_TOLERANCE_PER_STATE, MULTIPLY_ADD, PIVOT, TABLEAU_COLUMN
 from .vector_sets import VectorSets, score_vectors
 
@@ -80,7 +80,7 @@ class Tableau(NamedTuple):
         )
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def solve_interpolation_lp(
     tableau: Tableau,
     sets: VectorSets,
@@ -223,7 +223,7 @@ def _add_column(
     tableau.columns[column]["price"] = price
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def _pivot(tableau: Tableau, height: int, width: int, costs: Floats, tolerance: float) -> bool:
     """Bring the column with the most negative reduced cost into the basis.
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from ...numerics.arrays import Array, Floats, Ints
 from ...numerics.checks import require_count
-from ...numerics.kernels import inner_kernel
+from ...numerics.kernels import inner_kernel, view_kernel
 from ...numerics.sparse import CSR, ranges
 from ..mdp.process import Process
 from .blocks import AugmentedModel, Blocks
@@ -54,7 +54,7 @@ class SolverTables(NamedTuple):
     likelihoods: Floats
 
 
-@inner_kernel(pasted=True)
+@view_kernel
 def block_states(tables: SolverTables, block: int) -> Ints:
     """Return the (W,) states of a `block` of `tables`."""
     return tables.states[tables.block_starts[block] : tables.block_starts[block + 1]]

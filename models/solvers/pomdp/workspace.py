@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...numerics.arrays import Array, Floats, Ints
-from ...numerics.kernels import inner_kernel, kernel
+from ...numerics.kernels import inline_kernel, inner_kernel, kernel
 from .belief_mdp import BeliefMDP
 from .bellman import copy_belief, successor_beliefs
 from .tables import SolverTables
@@ -42,7 +42,7 @@ class UpperWorkspace(NamedTuple):
     costs: Floats
 
 
-@inner_kernel(pasted=True)
+@inline_kernel
 def compute_successors(
     tables: SolverTables, mdp: BeliefMDP, workspace: UpperWorkspace, node_id: int
 ) -> float:
