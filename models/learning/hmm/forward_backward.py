@@ -33,7 +33,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...numerics.arrays import Array, Floats, Ints
-from ...numerics.simd import WIDTH
+from ...numerics.simd import WIDTH, first_aligned
 from ...numerics.threads import in_threads
 from .passes import N_STREAMS, count_expected, sample_backward
 
@@ -200,5 +200,5 @@ def aligned_zeros(n_rows: int, n_states: int, dtype: type = np.float32) -> Array
     """Return (`n_rows`, W) zeros of a `dtype` for `n_states`, aligned to a 64-byte cache line."""
     width = math.ceil(n_states / WIDTH) * WIDTH
     padded: Array = np.zeros(n_rows * width + WIDTH, dtype)
-    first = -padded.ctypes.data % 64 // padded.itemsize
+    first = first_aligned(padded)
     return padded[first : first - WIDTH].reshape(n_rows, width)
