@@ -89,24 +89,25 @@ def draw_linear(
     for i in range(len(noise)):
         noise[i] = normal(derive(key, i))
     for i in range(size):
-        moved = _dot(transition[i], state) + _dot(control[i], action)
-        reached[i] = offset[i] + moved + _dot(root[i], noise)
+        moved = dot(transition[i], state) + dot(control[i], action)
+        reached[i] = offset[i] + moved + dot(root[i], noise)
     for i in range(len(sensor)):
-        reading[i] = sensor_offset[i] + _dot(sensor[i], reached)
-        reading[i] += _dot(sensor_root[i], noise[size:])
+        reading[i] = sensor_offset[i] + dot(sensor[i], reached)
+        reading[i] += dot(sensor_root[i], noise[size:])
     reward = 0.0
     for i in range(size):
         for j in range(size):
             reward -= (state[i] - target[i]) * state_cost[i, j] * (state[j] - target[j])
     for i in range(len(action)):
-        reward -= action[i] * _dot(action_cost[i], action)
+        reward -= action[i] * dot(action_cost[i], action)
     if not np.isfinite(reward):
         raise ValueError("The state has overflowed: the model is unstable under these actions.")
     return reward
 
 
 @inner_kernel
-def _dot(row: Floats, vector: Floats) -> float:
+def dot(row: Floats, vector: Floats) -> float:
+    """Return the product of a `row` of a matrix with the first numbers of a `vector`."""
     total = 0.0
     for j in range(len(row)):
         total += row[j] * vector[j]

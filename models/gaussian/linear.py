@@ -128,6 +128,12 @@ class LinearGaussian(AdditiveGaussian, StoredModel):
                 arguments[name] = 0.0  # This fits any dimensions, which `changes` may alter.
         return type(self)(**arguments | changes)
 
+    @property
+    def mean_arrays(self) -> tuple[Floats, ...]:
+        """For kernels: transition, control, its offset, sensor, its offset, and start mean."""
+        dynamics = (self.transition, self.control, self.transition_offset)
+        return (*dynamics, self.sensor, self.sensor_offset, self.start_mean)
+
     def controls(self, actions: Array) -> Floats:
         """Return the (..., U) controls u for `actions` as `checked_actions` returns them."""
         if self.action_bounds is not None:

@@ -18,8 +18,9 @@ Filtering" (2012).
 | file         | job                                                                       |
 | ------------ | ------------------------------------------------------------------------- |
 | filter.py    | `KalmanFilter` and `GaussianBelief`                                       |
-| factors.py   | the LQ decomposition, and conditioning on a reading                       |
-| step.py      | one step for a batch of beliefs: linear, or by the unscented transform    |
+| factors.py   | the LQ decomposition                                                      |
+| step.py      | conditioning on a reading, and one step of a linear model                 |
+| unscented.py | one step of any other model, by the unscented transform                   |
 | linear.py    | the covariances of whole episodes of a linear model, which they share     |
 | means.py     | the means of those episodes                                               |
 | series.py    | the layout of episodes, and the forward pass over them                    |

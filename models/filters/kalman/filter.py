@@ -1,7 +1,9 @@
 """`KalmanFilter` and its beliefs. This package's docstring explains the method."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,10 @@ from ...numerics.checks import require_count
 from ...numerics.draws import Key, KeyedGenerator
 from ...simulator import Simulator, require_model
 from ..interface import Belief, Evidence, Filter
-from .series import Series, forward, require_finite
+from .series import Series, forward
 from .smoothing import backward
-from .step import sigma_offsets, update
+from .step import LinearStep, Updated, owned
+from .unscented import sigma_points, sigma_weights, update
 
 _SUPPORT_SIZE = 1000
 """A search starts from this many draws of a belief, as many as a particle filter has by default."""
@@ -45,8 +48,12 @@ class GaussianBelief(Belief):
         return self.roots @ self.roots.swapaxes(-1, -2)
 
     def weighted_states(self) -> tuple[Floats, Floats]:
-        offsets, weights = sigma_offsets(self.means.shape[-1])
-        states = self._states_at(offsets)
+        *batch, size = self.means.shape
+        flat = _reshaped(self, (-1,))
+        states = sigma_points(owned(flat.means), owned(flat.roots)).reshape(
+            *batch, 2 * size + 1, size
+        )
+        weights = np.repeat(sigma_weights(size), [1, 2 * size])
         return states, np.broadcast_to(weights, states.shape[:-1])
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
@@ -60,14 +67,12 @@ class GaussianBelief(Belief):
             (B, N, D) states.
         """
         *batch, size = self.means.shape
-        return self._states_at(rng.standard_normal((*batch, count, size)))
+        standard = rng.standard_normal((*batch, count, size))
+        return self.means[..., None, :] + standard @ self.roots.swapaxes(-1, -2)
 
     def support(self, key: Key) -> tuple[Floats, Floats]:
         states = self.sample(_SUPPORT_SIZE, _GENERATOR.at(key))
         return states, np.full(_SUPPORT_SIZE, 1 / _SUPPORT_SIZE)
-
-    def _states_at(self, standard: Floats) -> Floats:
-        return self.means[..., None, :] + standard @ self.roots.swapaxes(-1, -2)
 
 
 class KalmanFilter(Filter):
@@ -94,6 +99,9 @@ class KalmanFilter(Filter):
         self.model = model
         # Nothing is known about whether a user's NumPy functions may run in several threads.
         self.thread_safe = isinstance(model, LinearGaussian)
+        self._step: Callable[[Floats, Floats, Bools, Array, Floats], Updated] = (
+            LinearStep(model) if isinstance(model, LinearGaussian) else partial(update, model)
+        )
 
     def start(self, observation: Any = None, batch: int | None = None) -> GaussianBelief:
         """Return the belief at the start of an episode.
@@ -107,8 +115,8 @@ class KalmanFilter(Filter):
             shape = (require_count("batch", batch),)
         elif observation is not None:
             shape = self.model.batch_shape(observation)
-        unused = self.initial_beliefs(math.prod(shape))
-        return self._update_shaped(unused, shape, True, np.zeros(shape), observation)
+        unused = _reshaped(self.initial_beliefs(math.prod(shape)), shape)
+        return self._update_shaped(unused, True, self._no_actions(shape), observation)
 
     def update(
         self, belief: GaussianBelief, action: Any = None, observation: Any = None
@@ -120,15 +128,10 @@ class KalmanFilter(Filter):
             action: the action taken, for all or for each. Leave it out if the model has only one.
             observation: what was read after it. Without it, this is the prediction.
         """
-        size = self.model.state_size
         if not isinstance(belief, GaussianBelief):
             raise ValueError(f"Expected a GaussianBelief, as `start` gives; got {type(belief)}.")
-        if (given := belief.means.shape[-1]) != size:
-            raise ValueError(f"Expected a GaussianBelief over {size} numbers; got {given}.")
-        shape = belief.means.shape[:-1]
-        flat = _reshaped(belief, (-1,))
-        actions = self.model.checked_actions(action, shape)
-        return self._update_shaped(flat, shape, False, actions, observation)
+        actions = self.model.checked_actions(action, belief.means.shape[:-1])
+        return self._update_shaped(belief, False, actions, observation)
 
     def beliefs(self, actions: Any, observations: Any) -> GaussianBelief:
         """Return the T + 1 beliefs of an episode, each given the readings up to its step.
@@ -176,32 +179,51 @@ class KalmanFilter(Filter):
     ) -> tuple[GaussianBelief, bool]:
         starts = np.asarray(evidence.starts, bool)
         readings = self.model.checked_readings(evidence.observations, starts.shape)
-        return self._update(beliefs, starts, evidence.actions, readings), False
-
-    def _update(
-        self, old: GaussianBelief, starts: Bools, actions: Array, readings: Floats
-    ) -> GaussianBelief:
-        new = update(self.model, old.means, old.roots, starts, actions, readings)
-        require_finite(new.means, new.roots)
-        so_far = np.where(starts, 0.0, old.log_likelihood)
-        return GaussianBelief(new.means, new.roots, so_far + new.log_densities)
+        self._require_shapes(beliefs, starts.shape)
+        new = self._step(beliefs.means, beliefs.roots, starts, evidence.actions, readings)
+        so_far = np.where(starts, 0.0, beliefs.log_likelihood)
+        return GaussianBelief(new.means, new.roots, so_far + new.log_densities), False
 
     def _update_shaped(
-        self, flat: GaussianBelief, shape: tuple[int, ...], starts: bool, actions: Array, seen: Any
+        self, old: GaussianBelief, starts: bool, actions: Array, seen: Any
     ) -> GaussianBelief:
         """Update a user's batch, of any shape.
 
         Args:
-            flat: the beliefs, along one axis.
-            shape: the batch's own shape, which the result has too.
+            old: the beliefs.
             starts: whether the episodes begin here.
             actions: one for each belief, already checked.
             seen: the readings, as the user gave them.
         """
-        count = len(flat.means)
-        readings = self.model.checked_readings(seen, shape).reshape(count, -1)
-        actions = actions.reshape(count, *actions.shape[len(shape) :])
-        return _reshaped(self._update(flat, np.full(count, starts), actions, readings), shape)
+        shape, size = old.means.shape[:-1], self.model.state_size
+        self._require_shapes(old, shape)
+        count = math.prod(shape)
+        new = self._step(
+            old.means.reshape(count, size),
+            old.roots.reshape(count, size, size),
+            np.ones(count, bool) if starts else np.zeros(count, bool),
+            actions.reshape(count, *actions.shape[len(shape) :]),
+            self.model.checked_readings(seen, shape).reshape(count, self.model.reading_size),
+        )
+        return GaussianBelief(
+            new.means.reshape(old.means.shape),
+            new.roots.reshape(old.roots.shape),
+            old.log_likelihood + new.log_densities.reshape(shape)[()],
+        )
+
+    def _require_shapes(self, belief: GaussianBelief, batch: tuple[int, ...]) -> None:
+        """The kernels check no bounds."""
+        size = self.model.state_size
+        if belief.means.shape != (*batch, size) or belief.roots.shape != (*batch, size, size):
+            raise ValueError(
+                f"Expected a GaussianBelief over {size} numbers, with means of shape "
+                f"{(*batch, size)}; got means {belief.means.shape} and roots {belief.roots.shape}."
+            )
+
+    def _no_actions(self, shape: tuple[int, ...]) -> Array:
+        """Return what stands for the actions before a batch of this `shape` has begun."""
+        bounds = self.model.action_bounds
+        return np.zeros(shape, int) if bounds is None else np.zeros((*shape, len(bounds[0])))
 
     def _series(self, actions: Any, observations: Any) -> tuple[Series, tuple[int, ...]]:
         """Read a user's episodes. The second result is their shape, (..., T + 1)."""

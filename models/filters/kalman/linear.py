@@ -8,7 +8,6 @@ The pass over the means is then only a few small matrix-vector products a step.
 """
 
 import math
-from collections.abc import Sized
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +15,16 @@ import numpy as np
 from ...gaussian.linear import LinearGaussian
 from ...numerics.arrays import Bools, Floats, Ints
 from ...numerics.kernels import inline_kernel, inner_kernel, kernel
-from .factors import LOG_ROOT_TWO_PI, triangularise
+from ...numerics.simd import keep_rolled
+from .factors import LOG_ROOT_TWO_PI, copy_factor, new_columns, triangularise
+from .step import LinearStep, fill_linear
 
 _STEADY_FILTER_TOLERANCE = 1e-15
 """A root is steady if no entry moves by over this share of its row's sum, which is round-off."""
 _FIRST_TREE_SIZE = 256
 """Room for this many factors is tried first. Most models are steady long before."""
+_FIRST_NUMBERS_WITH_GAPS = 2**23
+"""Gaps keep the filter from becoming steady, so then the first room holds this many numbers."""
 _TREE_GROWTH = 16
 """If that is too little, the pass begins again with this many times the room."""
 _NONE = -1
@@ -43,7 +46,7 @@ class FactorTree(NamedTuple):
 
 
 def factor_tree(
-    model: LinearGaussian, missing: Bools, bounds: Ints, smoothing: bool, unrolled: bool = False
+    model: LinearGaussian, missing: Bools, bounds: Ints, smoothing: bool
 ) -> tuple[FactorTree, Ints]:
     """Find the factor of every step.
 
@@ -52,34 +55,29 @@ def factor_tree(
         missing: (P, K), which channels were not read at each step of some paths.
         bounds: the row at which each path begins, and then P.
         smoothing: whether the factors need the rows of the backward pass.
-        unrolled: as for the model's `loop_axes`.
 
     Returns:
         The tree, and the (P,) number of each step's factor in it.
     """
     channels = model.reading_size
-    rows = channels + model.state_size * (2 if smoothing else 1)
-    matrices = (*model.loop_axes(unrolled), model.transition, model.sensor)
-    roots = (model.start_root, model.transition_root, model.sensor_root)
+    step = LinearStep(model, smoothing)
+    rows = step.rows
     nodes = np.empty(len(missing), np.int64)
     capacity = _FIRST_TREE_SIZE
+    if missing.any():
+        capacity += _FIRST_NUMBERS_WITH_GAPS // rows**2
     while True:
         room = min(capacity, len(missing))
         tree = (np.empty((room, rows, rows)), np.empty((room, channels)), np.empty(room))
-        if count := _grow_tree(*matrices, *roots, missing, bounds, nodes, *tree):
+        if count := _grow_tree(step.response, step.constants, missing, bounds, nodes, *tree):
             return FactorTree(*(array[:count] for array in tree)), nodes
         capacity *= _TREE_GROWTH
 
 
 @kernel
 def _grow_tree(
-    state_axis: Sized,
-    channel_axis: Sized,
-    transition: Floats,
-    sensor: Floats,
-    start_root: Floats,
-    transition_root: Floats,
-    sensor_root: Floats,
+    response: Floats,
+    constants: Floats,
     missing: Bools,
     bounds: Ints,
     nodes: Ints,
@@ -90,8 +88,7 @@ def _grow_tree(
     """Walk each path down the tree, and compute a factor wherever the tree lacks one.
 
     Args:
-        state_axis, channel_axis: the model's `loop_axes`.
-        transition, sensor, start_root, transition_root, sensor_root: the model's matrices.
+        response, constants: those of the model's `LinearStep`.
         missing, bounds: as for `factor_tree`.
         nodes: (P,), for the number of each step's factor.
         factors, reciprocals, log_scales: room for a `FactorTree`.
@@ -99,10 +96,10 @@ def _grow_tree(
     Returns:
         The number of factors, or 0 if the room ran out.
     """
-    size, channels = len(state_axis), len(channel_axis)
+    size, channels = len(response), missing.shape[1]
     room, rows, _ = factors.shape
-    columns = 2 * size + channels
-    joint = np.empty((rows, columns + channels))
+    n_columns = constants.shape[1]
+    columns = new_columns(n_columns + channels, rows)
     # The extra node, number `room`, is the tree's root: the time before the first reading.
     first_child = np.empty(room + 1, np.int64)
     first_child[room] = _NONE
@@ -123,13 +120,14 @@ def _grow_tree(
                 node = count
                 count += 1
                 is_start = parent == room
-                last = factors[node if is_start else parent]
-                noise_root = start_root if is_start else transition_root
-                matrices = (transition, sensor, noise_root, sensor_root)
-                _fill_joint(state_axis, channel_axis, joint, last, is_start, *matrices)
-                triangularise(joint, rows, columns, missing[step])
-                log_scales[node] = _store(joint, factors[node], reciprocals[node])
-                is_steady = not is_start and _same_root(joint, last, channels, size)
+                parent_root = (parent * rows + channels) * rows + channels
+                fill_linear(columns, response, constants, is_start, factors, parent_root)
+                triangularise(columns, rows, n_columns, missing[step])
+                copy_factor(columns, factors[node])
+                log_scales[node] = _log_scale(factors[node], reciprocals[node])
+                is_steady = not is_start and _same_root(
+                    factors[node], factors[parent], channels, size
+                )
                 successor[node] = parent if is_steady else node
                 first_visit[node] = step
                 first_child[node] = _NONE
@@ -144,67 +142,20 @@ def _grow_tree(
 def _rows_match(missing: Bools, first: int, second: int) -> bool:
     same = True
     for i in range(missing.shape[1]):
+        keep_rolled()
         same &= missing[first, i] == missing[second, i]
     return same
 
 
 @inner_kernel
-def _fill_joint(
-    state_axis: Sized,
-    channel_axis: Sized,
-    joint: Floats,
-    last: Floats,
-    is_start: bool,
-    transition: Floats,
-    sensor: Floats,
-    noise_root: Floats,
-    sensor_root: Floats,
-) -> None:
-    """Write the reading, the next state and z as functions of z and the two noises, in that order.
-
-    Args:
-        state_axis, channel_axis: the model's `loop_axes`.
-        joint: the workspace of `triangularise`.
-        last: the factor of the step before, which holds the root S of the belief.
-        is_start: whether there is no step before, so that `last` is ignored.
-        transition, sensor, sensor_root: the model's matrices.
-        noise_root: the root of the transition's noise, or of the start's covariance.
-    """
-    size, channels = len(state_axis), len(channel_axis)
-    for i in range(joint.shape[0]):
-        for j in range(joint.shape[1]):
-            joint[i, j] = 0.0
-    for i in range(size):
-        for j in range(size):
-            total = 0.0
-            for k in range(j, size):
-                total += transition[i, k] * last[channels + k, channels + j]
-            joint[channels + i, j] = 0.0 if is_start else total
-            joint[channels + i, size + j] = noise_root[i, j]
-    for i in range(channels):
-        for j in range(2 * size):
-            total = 0.0
-            for k in range(size):
-                total += sensor[i, k] * joint[channels + k, j]
-            joint[i, j] = total
-        for j in range(channels):
-            joint[i, 2 * size + j] = sensor_root[i, j]
-    for i in range(len(joint) - channels - size):
-        joint[channels + size + i, i] = 1.0
-
-
-@inner_kernel
-def _store(joint: Floats, factor: Floats, reciprocals: Floats) -> float:
-    """Copy a factor out of the workspace, fill its reciprocals, and return its log scale."""
-    for i in range(len(factor)):
-        for j in range(len(factor)):
-            factor[i, j] = joint[i, j]
+def _log_scale(factor: Floats, reciprocals: Floats) -> float:
+    """Return a factor's log scale, and fill its reciprocals. `FactorTree` describes both."""
     log_scale = 0.0
     for i in range(len(reciprocals)):
         reciprocals[i] = 0.0
-        if joint[i, i] != 0:
-            reciprocals[i] = 1 / joint[i, i]
-            log_scale -= math.log(joint[i, i]) + LOG_ROOT_TWO_PI
+        if factor[i, i] != 0:
+            reciprocals[i] = 1 / factor[i, i]
+            log_scale -= math.log(factor[i, i]) + LOG_ROOT_TWO_PI
     return log_scale
 
 
@@ -214,6 +165,7 @@ def _same_root(factor: Floats, other: Floats, channels: int, size: int) -> bool:
     for i in range(channels, channels + size):
         total = change = 0.0
         for j in range(channels, i + 1):
+            keep_rolled()
             total += abs(factor[i, j])
             change = max(change, abs(factor[i, j] - other[i, j]))
         if not change <= _STEADY_FILTER_TOLERANCE * total:

@@ -35,7 +35,7 @@ def filter_means(
         state_axis, channel_axis: the model's `loop_axes`.
         lane_axis: a tuple as long as the number of episodes to work on side by side. That must be 1
             unless they share a path.
-        model: its transition, control, transition offset, sensor, sensor offset and start mean.
+        model: its `mean_arrays`.
         tree: the arrays of a `FactorTree`.
         nodes: the factor of each step.
         shares_path: whether `nodes` is one path for all episodes, or has a row for each step.

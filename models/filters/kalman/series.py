@@ -10,7 +10,8 @@ from ...gaussian.linear import LinearGaussian
 from ...numerics.arrays import Array, Floats, Ints, read_only
 from .linear import factor_tree
 from .means import LANES, filter_means
-from .step import update
+from .step import OVERFLOWED
+from .unscented import update
 
 _MIN_STEPS_TO_UNROLL = 10_000_000
 """After this many steps, kernels are compiled for the model's dimensions. That takes a few seconds,
@@ -75,19 +76,8 @@ def forward(model: AdditiveGaussian, series: Series, smoothing: bool = False) ->
         ValueError: if the numbers overflow.
     """
     if isinstance(model, LinearGaussian):
-        found = _forward_linear(model, series, smoothing)
-    else:
-        found = _forward_unscented(model, series, smoothing)
-    require_finite(found.means.take(series.bounds[1:] - 1, axis=0), found.factors)
-    return found
-
-
-def require_finite(*arrays: Floats) -> None:
-    """Raise a ValueError if any of a filter's `arrays` has overflowed."""
-    if any(np.count_nonzero(np.isfinite(array)) < array.size for array in arrays):
-        raise ValueError(
-            "The belief has overflowed. The model is unstable in a direction that it does not read."
-        )
+        return _forward_linear(model, series, smoothing)
+    return _forward_unscented(model, series, smoothing)
 
 
 def is_worth_unrolling(model: AdditiveGaussian) -> bool:
@@ -105,15 +95,14 @@ def _forward_linear(model: LinearGaussian, series: Series, smoothing: bool) -> F
     paths = bounds
     if shares_path and len(bounds) > 2:
         paths = np.array([0, np.diff(bounds).max()])
-    tree, nodes = factor_tree(model, missing[: paths[-1]], paths, smoothing, unrolled)
+    tree, nodes = factor_tree(model, missing[: paths[-1]], paths, smoothing)
     means = np.empty((count, model.state_size))
     innovations = np.empty((count if smoothing else 0, channels))
     log_likelihoods = np.empty(count)
-    dynamics = (model.transition, model.control, model.transition_offset)
     filter_means(
         *model.loop_axes(unrolled),
         (0,) * (LANES if unrolled and shares_path and 2 * count >= LANES * len(nodes) else 1),
-        (*dynamics, model.sensor, model.sensor_offset, model.start_mean),
+        model.mean_arrays,
         tuple(tree),
         nodes,
         shares_path,
@@ -124,6 +113,10 @@ def _forward_linear(model: LinearGaussian, series: Series, smoothing: bool) -> F
         innovations,
         log_likelihoods,
     )
+    # What has overflowed once stays so, to the end of its episode.
+    ends = (means.take(bounds[1:] - 1, axis=0), tree.factors.take(nodes[paths[1:] - 1], axis=0))
+    if not all(np.isfinite(array).all() for array in ends):
+        raise ValueError(OVERFLOWED)
     return ForwardPass(means, log_likelihoods, innovations, tree.factors, nodes, shares_path)
 
 

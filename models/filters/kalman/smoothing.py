@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...gaussian.base import AdditiveGaussian
+from ...numerics import simd
 from ...numerics.arrays import Floats, Ints
 from ...numerics.kernels import inner_kernel, kernel
-from .factors import triangularise
+from .factors import new_columns, triangularise
 from .series import ForwardPass, Series, episodes_running, is_worth_unrolling
 
 _STEADY_SMOOTHER_TOLERANCE = 1e-15
@@ -122,12 +123,14 @@ def _smooth_roots(
     # Where the rows and columns of the next state, and those of z, begin in a factor.
     state, back = channels, channels + size
     no_channels = np.empty(0, np.bool_)
-    later = np.empty((size, size))  # The root of the covariance of z at `step`.
-    joint = np.empty((size, 3 * size))
+    later = new_columns(size, size)  # The root of the covariance of z at `step`, by its rows.
+    carried = new_columns(size, size)
+    columns = new_columns(3 * size, size)
     for path in range(len(paths) - 1):
         first, last = paths[path], paths[path + 1] - 1
         for i in range(size):
             for j in range(size):
+                simd.keep_rolled()
                 later[i, j] = math.sqrt(visits[last]) if i == j else 0.0
         _multiply(factors[nodes[last]], state, state, later, roots[last])
         is_steady = False
@@ -138,34 +141,39 @@ def _smooth_roots(
             if is_steady and repeats:
                 for i in range(size):
                     for j in range(size):
+                        simd.keep_rolled()
                         roots[step - 1, i, j] = roots[step, i, j]
                         lagged[step, i, j] = lagged[step + 1, i, j]
                 continue
-            _multiply(factor, back, state, later, joint)
-            _multiply(earlier, state, state, joint, lagged[step])
+            _multiply(factor, back, state, later, carried)
+            _multiply(earlier, state, state, carried, lagged[step])
             going_on, ended = math.sqrt(visits[step]), math.sqrt(ending)
             for i in range(size):
                 for j in range(size):
-                    joint[i, size + j] = going_on * factor[back + i, back + j]
-                    joint[i, 2 * size + j] = ended if i == j else 0.0
-            triangularise(joint, size, (3 if ending else 2) * size, no_channels)
+                    simd.keep_rolled()
+                    columns[j, i] = carried[i, j]
+                    columns[size + j, i] = going_on * factor[back + i, back + j]
+                    columns[2 * size + j, i] = ended if i == j else 0.0
+            triangularise(columns, size, (3 if ending else 2) * size, no_channels)
             is_steady = repeats
             for i in range(size):
                 for j in range(size):
-                    change = abs(joint[i, j] - later[i, j])
-                    is_steady &= change <= _STEADY_SMOOTHER_TOLERANCE * joint[i, i]
-                    later[i, j] = joint[i, j]
+                    simd.keep_rolled()
+                    change = abs(columns[j, i] - later[i, j])
+                    is_steady &= change <= _STEADY_SMOOTHER_TOLERANCE * columns[i, i]
+                    later[i, j] = columns[j, i]
             _multiply(earlier, state, state, later, roots[step - 1])
 
 
 @inner_kernel
 def _multiply(factor: Floats, row: int, column: int, right: Floats, product: Floats) -> None:
-    """Set `product` to the (D, D) block of `factor` at `row` and `column`, times `right`."""
-    size = len(right)
-    block = factor[row : row + size, column : column + size]
+    """Set `product` to the (D, D) block of `factor` at `row` and `column`, times `right`.
+
+    The rows of `right` are padded to whole vectors.
+    """
+    size, width = right.shape
     for i in range(size):
-        for j in range(size):
-            total = 0.0
-            for k in range(size):
-                total += block[i, k] * right[k, j]
-            product[i, j] = total
+        weights, first = (row + i) * len(factor) + column, i * product.shape[1]
+        for place in range(0, size, simd.DOUBLE_WIDTH):
+            total = simd.weighted_sum(size, factor, weights, 1, right, place, width)
+            simd.store_before(product, first + place, first + size, total)

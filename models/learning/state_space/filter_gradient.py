@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from ...filters.kalman.step import update
+from ...filters.kalman.unscented import update
 from ...gaussian.learned import Regression, StateSpaceModel
 from ...numerics.arrays import Array, Bools, Ints
 from ...numerics.network import single

@@ -56,7 +56,7 @@ def as_functions(model):
 @pytest.mark.parametrize("form", [lambda model: model, as_functions], ids=["linear", "unscented"])
 def test_it_equals_conditioning_the_joint_normal(seed, form, random_linear, simulate):
     rng = np.random.default_rng(seed)
-    size, channels, controls = rng.integers(1, 5, 3)
+    size, channels, controls = rng.integers(1, 5 if seed < 20 else 20, 3)
     model = random_linear(rng, size, channels, controls, singular=seed % 3 == 0)
     actions, readings = simulate(model, 3, 7, rng)
     if seed % 2:
