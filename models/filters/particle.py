@@ -43,7 +43,7 @@ from .arguments import (
 )
 from .beliefs import Particles
 from .interface import Evidence, Filter
-from .particle_smoother import smooth_genealogy
+from .particle_smoother import NO_ANCESTORS, smooth_genealogy
 from .particle_steps import EpisodeStep, ParticleUpdate, fitting_states, move, step_of, weigh
 from .resampling import scheme_code
 
@@ -176,12 +176,16 @@ class ParticleFilter(Filter):
         batch, episodes = split_episodes(self._bounds, actions, observations, terminated)
         kept = self.n_particles * sum(len(taken) + 1 for taken, _, _ in episodes)
         require_count("The number of particles times steps", kept, most=MAX_PARTICLES)
-        smoothed = [
-            belief
-            for episode in episodes
-            for belief in smooth_genealogy(self._filter_episode(*episode))
-        ]
-        arrays = (np.array([vars(each)[name] for each in smoothed]) for name in vars(smoothed[0]))
+        steps = [step for episode in episodes for step in self._filter_episode(*episode)]
+        ancestors = np.full((len(steps), self.n_particles), NO_ANCESTORS, np.int32)
+        for t, (_, is_descended) in enumerate(steps):
+            if is_descended:
+                ancestors[t] = self._next_ancestors(steps[t - 1][0])
+        names = vars(steps[0][0])
+        beliefs = Particles(*(np.array([vars(each)[name] for each, _ in steps]) for name in names))
+        del steps
+        smooth_genealogy(beliefs.weights, beliefs.log_weights, ancestors)
+        arrays = vars(beliefs).values()
         return Particles(*(array.reshape(*batch, -1, *array.shape[1:]) for array in arrays))
 
     def log_likelihood(
@@ -206,8 +210,8 @@ class ParticleFilter(Filter):
 
     def _filter_episode(
         self, actions: Any, observations: Any, terminated: bool
-    ) -> Iterator[tuple[Particles, Ints | None]]:
-        """Yield each step's belief, and its particles' ancestors unless it started afresh."""
+    ) -> Iterator[tuple[Particles, bool]]:
+        """Yield each step's belief, and whether its particles descend from the last step's."""
         actions = list(actions)
         observations = list(observations)
         if len(observations) == len(actions):
@@ -221,21 +225,19 @@ class ParticleFilter(Filter):
         tracker = copy(self)
         tracker._episodes_started = 0
         belief = tracker.start(observations[0])
-        yield belief, None
+        yield belief, False
         for step, action in enumerate(actions, 1):
-            # These are the draws with which `update` is about to resample.
-            ancestors, _, _ = kernels.select_ancestors(
-                belief.weights[None],
-                belief.log_weights[None],
-                np.zeros(1, np.int64),
-                belief.key[None],
-                self._scheme,
-                self.threshold,
-            )
             recoveries = tracker.recoveries
             ended = terminated and step == len(actions)
             belief = tracker.update(belief, action, observations[step], ended)
-            yield belief, ancestors[0] if tracker.recoveries == recoveries else None
+            yield belief, tracker.recoveries == recoveries
+
+    def _next_ancestors(self, belief: Particles) -> Ints:
+        """Return the (N,) ancestors that `update` draws from a single `belief`."""
+        weights = belief.weights[None], belief.log_weights[None]
+        step = np.zeros(1, np.int64), belief.key[None]
+        ancestors, _, _ = kernels.select_ancestors(*weights, *step, self._scheme, self.threshold)
+        return np.asarray(ancestors[0])
 
     def initial_beliefs(self, count: int) -> Particles:
         zeros = np.zeros((count, self.n_particles))

@@ -5,6 +5,25 @@ import pytest
 from scipy.stats import multivariate_normal, norm
 
 from beliefgym.models import POMDP, ExactFilter, FunctionModel, ParticleFilter
+from beliefgym.models.filters import particle_smoother
+
+
+def test_each_step_gets_the_weights_of_its_last_descendants_that_are_diverse_enough():
+    rng = np.random.default_rng(0)
+    filtered, ancestors = rng.dirichlet(np.ones(400), 60), rng.integers(400, size=(60, 400))
+    ancestors[[0, 45]] = particle_smoother.NO_ANCESTORS
+    expected = filtered.copy()
+    for step in range(60):
+        lineage = np.arange(400)
+        for later in range(step + 1, 45 if step < 45 else 60):
+            lineage = lineage[ancestors[later]]
+            weights = np.bincount(lineage, filtered[later], 400)
+            if 1 / (weights @ weights) < 400**particle_smoother._EFFECTIVE_SIZE_EXPONENT:
+                break
+            expected[step] = weights
+    logs = np.log(filtered)
+    particle_smoother.smooth_genealogy(filtered, logs, ancestors)
+    np.testing.assert_allclose([filtered, np.exp(logs)], [expected] * 2)
 
 
 def test_it_converges_to_the_exact_smoother():
