@@ -170,6 +170,6 @@ def _names_to_numbers(what: str, values: Any, names: Callable[[], Sequence[str]]
         return names().index(values)
     if isinstance(values, np.ndarray) and values.dtype.kind in "UO":
         return _names_to_numbers(what, values.tolist(), names)
-    if isinstance(values, list | tuple):
+    if isinstance(values, list | tuple) and not set(map(type, values)) <= {int}:
         return [_names_to_numbers(what, value, names) for value in values]
     return SKIPPED if values is None and what == "observation" else values

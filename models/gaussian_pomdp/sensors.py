@@ -6,6 +6,7 @@ independent of the others given the state. NaN is a gap, whose chance depends on
 on the state.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..bayesnet.states import require_distinct
 from ..gaussian.matrices import checked_array, real_array
 from ..numerics.arrays import Floats, Ints, frozen
 from ..numerics.checks import require_count
+from ..numerics.kernels import kernel
 from ..numerics.probabilities import normalised
 from .skew import skewed
 from .student import ScaledReadings, StudentDensities
@@ -98,7 +100,7 @@ class Sensors:
         self.reset_readings = {name: float(value) for name, value in reset_readings.items()}
 
         self._reset = n_actions
-        self._real_columns = [self.names.index(name) for name in self.real_names]
+        self._real_columns = np.array([self.names.index(name) for name in self.real_names])
         self._fixed_columns = [self.names.index(name) for name in self.reset_readings]
         self._prepare_densities()
 
@@ -147,7 +149,7 @@ class Sensors:
         inputs = inputs % (self._reset + 1)
         if self._fixed_columns:
             rows[np.ix_(inputs == self._reset, self._fixed_columns)] = np.nan
-        scaled = (rows[:, self._real_columns] - self._centre) / self._spread
+        scaled, log_factors = _scaled(rows, self._real_columns, self._centre, self._spread)
         densities = self._densities.evaluate(ScaledReadings.of(scaled, inputs))
         for name, table in self.tables.items():
             codes = rows[:, self.names.index(name)]
@@ -155,7 +157,7 @@ class Sensors:
             if not np.isin(codes[seen], range(table.shape[-1])).all():
                 raise ValueError(f"{name} must be a whole number, 0 to {table.shape[-1] - 1}.")
             densities[seen] *= table[inputs[seen], :, codes[seen].astype(np.int64)]
-        return densities, ~np.isnan(scaled) @ -np.log(self._spread)
+        return densities, log_factors
 
     def sample(self, states: Ints, action: int, rng: Generator) -> Floats:
         """Draw (N, C) observations of (N,) `states` with `rng`, after an `action` or `START`."""
@@ -197,3 +199,18 @@ class Sensors:
             "gap_rates": self.gap_rates,
             "reset_readings": self.reset_readings,
         }
+
+
+@kernel
+def _scaled(rows: Floats, columns: Ints, centre: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """Standardise the K real `columns` of (N, C) `rows`, by their (K,) `centre` and `spread`.
+
+    It returns the (N, K) result, and the (N,) log Jacobians of the readings that are not gaps.
+    """
+    scaled, log_jacobians = np.empty((len(rows), len(columns))), np.zeros(len(rows))
+    for i in range(len(columns)):
+        column, log_spread = columns[i], math.log(spread[i])
+        for row in range(len(rows)):
+            scaled[row, i] = (rows[row, column] - centre[i]) / spread[i]
+            log_jacobians[row] -= 0.0 if math.isnan(rows[row, column]) else log_spread
+    return scaled, log_jacobians

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..numerics import simd
 from ..numerics.arrays import Floats
 from ..numerics.kernels import inline_kernel
 
@@ -33,6 +34,15 @@ def symmetrised(noise: float, skew: float) -> tuple[float, float]:
     """Return the symmetric form of some standardised `noise` with a `skew`, and its slope."""
     root = math.sqrt(1 + noise * noise)
     return noise - skew * (root - 1), 1 - skew * noise / root
+
+
+@inline_kernel
+def symmetrised_vector(noise: Floats, skew: float) -> tuple[Floats, Floats]:
+    """Return `symmetrised` for a SIMD vector of `noise` with one `skew`."""
+    one, against = simd.splat_double(1.0), simd.splat_double(-skew)
+    root = simd.square_root(simd.multiply_add(noise, noise, one))
+    symmetric = simd.multiply_add(against, simd.subtract(root, one), noise)
+    return symmetric, simd.multiply_add(against, simd.divide(noise, root), one)
 
 
 def skewed(symmetric: Floats, skews: Floats) -> Floats:

@@ -23,9 +23,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from ..numerics.arrays import Floats, Ints
+from ..numerics import simd
+from ..numerics.arrays import Array, Floats, Ints
 from ..numerics.kernels import inline_kernel, inner_kernel, kernel
-from .skew import Asymmetries, asymmetry, symmetrised
+from ..numerics.simd import DOUBLE_WIDTH
+from .skew import Asymmetries, asymmetry, symmetrised, symmetrised_vector
 
 _FARTHEST_READING = 1e6
 """Scaled readings are clipped to this size, so that the density of an outlier never underflows."""
@@ -51,10 +53,25 @@ class ScaledReadings(NamedTuple):
     @classmethod
     def of(cls, values: Floats, inputs: Ints) -> "ScaledReadings":
         """Prepare (N, K) scaled `values`, with their (N,) `inputs`, which are not checked."""
-        values = np.ascontiguousarray(values.clip(-_FARTHEST_READING, _FARTHEST_READING))
-        is_seen = ~np.isnan(values)
-        outliers = np.where(is_seen, 1 / (np.pi * (1 + values**2)), 1.0).prod(axis=1)
-        return cls(values, np.ascontiguousarray(inputs, np.int64), is_seen.sum(axis=1), outliers)
+        values = np.array(values, np.float64, order="C")
+        n_seen, outliers = np.empty(len(values), np.int64), np.empty(len(values))
+        _prepare(values, n_seen, outliers)
+        return cls(values, np.ascontiguousarray(inputs, np.int64), n_seen, outliers)
+
+
+@kernel(allocates=False)
+def _prepare(values: Floats, n_seen: Ints, outliers: Floats) -> None:
+    """Clip the `values` in place, and fill the other two arrays of `ScaledReadings`."""
+    for row in range(len(values)):
+        seen, reciprocal = 0, 1.0
+        for i in range(values.shape[1]):
+            simd.keep_rolled()
+            if not math.isnan(values[row, i]):
+                value = min(max(values[row, i], -_FARTHEST_READING), _FARTHEST_READING)
+                values[row, i] = value
+                reciprocal *= math.pi * (1 + value * value)
+                seen += 1
+        n_seen[row], outliers[row] = seen, 1 / reciprocal
 
 
 class ReadingMoments(NamedTuple):
@@ -109,20 +126,21 @@ class StudentDensities:
         log_constants -= halves * math.log(degrees * math.pi)
         self._parameters = _Parameters(
             np.array(groups, np.int64),
-            np.array(means, order="C"),
-            np.ascontiguousarray(self.precisions),
+            _states_last(means),
+            _states_last(self.precisions),
             np.exp(-self.log_determinants / 2),
             np.exp(log_constants) * (1 - outlier_rate),
             int(degrees),
             float(outlier_rate),
             np.array(skews, np.float64),
-            np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1), order="C"),
+            _states_last(np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1))),
         )
 
     def evaluate(self, readings: ScaledReadings) -> Floats:
         """Return the (N, S) density of each row of the `readings` in each state."""
         densities = np.ones((len(readings.values), self.means.shape[1]))
-        _fill_densities(*readings, self._parameters, self._workspace(), densities)
+        residuals = np.empty((self.means.shape[-1], DOUBLE_WIDTH))
+        _fill_densities(*readings, self._parameters, self._workspace(), residuals, densities)
         return densities
 
     def moments(
@@ -153,14 +171,20 @@ class StudentDensities:
         return np.empty(size), np.empty((size, size))
 
 
+def _states_last(array: Array) -> Floats:
+    """Copy a (G, S, ...) array as (G, ..., S), so that a SIMD vector holds several states."""
+    return np.array(array.transpose(0, *range(2, array.ndim), 1), np.float64, order="C")
+
+
 class _Parameters(NamedTuple):
     """`StudentDensities` for the kernels.
 
     Attributes:
-        groups, means, precisions, degrees, outlier_rate, skews: as there.
+        groups, degrees, outlier_rate, skews: as there.
+        means, precisions: (G, K, S) and (G, K, K, S).
         root_determinants: (G, S), the square root of each precision matrix's determinant.
         constants: (K + 1,), the rest of the normalising constant, by the number of channels seen.
-        scales: (G, S, K), the square roots of the covariances' diagonals.
+        scales: (G, K, S), the square roots of the covariances' diagonals.
     """
 
     groups: Ints
@@ -182,17 +206,25 @@ def _fill_densities(
     outliers: Floats,
     given: _Parameters,
     workspace: tuple[Floats, Floats],
+    residuals: Floats,
     densities: Floats,
 ) -> None:
     """Fill (N, S) `densities`. The first four arguments are those of `ScaledReadings`."""
-    n_states = given.means.shape[1]
+    _, size, n_states = given.means.shape
     residual, swept = workspace
     for row in range(len(values)):
-        if n_seen[row]:
-            group = given.groups[inputs[row]]
+        group = given.groups[inputs[row]]
+        outlier = given.outlier_rate * outliers[row]
+        if n_seen[row] == size:
+            for state in range(0, n_states, DOUBLE_WIDTH):
+                simd.keep_rolled()
+                inliers = _students(values[row], given, group, state, residuals)
+                found = simd.add(inliers, simd.splat_double(outlier))
+                simd.store_before(densities, row * n_states + state, (row + 1) * n_states, found)
+        elif n_seen[row]:
             for state in range(n_states):
                 inlier, _ = _student(values[row], n_seen[row], given, group, state, residual, swept)
-                densities[row, state] = inlier + given.outlier_rate * outliers[row]
+                densities[row, state] = inlier + outlier
 
 
 @kernel(allocates=False)
@@ -211,7 +243,7 @@ def _add_moments(
     squares: Floats,
 ) -> float:
     """Fill `left` and the `ReadingMoments` for an (N, S) `posterior`. Return the log density."""
-    _, n_states, size = given.means.shape
+    _, size, n_states = given.means.shape
     filled, swept = workspace
     total = 0.0
     for row in range(len(values)):
@@ -231,10 +263,10 @@ def _add_moments(
             weights[at, state] += weight
             for i in range(size):
                 if not math.isnan(values[row, i]):
-                    lean = asymmetry(filled[i] / given.scales[group, state, i])
+                    lean = asymmetry(filled[i] / given.scales[group, i, state])
                     left.sums[i] += count * lean
                     left.squares[i] += count * lean * lean
-                filled[i] += given.means[group, state, i]
+                filled[i] += given.means[group, i, state]
             for i in range(size):
                 sums[at, state, i] += weight * filled[i]
                 for j in range(size):
@@ -262,12 +294,12 @@ def _student(
     It leaves the symmetric noise in `residual`, and `swept` as `_fill_gaps` does.
     """
     size = len(reading)
-    precision = given.precisions[group, state]
+    precision = given.precisions[group, :, :, state]
     constant = given.constants[n_seen] * given.root_determinants[group, state]
     for i in range(size):
-        residual[i] = reading[i] - given.means[group, state, i]
+        residual[i] = reading[i] - given.means[group, i, state]
         if given.skews[i] and not math.isnan(reading[i]):
-            scale = given.scales[group, state, i]
+            scale = given.scales[group, i, state]
             noise, slope = symmetrised(residual[i] / scale, given.skews[i])
             residual[i] = scale * noise
             constant *= slope
@@ -286,6 +318,56 @@ def _student(
         base *= base
         exponent >>= 1
     return constant, distance
+
+
+@inline_kernel
+def _students(
+    reading: Floats, given: _Parameters, group: int, state: int, residuals: Floats
+) -> Floats:
+    """Return `_student`'s density for a SIMD vector of states, and a reading that has no gap.
+
+    Args:
+        reading, given, group: as for `_student`.
+        state: the first of the states.
+        residuals: room for a vector for each channel.
+    """
+    size = len(reading)
+    one, degrees = simd.splat_double(1.0), simd.splat_double(given.degrees)
+    density = _of_states(given.root_determinants, group, state)
+    density = simd.multiply(density, simd.splat_double(given.constants[size]))
+    distance = simd.splat_double(0.0)
+    for i in range(size):
+        simd.keep_rolled()
+        row = group * size + i
+        residual = simd.subtract(simd.splat_from(reading, i), _of_states(given.means, row, state))
+        if given.skews[i]:
+            scale = _of_states(given.scales, row, state)
+            noise, slope = symmetrised_vector(simd.divide(residual, scale), given.skews[i])
+            residual, density = simd.multiply(scale, noise), simd.multiply(density, slope)
+        simd.store(residuals, i * DOUBLE_WIDTH, residual)
+        # The precision matrix is symmetric, so the terms below its diagonal count twice.
+        below = simd.splat_double(0.0)
+        for j in range(i):
+            simd.keep_rolled()
+            precision = _of_states(given.precisions, row * size + j, state)
+            below = simd.multiply_add(precision, simd.load(residuals, j * DOUBLE_WIDTH), below)
+        precision = _of_states(given.precisions, row * size + i, state)
+        weighted = simd.multiply_add(precision, residual, simd.add(below, below))
+        distance = simd.multiply_add(weighted, residual, distance)
+    base = simd.square_root(simd.divide(degrees, simd.add(degrees, distance)))
+    exponent = given.degrees + size
+    while exponent:
+        density = simd.multiply(density, base if exponent & 1 else one)
+        base = simd.multiply(base, base)
+        exponent >>= 1
+    return density
+
+
+@inline_kernel
+def _of_states(array: Floats, row: int, state: int) -> Floats:
+    """Load a `row` of an array whose last axis is the states, from this `state` on."""
+    n_states = array.shape[-1]
+    return simd.load_before(array, row * n_states + state, (row + 1) * n_states)
 
 
 @inner_kernel

@@ -88,19 +88,54 @@ def test_the_filter_agrees_with_a_sum_over_all_paths():
     model = random_model(rng, gap_rates=0.3)
     actions = [START, 1, 0, 1]
     shown = np.vstack([model.sensors.sample(np.array([1]), action, rng) for action in actions])
-    expected = np.zeros(3)
+    weights = np.zeros((3,) * 4)
     for path in itertools.product(range(3), repeat=4):
         weight = model.process.start[path[0]]
         for step, action in enumerate(actions):
             weight *= np.exp(model.log_likelihood([path[step]], action, shown[step])[0])
             if step:
                 weight *= model.process.transitions[action][path[step - 1], path[step]]
-        expected[path[-1]] += weight
+        weights[path] = weight
+    marginals = [np.moveaxis(weights, t, 0).sum(axis=(1, 2, 3)) / weights.sum() for t in range(4)]
     tracker = GaussianPOMDPFilter(model)
     belief = tracker.start(shown[0])
     for action, row in zip(actions[1:], shown[1:], strict=True):
         belief = tracker.update(belief, action, row)
-    assert belief == pytest.approx(expected / expected.sum())
+    assert belief == pytest.approx(marginals[-1])
+    episode = actions[1:], shown
+    assert tracker.beliefs(*episode)[-1] == pytest.approx(marginals[-1])
+    np.testing.assert_allclose(tracker.smooth(*episode), marginals)
+    assert weights[tuple(tracker.most_likely_path(*episode))] == weights.max()
+    batch = tracker.log_likelihood([actions[1:]] * 2, [shown] * 2)
+    assert batch == pytest.approx([np.log(weights.sum())] * 2)
+
+
+def test_a_state_comes_back_from_below_the_smallest_float():
+    wearing_out = MDP([[[0.99, 0.01], [0, 1]]], np.zeros((2, 1)), start=0)
+    model = GaussianPOMDP(wearing_out, [[0], [1]], np.full((2, 1, 1), 0.01))
+    tracker = GaussianPOMDPFilter(model)
+    belief = tracker.start([0])
+    for reading in [1] * 200 + [0] * 300:
+        belief = tracker.update(belief, 0, [reading])
+    assert belief[0] > 0.99
+    beliefs = tracker.beliefs([0] * 500, [1] * 200 + [0] * 300)
+    assert -np.inf < tracker.log_probabilities(beliefs[200])[0] < -1000
+
+
+@pytest.mark.parametrize("n_states", [3, 11])
+def test_rows_with_no_gap_have_the_density_that_a_gap_in_one_more_channel_leaves(n_states):
+    rng = np.random.default_rng(0)
+    means, roots = rng.normal(size=(1, n_states, 4)), rng.normal(size=(1, n_states, 4, 6))
+    covariances, skews = roots @ roots.swapaxes(2, 3), np.array([0.5, 0, -0.3, 0])
+    rows = np.column_stack([rng.normal(size=(5, 3)), np.full(5, np.nan)])
+    inputs = np.zeros(5, int)
+    found = [
+        StudentDensities(
+            inputs[:1], means[..., :size], covariances[..., :size, :size], 5, 0.01, skews[:size]
+        ).evaluate(ScaledReadings.of(rows[:, :size], inputs))
+        for size in (3, 4)
+    ]
+    np.testing.assert_allclose(*found, rtol=1e-11)
 
 
 @pytest.mark.parametrize("wild", [40.0, -1e300, np.inf, np.nan])

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from beliefgym.models import POMDP, ExactFilter, ImpossibleEvidenceError, ParticleFilter
+from beliefgym.models.filters import finite
+from beliefgym.models.tabular import table_dynamics
 
 
 def world(name, **parameters):
@@ -76,6 +78,8 @@ def test_impossible_evidence_and_bad_input_raise():
         exact.update(exact.start(2), 1, 0)
     with pytest.raises(ImpossibleEvidenceError, match="Step 2"):
         exact.smooth([1, 1], [2, 3, 0])
+    with pytest.raises(ImpossibleEvidenceError, match="Step 1: Observation 0"):
+        exact.most_likely_path([[1], [1]], [[2, 3], [2, 0]])
     for arguments, message in [
         ((exact.start(), 2, 0), "Illegal action 2"),
         ((exact.start(), 0, 5), "Illegal observation 5"),
@@ -115,15 +119,30 @@ def test_long_episodes_are_smoothed_alike_on_any_number_of_threads(monkeypatch):
     exact, rng = ExactFilter(world("TemperatureTracker")), np.random.default_rng(0)
     actions, seen = rng.integers(5, size=(2, 3, 6000))
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setattr(finite, "_CELLS_PER_JOB", 1)
     alone = [exact.smooth(*episode) for episode in zip(actions, seen, strict=True)]
     np.testing.assert_array_equal(exact.smooth(actions, seen), alone)
+    alone = [exact.most_likely_path(*episode) for episode in zip(actions, seen, strict=True)]
+    np.testing.assert_array_equal(exact.most_likely_path(actions, seen), alone)
 
 
-@pytest.mark.parametrize("n_states", [3, 21])
-def test_dense_tables_agree_with_matrix_recursions(n_states):
+@pytest.mark.parametrize("dense_likelihoods", [True, False])
+@pytest.mark.parametrize(
+    ("n_states", "successors"), [(1, 1), (3, 3), (8, 8), (21, 21), (21, 3), (90, 3)]
+)
+def test_every_layout_agrees_with_matrix_recursions(
+    n_states, successors, dense_likelihoods, monkeypatch
+):
+    if not dense_likelihoods:
+        monkeypatch.setattr(table_dynamics, "_MAX_DENSE_LIKELIHOODS", 0)
     rng = np.random.default_rng(n_states)
-    moves, sensor = rng.dirichlet(np.ones(n_states), n_states), rng.dirichlet(np.ones(4), n_states)
-    exact = ExactFilter(POMDP([moves], sensor, np.zeros((n_states, 1))))
+    moves = np.zeros((n_states, n_states))
+    moves[:, :successors] = rng.dirichlet(np.ones(successors), n_states)
+    moves, sensor = rng.permuted(moves, axis=1), rng.dirichlet(np.ones(4), n_states)
+    sensor[1::3] = [0.5, 0.5, 0, 0]
+    unused = rng.dirichlet(np.ones(4), n_states)
+    exact = ExactFilter(POMDP([np.eye(n_states), moves], [unused, sensor], np.zeros((n_states, 2))))
+    assert len(exact._transitions.blocks) == (0 if n_states == 90 else 2)
     seen = rng.integers(4, size=30)
     steps = [moves * sensor[:, observation] for observation in seen]
     alphas, betas, best = [np.ones(n_states)], [np.ones(n_states)], np.ones(n_states)
@@ -132,7 +151,10 @@ def test_dense_tables_agree_with_matrix_recursions(n_states):
         betas.append(backward @ betas[-1])
         best = (best[:, None] * forward).max(axis=0)
     joint = np.array(alphas) * betas[::-1]
-    np.testing.assert_allclose(exact.smooth([0] * 30, seen), joint / joint[0].sum(), rtol=1e-11)
-    path = exact.most_likely_path([0] * 30, seen)
+    np.testing.assert_allclose(exact.smooth([1] * 30, seen), joint / joint[0].sum(), rtol=1e-11)
+    path = exact.most_likely_path([1] * 30, seen)
     probability = np.prod(moves[path[:-1], path[1:]] * sensor[path[1:], seen])
     np.testing.assert_allclose(probability, best.max(), rtol=1e-11)
+    assert exact.log_likelihood([1] * 30, seen) == pytest.approx(
+        np.log(alphas[-1].sum() / n_states)
+    )

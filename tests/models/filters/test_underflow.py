@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 import beliefgym
 from beliefgym.envs import BeliefObservation
 from beliefgym.models import POMDP, BayesNet, DecisionNetwork, ExactFilter, ParticleFilter
+from beliefgym.models.filters import tables
 from beliefgym.models.filters.beliefs import CategoricalBelief, Particles
 
 READINGS = [0] * 10 + [1] * 400 + [0] * 1000
@@ -66,8 +67,10 @@ def extreme_rows(rng, *shape):
     return rows / rows.sum(axis=-1, keepdims=True)
 
 
-@pytest.mark.parametrize("seed", range(25))
-def test_extreme_models_agree_with_exact_fractions(seed):
+@pytest.mark.parametrize("seed", range(35))
+def test_extreme_models_agree_with_exact_fractions(seed, monkeypatch):
+    if seed >= 25:
+        monkeypatch.setattr(tables, "_ENTRIES_PER_ROW", -3)  # This keeps the transitions sparse.
     rng = np.random.default_rng(seed)
     moves, sensor, start = extreme_rows(rng, 2, 3, 3), extreme_rows(rng, 3, 3), extreme_rows(rng, 3)
     exact = ExactFilter(POMDP(moves, sensor, np.zeros((3, 2)), 0.9, start, sensor))
@@ -154,14 +157,14 @@ def test_particles_keep_weights_below_the_smallest_float():
 def test_extreme_bayes_nets_agree_with_summing_logarithms(seed):
     rng, names = np.random.default_rng(seed), list("abcdefgh")
     parents = {name: names[max(i - 2, 0) : i] for i, name in enumerate(names)}
-    tables = {name: extreme_rows(rng, *[2] * (len(parents[name]) + 1)) + 1e-300 for name in names}
-    net = BayesNet({name: ["no", "yes"] for name in names}, parents, tables)
+    cpts = {name: extreme_rows(rng, *[2] * (len(parents[name]) + 1)) + 1e-300 for name in names}
+    net = BayesNet({name: ["no", "yes"] for name in names}, parents, cpts)
     codes = dict(zip("bdegh", rng.integers(2, size=5), strict=True))
     logs = np.zeros((2, 2, 2))
     for hidden in np.ndindex(logs.shape):
         values = codes | dict(zip("acf", hidden, strict=True))
         for name in names:
-            logs[hidden] += np.log(tables[name][tuple(values[v] for v in [*parents[name], name])])
+            logs[hidden] += np.log(cpts[name][tuple(values[v] for v in [*parents[name], name])])
     given = {name: ["no", "yes"][code] for name, code in codes.items()}
     assert net.log_probability(given) == pytest.approx(logsumexp(logs), abs=1e-9)
     expected = np.exp(logsumexp(logs, axis=(0, 2)) - logsumexp(logs))
