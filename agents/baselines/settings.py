@@ -1,8 +1,8 @@
 """Each baseline's options and their defaults. Those that SB3 has keep SB3's names.
 
 The defaults come from a small search on SlipperyGridFog, TemperatureTracker and Thermostat, which
-changed a few options at a time. docs/baselines.md gives its ranges and results, and explains the
-options that are our own.
+changed a few options at a time. docs/reference/baselines.md gives its ranges and results, and
+docs/baselines.md explains the options that are our own.
 """
 
 import math

@@ -74,8 +74,8 @@ learner.model
 #
 # PPO, from Stable-Baselines3, learns no model. It adjusts a neural network that maps observations
 # to actions. We give it the same number of steps, and score every agent on the same 500 episodes.
-# Two yardsticks frame the scores: random actions, and the best that can be done with the true model
-# and the unmixed thermometer.
+# For reference, we also score random actions, and a planner that has the true model and the unmixed
+# thermometer.
 
 # %%
 ppo = beliefgym.make_agent("ppo", env, seed=0).learn(STEPS)

@@ -2,7 +2,7 @@
 
 Each bound is proven by one kind of inequality. Values that are at most their own Bellman backup
 under a policy are earned by that policy. Values that are at least their own optimal backup exceed
-what any policy earns. docs/certificates.md gives the argument, in the order of this file.
+what any policy earns. docs/reference/certificates.md gives the argument, in this file's order.
 
 Throughout, `proof` is the certificate's contents (contents.py, which also explains the shapes), and
 `tables` is the model (tables.py). Each inequality may fail by `tables.error`, for round-off.
