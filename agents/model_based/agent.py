@@ -6,9 +6,8 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-import gymnasium as gym
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
@@ -38,37 +37,29 @@ from ..random_agent import RandomAgent
 from ..registry import PLANNERS, planner_class
 from ..rows import rows_by_label
 from ..task import Task
-from . import tuning
 from .acting import PlanFollower
-from .data_collection import DataCollector, behaviour_policy, single_env
-from .diagnosis import failure_note
+from .data_collection import single_env
 from .experience import Experience, require_few_pairs
-from .families import behaviour_of
-from .labels import LogNames, RenumberedAgent, Renumbering, follow_the_space, renumbering
+from .labels import (
+    LogNames,
+    Names,
+    RenumberedAgent,
+    Renumbering,
+    follow_the_space,
+    renumbering,
+    with_log_names,
+)
 from .logs.state_names import with_named_states
 from .observations import columns_of, reader_for
 from .offline.learner import Assessment, OfflineTask, learn_offline
 from .policy import LearnedPolicy, check_options
-from .race import Race, RaceEntry, Returns, race_entries, race_steps, rivals_among
+from .race import Returns
+from .rounds import Rounds
 
 MAX_STEPS_PER_CALL = 10_000_000
 """The limit on one call of `learn`. All experience is kept in memory."""
 _NO_MODEL = "The agent has no model yet: call learn(steps) first."
 """The error of an agent that has not learned."""
-
-
-class Names(NamedTuple):
-    """The names that an agent gets from a log.
-
-    Attributes:
-        columns: the parts of an observation, with the labels of those that are words.
-        actions: the labels of the actions, if they are words.
-        log: what the log calls those columns.
-    """
-
-    columns: list[Column]
-    actions: Sequence[str] | None
-    log: LogNames | None = None
 
 
 class BayesNetAgent(Agent):
@@ -87,7 +78,7 @@ class BayesNetAgent(Agent):
         options: the filter's and the planner's.
 
     Attributes:
-        log_names: what its log called those parts. `predict` accepts either name as a label.
+        log_names: what its log called its `columns`. `predict` accepts either name as a label.
         beats_random: whether the last steps of `learn` showed its plan to be clearly better than
             random play. If not, `note` says why. It is None if those steps were too few to tell.
     """
@@ -209,14 +200,8 @@ class BayesNetAgent(Agent):
     @property
     def names(self) -> SpaceNames:
         """The names and words of its log. Where it has none of its own, they are the env's."""
-        names = self.task.names
-        words = [None if self._reader.vocabularies else each.labels for each in self.columns]
-        is_renamed = list(self.log_names.observations) != [each.name for each in self.columns]
-        if is_renamed or any(words) or not any(names):
-            names = names._replace(sensors=self.log_names.observations, values=words)
-        actions = self._problem.action_names
-        is_numbered = list(actions) == joint_names(self._actions.components)
-        return names if is_numbered else names._replace(actions=actions, actions_are_logged=True)
+        has_symbols = bool(self._reader.vocabularies)
+        return with_log_names(self.task.names, self._problem, self.log_names, has_symbols)
 
     def read_labelled(self, readings: Mapping[str, Any]) -> Any:
         """Take the readings by the names of the columns. A word may stand for its number."""
@@ -269,68 +254,25 @@ class BayesNetAgent(Agent):
         env = monitor.watching(
             CodedEnv(env, self._reader, self._actions), experience.update_columns
         )
-        task = self._coded_task
-        first_step = self.steps
-        last_step = first_step + steps
-        rng = self._generator()
-        fits = [self._policy.learned] if self._policy else []
-        collector = DataCollector(task, env, int(rng.integers(2**31)), self.episodes)
-        while True:
-            learned = fits[-1] if fits else None
-            final_fit_step = last_step - race_steps(task, self.episodes, last_step, steps)
-            round_end = max(tuning.FIRST_ROUND_STEPS, round(self.steps * tuning.ROUND_GROWTH))
-            if round_end * tuning.LEAST_ROUND_GROWTH > final_fit_step:
-                round_end = final_fit_step
-            behaviour = behaviour_policy(
-                task, self._problem, self.episodes, learned, int(rng.integers(2**31))
-            )
-            try:
-                with suppress(LearningStopped):
-                    collector.play(round_end - self.steps, behaviour)
-            finally:  # Steps may be costly, so an interruption loses none.
-                self._remember(collector.collect())
-            monitor.announce(f"fitting a model to {self.steps:,} steps")
-            if round_end == final_fit_step or monitor.is_stopped:
-                break
-            fits = [*rivals_among(fits), experience.fit(learned, rng)]
-            if monitor.has_callbacks:  # They may evaluate the agent, or save it.
-                self._adopt(self._follower(fits[-1]))
-        new_steps = self.steps - first_step if monitor.is_stopped else steps
-        final = experience.fit(learned, rng, tuning.final_effort_factor(new_steps, self.steps))
-        self._adopt(self._follower(final))
-        if self.steps < last_step and not monitor.is_stopped:
+        rounds = Rounds(self._coded_task, env, experience, self._remember, steps, self._generator())
+        for learned in rounds.fits(self._policy.learned if self._policy else None, monitor):
+            # Planning is costly, so earlier fits are adopted only for callbacks to use.
+            if rounds.has_final_fit or monitor.has_callbacks:
+                self._adopt(self._plan(learned))
+        if rounds.steps_left and not monitor.is_stopped:
             with suppress(LearningStopped):
-                self._race(env, [*fits, final], last_step - self.steps, rng)
+                self._race(rounds)
 
-    def _race(
-        self, env: gym.Env[Any, Any], fits: list[LearnedModel], steps: int, rng: Generator
-    ) -> None:
-        """Try the adopted plan against others in real episodes, and keep the winner.
-
-        Args:
-            env: the env.
-            fits: the fits in the order of their rounds. The last is behind the adopted plan.
-            steps: how many steps to take.
-            rng: the source of every draw.
-        """
+    def _race(self, rounds: Rounds) -> None:
+        """Spend the last steps of the `rounds` on a race, and keep its winner."""
         recoveries = self.recoveries  # Those of the race are not the user's.
-        plans = race_entries(self._actor, fits, self._follower)
-        race = Race(self._coded_task, env, plans, self._random_returns, rng)
-        race.run(
-            steps,
-            self._remember,
-            lambda: RaceEntry(partial(self._follower, self._experience.fit(fits[-1], rng))),
-        )
-        assert self.episodes is not None
-        failure = failure_note(race, self.episodes, rng) if race.beats_random is False else ""
-        follower = race.best_plan.agent
-        assert isinstance(follower, PlanFollower)
-        self._adopt(follower, acts_at_random=race.winner is race.random)
-        self._earlier_recoveries = recoveries - follower.policy.agent.recoveries
-        self.beats_random = race.beats_random
-        self._failure = failure
-        if failure:
-            warnings.warn(f"{self.task.name}: {failure}", NoBetterThanRandomWarning, stacklevel=4)
+        result = rounds.race(self._actor, self._plan, self._random_returns)
+        self._adopt(result.follower, acts_at_random=result.loses_to_random)
+        self._earlier_recoveries = recoveries - self.policy.agent.recoveries
+        self.beats_random = result.beats_random
+        self._failure = result.note
+        if self.note:
+            warnings.warn(f"{self.task.name}: {self.note}", NoBetterThanRandomWarning, stacklevel=4)
 
     def learn_from_episodes(
         self, episodes: Episodes, horizon: int, report: Callable[[str], None]
@@ -348,15 +290,14 @@ class BayesNetAgent(Agent):
         rng = self._generator()
         self._remember(episodes)
         self._experience.require_learnable()
-        task = self._coded_task
         setup = OfflineTask(
-            task, self._problem, self._experience.effort, self._planner, self._options
+            self._coded_task, self._problem, self._experience.effort, self._planner, self._options
         )
         named = partial(
             with_named_states, episodes=episodes, problem=self._problem, log=self.log_names
         )
         policy, assessment = learn_offline(setup, episodes, horizon, rng, report, named)
-        self._adopt(PlanFollower(task, policy, bool(self._reader.vocabularies)))
+        self._adopt(self._follower(policy))
         return assessment
 
     def _generator(self) -> Generator:
@@ -368,18 +309,19 @@ class BayesNetAgent(Agent):
             self._experience.add(new)
             self.steps += len(new.steps)
 
-    def _follower(self, learned: LearnedModel) -> PlanFollower:
-        task = self._coded_task
-        policy = LearnedPolicy.planned(task, learned, self._planner, self._options)
-        return PlanFollower(task, policy, bool(self._reader.vocabularies))
+    def _plan(self, learned: LearnedModel) -> PlanFollower:
+        policy = LearnedPolicy.planned(self._coded_task, learned, self._planner, self._options)
+        return self._follower(policy)
+
+    def _follower(self, policy: LearnedPolicy) -> PlanFollower:
+        return PlanFollower(self._coded_task, policy, bool(self._reader.vocabularies))
 
     def _adopt(self, follower: PlanFollower, acts_at_random: bool = False) -> None:
         """Keep a `follower`'s model, and act as it does unless the agent `acts_at_random`."""
         self._earlier_recoveries = self.recoveries
         policy = self._policy = follower.policy
         sensors = policy.learned.sensors
-        names_gaps = not behaviour_of(policy.learned).state_is_known
-        coding = coding_for(self._reader, self.task.action_space, sensors, names_gaps)
+        coding = coding_for(self._reader, self.task.action_space, sensors, policy.inputs.names_gaps)
         self._model = policy.learned.model.with_coding(coding)
         self._actor = RandomAgent(self._coded_task) if acts_at_random else follower
         self.acts_at_random = acts_at_random
@@ -439,8 +381,9 @@ class BayesNetAgent(Agent):
         race = content.get("race")  # Nor had it a race.
         if content["policy"]:
             policy = LearnedPolicy.from_content(agent._coded_task, content["policy"])
-            follower = PlanFollower(agent._coded_task, policy, bool(vocabularies))
-            agent._adopt(follower, acts_at_random=bool(race and race["acts_at_random"]))
+            agent._adopt(
+                agent._follower(policy), acts_at_random=bool(race and race["acts_at_random"])
+            )
         if race:
             agent._random_returns = Returns(*race["random_returns"])
             agent.beats_random = race["beats_random"]

@@ -1,15 +1,21 @@
 """What the learning agent has seen, and the fitting of a model to it."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 from numpy.random import Generator
 
 from ...envs.coding.observations import ObservationReader
+from ...envs.episode_loop import TimeStep
 from ...models.errors import UnsuitableError
 from ...models.learning.columns import Column
 from ...models.learning.episodes import Episodes
 from ...models.learning.family import LearningProblem
 from ...models.learning.selection import LearnedModel, learn_model
+from ...models.numerics.arrays import Floats
+from ...models.simulator import START
+from ..task import Task
 from . import tuning
 from .observations import Ranges, learnable, named_columns, require_recurring
 
@@ -41,6 +47,11 @@ class Experience:
         self.effort = effort
         self.episodes: Episodes | None = None
         self.ranges = Ranges(problem.columns)
+
+    @property
+    def n_steps(self) -> int:
+        """The steps in all the episodes."""
+        return len(self.episodes.steps) if self.episodes else 0
 
     def update_columns(self) -> None:
         """Take in the symbols that the reader has met since the last call."""
@@ -75,6 +86,30 @@ class Experience:
         self.require_learnable()
         effort = effort_factor * self.effort * tuning.effort_for(len(self.episodes.actions))
         return learn_model(self.problem, self.episodes, last, effort, rng)
+
+
+class NewSteps:
+    """Steps that have been played in the coded env, and are not yet part of the experience.
+
+    Args:
+        task: the task in that env.
+    """
+
+    def __init__(self, task: Task) -> None:
+        self._n_controls = sum(task.action_space.shape or ())
+        self._rows: list[tuple[Any, Floats, float, bool]] = []
+
+    def add(self, step: TimeStep) -> None:
+        """Keep a reset or a `step`, or raise a ValueError if its reward is not finite."""
+        if not math.isfinite(step.reward):
+            raise ValueError(f"The env paid a reward of {step.reward}: rewards must be finite.")
+        action = START if step.first else step.action
+        self._rows.append((action, step.observation, step.reward, step.terminated))
+
+    def collect(self) -> Episodes | None:
+        """Return what was added since the last call, if anything."""
+        rows, self._rows = self._rows, []
+        return Episodes.played(rows, self._n_controls) if rows else None
 
 
 def require_few_pairs(columns: Sequence[Column], n_actions: int) -> None:

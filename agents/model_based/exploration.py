@@ -2,8 +2,7 @@
 
 Where the state is known, a pair that was tried n times pays an exploration bonus of 1 / sqrt(n +
 1), as in MBIE-EB. Unlike MBIE-EB, the explorer maximises the discounted bonus alone, with no reward
-in it, because the plan takes care of reward on the other steps. So it travels far to reach a rare
-pair.
+in it, because the plan takes care of reward on the other steps. So it goes far for a rare pair.
 
 Where the state is hidden such values would mislead, since situations are then not Markov. The
 explorer only draws an action with odds of about 1 / n.

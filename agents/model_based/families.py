@@ -94,7 +94,7 @@ class HMMBehaviour(FamilyBehaviour):
 class MemoryBehaviour(FamilyBehaviour):
     """A memory network's state is known, but it has too many values to count visits to each.
 
-    So a situation is the observation alone, and the explorer travels between those.
+    So a situation is the observation alone, and the explorer counts visits to those.
     """
 
     planner = "factored"

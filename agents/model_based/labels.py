@@ -8,11 +8,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import TransformAction, TransformObservation
 
+from ...envs.coding.actions import joint_names
 from ...envs.inspection import single_spaces
-from ...envs.names import are_numbers, env_names
+from ...envs.names import SpaceNames, are_numbers, env_names
 from ...envs.world import Insight
 from ...models.errors import UnsuitableError
 from ...models.learning.columns import Column
+from ...models.learning.family import LearningProblem
 from ...models.numerics.arrays import Array, Bools, Ints
 from ...models.numerics.draws import Keys
 from ..base import Agent, State
@@ -34,6 +36,40 @@ class LogNames(NamedTuple):
     action: str
     in_sorted_order: Sequence[str]
     states: Sequence[str] = ()
+
+
+class Names(NamedTuple):
+    """The names that an agent gets from a log.
+
+    Attributes:
+        columns: the parts of an observation, with the labels of those that are words.
+        actions: the labels of the actions, if they are words.
+        log: what the log calls those columns.
+    """
+
+    columns: list[Column]
+    actions: Sequence[str] | None
+    log: LogNames | None = None
+
+
+def with_log_names(
+    names: SpaceNames, problem: LearningProblem, log: LogNames, has_symbols: bool
+) -> SpaceNames:
+    """Put an agent's own names and words in the place of its env's, wherever it has any.
+
+    Args:
+        names: the env's.
+        problem: the agent's columns and actions, with their labels.
+        log: what its log called those columns.
+        has_symbols: whether it reads images or texts as symbols, whose labels are no words.
+    """
+    words = [None if has_symbols else each.labels for each in problem.columns]
+    is_renamed = list(log.observations) != [each.name for each in problem.columns]
+    if is_renamed or any(words) or not any(names):
+        names = names._replace(sensors=log.observations, values=words)
+    actions = problem.action_names
+    is_numbered = list(actions) == joint_names(problem.action_components)
+    return names if is_numbered else names._replace(actions=actions, actions_are_logged=True)
 
 
 def follow_the_space(

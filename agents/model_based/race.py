@@ -21,15 +21,15 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import stdtr
 
-from ...envs.episode_loop import EpisodeLoop, TimeStep
+from ...envs.episode_loop import EpisodeLoop
 from ...models.learning.episodes import Episodes
 from ...models.learning.selection import LearnedModel
-from ...models.simulator import START
 from ..base import Agent
 from ..evaluation.evaluate import DEFAULT_HORIZON
 from ..random_agent import RandomAgent
 from ..task import Task
 from .acting import PlanFollower
+from .experience import NewSteps
 
 # These are round numbers, and were not tuned.
 _MIN_EPISODES = 4
@@ -183,10 +183,9 @@ class Race:
         self.plans = plans
         self.random = RaceEntry(lambda: RandomAgent(task), random_returns)
         self._discount = task.discount
-        self._n_controls = sum(task.action_space.shape or ())
         self._rng = rng
         self._loop = EpisodeLoop(env, int(rng.integers(2**31)), _horizon(task))
-        self._new_steps: list[TimeStep] = []
+        self._new_steps = NewSteps(task)
 
     @property
     def best_plan(self) -> RaceEntry:
@@ -224,7 +223,7 @@ class Race:
         remember: Callable[[Episodes | None], None],
         replan: Callable[[], RaceEntry],
     ) -> None:
-        """Hold the whole race, with a chance to mend the first plan halfway.
+        """Hold the whole race, with a chance to correct the first plan halfway.
 
         Args:
             steps: how many steps to take.
@@ -263,22 +262,24 @@ class Race:
         return taken
 
     def _play_episode(self, candidate: RaceEntry, most_steps: int) -> int:
+        """Play up to `most_steps` of an episode, score it if it is whole, and return its length."""
         agent = candidate.agent
-        state = agent.initial_state(self._rng.integers(2**63, size=1, dtype=np.uint64))
+        keys = self._rng.integers(2**63, size=1, dtype=np.uint64)
+        state = agent.initial_state(keys)
         step = self._loop.reset()
-        self._new_steps.append(step)
+        self._new_steps.add(step)
         rewards: list[float] = []
         while not self._loop.over and len(rewards) < most_steps:
             rows = step.observation[None]
             if isinstance(agent, PlanFollower) and not agent.can_read(rows):
-                break
+                # Its model has never met a gap, so random play finishes the episode, unscored.
+                agent = self.random.agent
+                state = agent.initial_state(keys)
             actions, state = agent.act(rows, state, np.array([step.first]), True)
             step = self._loop.step(actions[0])
-            if not math.isfinite(step.reward):
-                raise ValueError(f"The env paid a reward of {step.reward}: rewards must be finite.")
-            self._new_steps.append(step)
+            self._new_steps.add(step)
             rewards.append(step.reward)
-        if self._loop.over:
+        if self._loop.over and agent is candidate.agent:
             weights = self._discount ** np.arange(len(rewards))
             candidate.returns.discounted.append(float(weights @ rewards))
             candidate.returns.sums.append(math.fsum(rewards))
@@ -286,15 +287,7 @@ class Race:
 
     def collect(self) -> Episodes | None:
         """Return what was played since the last call, if anything."""
-        steps = self._new_steps
-        self._new_steps = []
-        if not steps:
-            return None
-        rows = [
-            (START if step.first else step.action, step.observation, step.reward, step.terminated)
-            for step in steps
-        ]
-        return Episodes.played(rows, self._n_controls)
+        return self._new_steps.collect()
 
 
 def _unbeaten(candidates: Sequence[RaceEntry]) -> list[RaceEntry]:

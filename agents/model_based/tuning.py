@@ -17,7 +17,7 @@ EFFORT_EXPONENT = 0.6
 """The effort grows with this power of the data, since later fits start from earlier ones."""
 FINAL_EFFORT_FACTOR = 2.5
 """The last fit of a call to `learn` gets this many times the effort, if a third of the data is new.
-With less new data it gets less, so that many short calls stay cheap."""
+With less new data it gets less, by the square root, so that many short calls stay cheap."""
 
 # Planning in a hidden-state model.
 COLLECTION_SOLVER_ITERATIONS = 100
@@ -37,7 +37,7 @@ PERSISTENT_EPISODE_PERIOD = 3
 MAX_REPEATS = 100
 """The longest such run. One of at least n steps has the probability 1 / n."""
 BONUS_DISCOUNT = 0.95
-"""The discount of the exploration bonus, which sets how far the agent travels for a rare pair."""
+"""The discount of the exploration bonus, which sets how far the agent goes for a rare pair."""
 BONUS_LEARNING_RATE = 0.4
 """The least step size with which the values of the bonus follow the steps as they are taken."""
 BONUS_SWEEPS = 40

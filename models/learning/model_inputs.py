@@ -26,6 +26,7 @@ class ModelInputs:
     """
 
     def __init__(self, model: Simulator, sensors: Sequence[Sensor], names_gaps: bool) -> None:
+        self.names_gaps = names_gaps
         self._model = model
         self._sensors = sensors
         self._is_numbered = isinstance(model, DiscreteModel)

@@ -25,7 +25,8 @@ from ....models.simulator import START
 from ....models.tabular.validation import checked_discount
 from ...progress import report_stage
 from ...task import Task
-from ..agent import BayesNetAgent, Names
+from ..agent import BayesNetAgent
+from ..labels import Names
 from ..observations import learnable
 from ..offline.estimate import Estimate
 from ..offline.held_out import HeldOut

@@ -1,12 +1,12 @@
-"""The learning agent with a grown model, its trips, and its restarts in a world that drifts."""
+"""The learning agent with a grown model, its goals, and its restarts in a world that drifts."""
 
 from random import Random
 
 import numpy as np
 
 from beliefgym import evaluate, load_agent, make_agent
+from beliefgym.agents.model_based.goal_exploration import GoalExplorer
 from beliefgym.agents.model_based.restarts import useful_episode_length
-from beliefgym.agents.model_based.travel import Traveller
 from beliefgym.envs import make_env
 from beliefgym.models import MDP
 from beliefgym.models.learning.episodes import Episodes
@@ -35,7 +35,7 @@ def test_episodes_restart_early_only_if_no_action_moves_the_state():
     assert useful_episode_length(fog.policy.learned, fog.episodes) == np.inf
 
 
-def corridor_traveller():
+def corridor_explorer():
     """In a corridor of 30 cells, the past steps were taken near cell 0, but for one that paid."""
     cells = np.arange(30)
     moves = np.eye(30)[[np.maximum(cells - 1, 0), np.minimum(cells + 1, 29), cells]]
@@ -44,24 +44,24 @@ def corridor_traveller():
     actions[-2:] = -1, 2
     rewards = 1.0 * (np.arange(302) == 301)
     past = Episodes(actions, path[:, None], rewards, np.zeros(302, bool), np.full(302, -1))
-    return moves, Traveller(MDP(moves, np.zeros((30, 3)), 0.9), path, past, Random(0))
+    return moves, GoalExplorer(MDP(moves, np.zeros((30, 3)), 0.9), path, past, Random(0))
 
 
-def test_trips_reach_far_states_and_repeat_a_step_that_paid():
-    moves, traveller = corridor_traveller()
+def test_goals_reach_far_states_and_repeat_a_step_that_paid():
+    moves, explorer = corridor_explorer()
     state = 0
     tries = np.zeros((30, 3))
     for _ in range(3000):
-        if (action := traveller.action(state, explores=True)) is not None:
+        if (action := explorer.action(state, explores=True)) is not None:
             tries[state, action] += 1
             state = moves[action, state].argmax()
     assert tries.sum(axis=1).min() > 0
     assert tries[25, 2] > 5 * np.delete(tries[:, 2], 25).max()
 
 
-def test_a_trip_that_comes_no_nearer_is_given_up():
-    _, traveller = corridor_traveller()
-    assert traveller.action(10, explores=False) is None
-    while traveller.action(10, explores=True) is None:
+def test_a_goal_that_comes_no_nearer_is_given_up():
+    _, explorer = corridor_explorer()
+    assert explorer.action(10, explores=False) is None
+    while explorer.action(10, explores=True) is None:
         pass
-    assert None in [traveller.action(10, explores=False) for _ in range(10)]
+    assert None in [explorer.action(10, explores=False) for _ in range(10)]

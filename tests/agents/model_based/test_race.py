@@ -1,5 +1,7 @@
 """The learner keeps the policy that real episodes favour, and says when that is no good."""
 
+from itertools import count
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -91,6 +93,20 @@ def test_a_good_plan_is_confirmed_without_a_warning():
     assert agent.learn(500).beats_random is None
     assert agent.learn(2000).beats_random is True
     assert agent.note == ""
+
+
+def test_a_sensor_that_fails_for_good_during_the_race_does_not_stall_it():
+    env = Doors(lambda action, *_: action == 3)
+    shown = count()
+    env = gym.wrappers.TransformObservation(
+        env,
+        lambda _: np.array([0.0 if next(shown) < 1400 else np.nan]),
+        spaces.Box(0, 1, (1,), float),
+    )
+    agent = make_agent("bayes-net", env, states="observed").learn(1400)
+    assert not agent.policy.learned.has_gaps
+    assert np.isnan(agent.episodes.readings[-100:]).all()
+    assert agent.steps == 1400
 
 
 def test_compare_shows_the_note_beside_the_score():

@@ -1,11 +1,11 @@
-"""Exploring a large hidden world by trips to chosen states.
+"""Goal-directed exploration, for a model with many hidden states.
 
 Random steps stay near where they began, and soon leave the agent unsure of where it is. They show
-little of how a large world hangs together. A *trip* instead picks a past step, follows the model's
-shortest way to the state in which that step was taken, and takes its action again. Most trips go to
-a pair of a state and an action that has seldom been tried. The others go to a step that paid
-unusually well: until the model can tell that place from those that look like it, the plan may not
-think it worth the risk, and would never gather the data that tells them apart.
+little of how a large world is connected. So this explorer draws a *goal*, which is a state and an
+action. It follows the model's shortest path to that state, and takes that action there. Most goals
+are pairs that have seldom been tried. The others are past steps that paid unusually well: until the
+model can tell that state from those that look like it, the plan may not think it worth the risk,
+and would never gather the data that tells them apart.
 """
 
 from random import Random
@@ -21,26 +21,26 @@ from ...models.numerics.arrays import Floats, Ints
 from ...models.tabular.base import TabularModel
 
 # These are round numbers, chosen on mit, hallway2 and an office floor.
-MIN_STATES_TO_TRAVEL = 16
+_MIN_STATES = 16
 """In a smaller model, random steps reach every state."""
-_TRIP_PROBABILITY = 0.25
-"""The chance that an exploring step begins a trip. The others try the actions where it ended."""
+_NEW_GOAL_PROBABILITY = 0.25
+"""The chance that an exploring step draws a goal. The others try actions near the last goal."""
 _RARITY_EXPONENT = 0.5
 """A pair that was tried n times is chosen with odds of n to minus this power."""
-_REWARD_TRIP_FRACTION = 1 / 3
-"""The fraction of the trips that go to a step that paid unusually well, if there is one."""
+_REWARD_GOAL_FRACTION = 1 / 3
+"""The fraction of the goals that are a step that paid unusually well, if there is one."""
 _USUAL_REWARD_QUANTILE = 0.95
 """A reward above this quantile is unusual."""
-_TRIP_DISCOUNT = 0.93
-"""The discount of the value of arriving."""
-_TRIP_SWEEPS = 50
-"""The sweeps of value iteration, which is the most steps that a trip can be planned to take."""
+_PATH_DISCOUNT = 0.93
+"""The discount of the value of reaching a goal."""
+_PATH_SWEEPS = 50
+"""The sweeps of value iteration, which is the most steps that a path to a goal can have."""
 _MAX_STALLED_STEPS = 6
-"""A trip is given up after so many steps in a row that came no nearer, as the model is wrong."""
+"""A goal is given up after so many steps in a row that came no nearer, as the model is wrong."""
 
 
-class Traveller:
-    """Makes trips, acting as if the most likely state were the true one.
+class GoalExplorer:
+    """Heads for one goal at a time, acting as if the most likely state were the true one.
 
     Args:
         model: a learned model.
@@ -52,47 +52,47 @@ class Traveller:
     def __init__(self, model: TabularModel, path: Ints, past: Episodes, random: Random) -> None:
         self._random = random
         self._n_actions = model.n_actions
-        self._values, self._actions = _shortest_ways(model)
+        self._values, self._actions = _shortest_paths(model)
         pairs = path[past.steps - 1] * model.n_actions + past.actions[past.steps]
-        odds = _destination_odds(pairs, past.rewards[past.steps], model.n_states * model.n_actions)
+        odds = _goal_odds(pairs, past.rewards[past.steps], model.n_states * model.n_actions)
         self._cumulative_odds = np.cumsum(odds).tolist()
-        self._destination: tuple[int, int] | None = None
+        self._goal: tuple[int, int] | None = None
         self._best_value = 0.0
         self._stalled_steps = 0
 
     @classmethod
     def for_model(cls, learned: LearnedModel, past: Episodes, random: Random) -> Self | None:
-        """Return a traveller, or None unless the `learned` model has many hidden states.
+        """Return an explorer, or None unless the `learned` model has many hidden states.
 
         The model must fit in tables. `past` and `random` are as for the class.
         """
         if learned.family is not HMMFamily:
             return None
         path = learned.warm_starts[HMMFamily.name]["path"]
-        if path.max() + 1 < MIN_STATES_TO_TRAVEL:
+        if path.max() + 1 < _MIN_STATES:
             return None
         return cls(tables_of(learned.model), path, past.take(slice(len(path))), random)
 
     def stop(self) -> None:
-        """End the trip that is under way, if any."""
-        self._destination = None
+        """Give up the present goal, if any."""
+        self._goal = None
 
     def action(self, state: int, explores: bool) -> int | None:
-        """Return the next action of a trip, or None if there is no trip.
+        """Return the next action towards the goal, or None if there is no goal.
 
         Args:
             state: the most likely state.
-            explores: whether this step may begin a trip.
+            explores: whether this step may draw a goal.
         """
-        if self._destination is None:
-            if not explores or self._random.random() >= _TRIP_PROBABILITY:
+        if self._goal is None:
+            if not explores or self._random.random() >= _NEW_GOAL_PROBABILITY:
                 return None
             pairs = range(len(self._cumulative_odds))
             (pair,) = self._random.choices(pairs, cum_weights=self._cumulative_odds)
-            self._destination = divmod(pair, self._n_actions)
+            self._goal = divmod(pair, self._n_actions)
             self._best_value = 0.0
             self._stalled_steps = 0
-        target, last_action = self._destination
+        target, last_action = self._goal
         value = self._values[state, target]
         self._stalled_steps = 0 if value > self._best_value else self._stalled_steps + 1
         self._best_value = max(self._best_value, value)
@@ -105,7 +105,7 @@ class Traveller:
         return int(self._actions[state, target])
 
 
-def _shortest_ways(model: TabularModel) -> tuple[Floats, Ints]:
+def _shortest_paths(model: TabularModel) -> tuple[Floats, Ints]:
     """Solve, for every target at once, the MDP of a `model` in which only arriving pays.
 
     Returns:
@@ -113,18 +113,18 @@ def _shortest_ways(model: TabularModel) -> tuple[Floats, Ints]:
     """
     n_states = model.n_states
     values = np.eye(n_states)
-    for _ in range(_TRIP_SWEEPS):
+    for _ in range(_PATH_SWEEPS):
         action_values = (model.transition_table @ values).reshape(n_states, -1, n_states)
-        values = _TRIP_DISCOUNT * action_values.max(axis=1)
+        values = _PATH_DISCOUNT * action_values.max(axis=1)
         np.fill_diagonal(values, 1)
     return values, action_values.argmax(axis=1)
 
 
-def _destination_odds(pairs: Ints, rewards: Floats, n_pairs: int) -> Floats:
+def _goal_odds(pairs: Ints, rewards: Floats, n_pairs: int) -> Floats:
     """Return the odds of each of `n_pairs`, given the `pairs` and `rewards` of the past steps."""
     odds = (np.bincount(pairs, minlength=n_pairs) + 1.0) ** -_RARITY_EXPONENT
-    odds *= (1 - _REWARD_TRIP_FRACTION) / odds.sum()
+    odds *= (1 - _REWARD_GOAL_FRACTION) / odds.sum()
     excess = np.maximum(rewards - np.quantile(rewards, _USUAL_REWARD_QUANTILE), 0)
     if excess.any():
-        odds += _REWARD_TRIP_FRACTION * np.bincount(pairs, excess, n_pairs) / excess.sum()
+        odds += _REWARD_GOAL_FRACTION * np.bincount(pairs, excess, n_pairs) / excess.sum()
     return np.asarray(odds)
