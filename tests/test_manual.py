@@ -13,6 +13,13 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 PACKAGES = [beliefgym, beliefgym.agents, beliefgym.envs, beliefgym.models]
+# These train for long, in ways that quicker tests cover. `logs.md` runs most of that example.
+SLOW = {"docs/continuous-learning.md", "docs/real-readings.md", "examples/learn_from_a_log.py"}
+
+
+def case(path):
+    name = path.relative_to(ROOT).as_posix()
+    return pytest.param(path, id=name, marks=[pytest.mark.slow] if name in SLOW else [])
 
 
 def code_blocks(page):
@@ -27,10 +34,10 @@ def run(script, *arguments, monkeypatch, folder):
     runpy.run_path(str(script), run_name="__main__")
 
 
-@pytest.mark.parametrize("page", list(filter(code_blocks, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if code_blocks(page)])
 def test_a_pages_code_runs(page, tmp_path, monkeypatch, capsys):
     """A `print(...)  # prints text` line must print that text."""
-    if page.name == "logs.md":  # It starts from the log that examples/pump.py writes.
+    if page == ROOT / "docs/logs.md":  # It starts from the log that examples/pump.py writes.
         crew_log = runpy.run_path(str(ROOT / "examples" / "pump.py"))["crew_log"]
         crew_log(pumps=20).to_csv(tmp_path / "pump.csv", index=False)
     script = tmp_path / "page.py"
@@ -41,7 +48,7 @@ def test_a_pages_code_runs(page, tmp_path, monkeypatch, capsys):
         assert promised in printed
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
+@pytest.mark.parametrize("example", [case(example) for example in EXAMPLES])
 def test_an_example_runs_and_reports(example, tmp_path, monkeypatch, capsys):
     quick = ["--quick"] if "--quick" in example.read_text(encoding="utf-8") else []
     run(example, *quick, monkeypatch=monkeypatch, folder=tmp_path)

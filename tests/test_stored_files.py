@@ -67,6 +67,7 @@ def test_an_agent_loses_nothing_when_it_is_saved_again(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.usefixtures("brief_training")
 def test_a_learner_goes_on_learning(name):
     record = EXPECTED["agents"][name]
     agent = beliefgym.load_agent(RELEASE / f"agents/{name}.npz", make_env(record["env"]))

@@ -192,7 +192,7 @@ def test_a_likelihood_of_your_own_is_never_shown_a_gap():
         reward=lambda states, action, reached: -np.abs(reached[:, 0]),
         action_names=["down", "up"],
     )
-    live = make_agent("pomcp", model, simulations=50, particles=200).start_episode()
+    live = make_agent("pomcp", model, simulations=50, particles=200, depth=3).start_episode()
     assert [live.act(row) for row in ([3.0], [None])] == ["down", "down"]
 
 

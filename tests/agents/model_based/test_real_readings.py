@@ -33,12 +33,11 @@ def test_it_listens_until_it_is_sure_and_is_saved_whole(states, tmp_path):
     assert loaded.learn(100).steps == 2600
 
 
-@pytest.mark.usefixtures("brief_training")
 def test_a_logs_held_out_score_is_a_density_in_its_own_units():
     process = MDP([[[0.95, 0.05], [0.05, 0.95]]] * 2, np.eye(2))
     truth = GaussianPOMDP(process, [[0], [30]], np.full((2, 1, 1), 100))
     log = record_log(make_env(truth, max_episode_steps=50), steps=2500)
-    check = learn_from_log(log, effort=0.1).held_out
+    check = learn_from_log(log, states=2, effort=0.1).held_out
     # The noise has an entropy of 3.72 nats. Not knowing the next state adds 0.2, or else 0.53.
     assert check.log_likelihood == pytest.approx(-3.92, abs=0.1)
     assert check.baseline == pytest.approx(-4.25, abs=0.1)

@@ -121,6 +121,7 @@ def test_a_rare_state_borrows_the_readings_of_those_that_look_like_it():
     np.testing.assert_allclose(em.tables().emissions[0][0, 8], sensors[0], atol=0.02)
 
 
+@pytest.mark.slow
 def test_a_hundred_states_are_found_from_six_readings():
     """On a torus of coloured cells, the true model is surprised only until it knows its place."""
     rng = np.random.default_rng(0)

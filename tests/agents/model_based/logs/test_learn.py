@@ -122,6 +122,7 @@ def test_faults_in_a_frame_name_the_row(tiger_log):
         learn_from_log(tiger_log.assign(observation=[f"at {row}" for row in tiger_log.index]))
 
 
+@pytest.mark.slow
 def test_a_log_gives_a_policy_and_an_honest_likelihood(tmp_path):
     world = "TemperatureTracker"
     record_log(world, 6000).to_csv(tmp_path / "log.csv", index=False)
