@@ -73,17 +73,15 @@ def building():
     ours, net = best_time(partial(chain, 30)), chain(30).two_slices
     theirs = best_time(partial(agrum_network, net))
     yield Row("build a network of 30 variables", ours, "call", "pyAgrum", theirs)
-    for length in (3, 6):
-        model = chain(length)
-        peer = agrum_network(model.two_slices)
-        factors = [peer.cpt(name) for name in model.states]
-        theirs = partial(reduce, operator.mul, factors)
-        axes = [*map("previous {}".format, model.states), "action", *model.states]
-        table = model.tabulate().transition_table.toarray()
-        assert np.allclose(theirs().reorganize(axes[::-1]).toarray().ravel(), table.ravel())
-        ours = best_time(lambda model=model: flatten(model._tables(), model.discount))
-        job, note = f"flatten {3**length} states", "the peer only multiplies the transitions"
-        yield Row(job, ours, "call", "pyAgrum", best_time(theirs), note=note)
+    model = chain(6)
+    peer = agrum_network(model.two_slices)
+    theirs = partial(reduce, operator.mul, [peer.cpt(name) for name in model.states])
+    axes = [*map("previous {}".format, model.states), "action", *model.states]
+    table = model.tabulate().transition_table.toarray()
+    assert np.allclose(theirs().reorganize(axes[::-1]).toarray().ravel(), table.ravel())
+    ours = best_time(lambda: flatten(model._tables(), model.discount))
+    note = "the peer gives only the transitions, as a dense array"
+    yield Row("flatten 729 states", ours, "call", "pyAgrum", best_time(theirs), note=note)
 
 
 def playing():
@@ -104,19 +102,19 @@ def playing():
             for _ in range(100):
                 env.step(1)
 
-        yield Row(f"one env, {label}", best_time(episode) / 100, "step", "pyAgrum", theirs)
+        note = f"{best_time(episode) / 100 * 1e6:.2g} µs in one env"
         seconds = best_time(lambda envs=envs: envs.step(actions)) / len(actions)
-        yield Row(f"4,096 envs, {label}", seconds, "step", "pyAgrum", theirs)
+        yield Row(f"4,096 envs, {label}", seconds, "step", "pyAgrum", theirs, note=note)
 
 
 def filtering():
     for label, model in models():
-        for count in (100, 100_000):
+        seen, seconds = model.n_symbols - 1, []
+        for count in (100_000, 100):
             own = ParticleFilter(model, particles=count, seed=0)
-            seen = model.n_symbols - 1
-            belief = own.start(seen)
-            seconds = best_time(lambda f=own, b=belief, o=seen: f.update(b, 0, o))
-            yield Row(f"{count:,} particles, {label}", seconds / count, "particle-step")
+            seconds.append(best_time(partial(own.update, own.start(seen), 0, seen)) / count)
+        note = f"{seconds[1] * 1e9:.0f} ns with 100 particles"
+        yield Row(f"100,000 particles, {label}", seconds[0], "particle-step", note=note)
 
 
 def baseline_predict():
@@ -126,6 +124,7 @@ def baseline_predict():
         env = gym.make(FOG if name in in_the_fog else "beliefgym/Localization-v0")
         agent = make_agent(name, env).learn(2000 if name in in_the_fog else 100)
         env.observation_space.seed(0)
+        times = []
         for count in (1, 1024):
             seen = np.array([env.observation_space.sample() for _ in range(count)])
             actions, state = agent.predict(seen)
@@ -135,12 +134,10 @@ def baseline_predict():
                 return policy.predict(rows, deterministic=True)[0]
 
             np.testing.assert_allclose(actions, theirs(), atol=1e-5)
-            yield Row(
-                f"{name}: predict for {count:,}",
-                best_time(lambda a=agent, o=seen, s=state: a.predict(o, s)),
-                peer="SB3's predict",
-                theirs=best_time(theirs),
-            )
+            times.append((best_time(partial(agent.predict, seen, state)), best_time(theirs)))
+        (ours, peer), (our_batch, peer_batch) = times
+        note = f"{peer_batch / our_batch:.1f}x in a batch of 1,024"
+        yield Row(f"`predict`, {name}", ours, "call", "SB3's predict", peer, note=note)
 
 
 def baseline_training():

@@ -98,15 +98,6 @@ def interfaces():
     note = f"{found.lower:.3f} to {found.upper:.3f}"
     yield Row("dense, 60 states, 100 iterations", seconds, "solve", note=note)
 
-    fog = make_env("SlipperyGridFog")
-    for name in ("point-based", "memoryless"):
-        agent = make_agent(name, fog)
-        for count in (1, 1024):
-            seen = np.zeros(count, np.int64)
-            state = agent.predict(seen)[1]
-            seconds = best_time(lambda a=agent, o=seen, s=state: a.predict(o, s))
-            yield Row(f"{name} predict, fog, batch of {count:,}", seconds / count, "action")
-
     tracker = world("TemperatureTracker")
     yield Row("memoryless search, tracker", once(lambda: best_memoryless(tracker, 0.95, 50))[0])
     with (

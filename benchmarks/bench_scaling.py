@@ -6,22 +6,34 @@ be the same on any number of threads.
 
 import tempfile
 import tracemalloc
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numba
 import numpy as np
 from bench_bayesnet import network, shuffled_sample
+from bench_envs import random_pomdp
 from bench_ica import problem
 from bench_mdp import maze
 from harness import DATA, Row, once
+from pomdpx_files import entry_by_entry
 from threadpoolctl import threadpool_limits
 
-from beliefgym import evaluate, make_agent
+from beliefgym import evaluate, explain, make_agent
 from beliefgym.agents import learn_from_log, record_log, solve_mdp, solve_pomdp
 from beliefgym.agents.planners.point_based import _best_policy
 from beliefgym.envs import make_env
-from beliefgym.models import ICA, POMDP, ExactFilter, learn_parameters, learn_structure, read_table
+from beliefgym.models import (
+    ICA,
+    POMDP,
+    ExactFilter,
+    learn_parameters,
+    learn_structure,
+    read_table,
+    verify_certificate,
+    write_certificate,
+)
 
 
 def evaluating(name, world, **options):
@@ -122,6 +134,53 @@ JOBS = [
 ]
 
 
+def reading_pomdpx(states, folder):
+    (folder / "model.pomdpx").write_text(entry_by_entry(random_pomdp(states)))
+    return partial(POMDP.read, folder / "model.pomdpx")
+
+
+def reading_as(suffix, writer):
+    def job(rows, folder):
+        path = folder / f"rows{suffix}"
+        getattr(network("asia").sample(rows, 0), writer)(path, index=False)
+        return partial(read_table, path)
+
+    return job
+
+
+def certifying(cells, folder):
+    model = maze(round(cells**0.5)).unwrapped.model
+    solution, path = solve_mdp(model), folder / "certificate.npz"
+    return lambda: (write_certificate(model, solution, path), verify_certificate(model, path))
+
+
+def explaining(episodes, _):
+    return partial(explain, make_agent("qmdp", "Tiger"), "Tiger", episodes)
+
+
+def labelling_a_log(steps, _):
+    return partial(learn_from_log(record_log("Tiger", 2000)).states, record_log("Tiger", steps))
+
+
+def counting(rows, _):
+    net = network("alarm")
+    return partial(learn_parameters, net, shuffled_sample(net, rows, 0))
+
+
+ONE_THREAD_JOBS = [
+    ("`POMDP.read`, POMDPX", 50, "states", reading_pomdpx),
+    ("`read_table`, Parquet", 200_000, "rows", reading_as(".parquet", "to_parquet")),
+    ("`read_table`, Excel", 500, "rows", reading_as(".xlsx", "to_excel")),
+    ("write and verify a certificate, a maze", 30_000, "cells", certifying),
+    ("`explain`, qmdp, Tiger", 1000, "episodes", explaining),
+    ("`evaluate`, lqg", 1000, "episodes", evaluating("lqg", "ContinuousThermostat")),
+    ("`evaluate`, mppi", 1, "episodes", evaluating("mppi", "ContinuousThermostat")),
+    ("`evaluate`, random, Localization", 1000, "episodes", evaluating("random", "Localization")),
+    ("`fit.states`, Tiger", 30_000, "steps", labelling_a_log),
+    ("`learn_parameters`, ALARM, complete", 100_000, "rows", counting),
+]
+
+
 def on_threads(count, call):
     """The better of two runs, since one may wait for the system to find memory."""
     with mock.patch.object(numba.config, "NUMBA_NUM_THREADS", count), threadpool_limits(count):
@@ -138,20 +197,25 @@ def peak_bytes(call):
         tracemalloc.stop()
 
 
-def measure(name, size, unit, job):
+def measure(name, size, unit, job, threaded=True):
     with tempfile.TemporaryDirectory() as folder:
         usual = job(size, Path(folder))
         usual()
         usual_bytes, usual_seconds = peak_bytes(usual), on_threads(1, usual)[0]
         large = job(10 * size, Path(folder))
         large_bytes = peak_bytes(large)
-        (alone, expected), (shared, result) = on_threads(1, large), on_threads(2, large)
-        np.testing.assert_array_equal(result, expected)
+        alone, expected = on_threads(1, large)
+        if threaded:
+            shared, result = on_threads(2, large)
+            np.testing.assert_array_equal(result, expected)
     note = (
         f"{alone / usual_seconds:.1f}x the time and {large_bytes / usual_bytes:.1f}x the memory of "
         f"a tenth; {large_bytes / 1e6:,.0f} MB"
     )
-    return Row(f"{name}, {10 * size:,} {unit}", shared, "call", "one thread", alone, note=note)
+    title = f"{name}, {10 * size:,} {unit}"
+    if not threaded:
+        return Row(title, alone, note=note)
+    return Row(title, shared, "call", "one thread", alone, note=note)
 
 
 def jobs():
@@ -159,4 +223,9 @@ def jobs():
         yield measure(*job)
 
 
-BENCHMARKS = [jobs]
+def one_thread_jobs():
+    for job in ONE_THREAD_JOBS:
+        yield measure(*job, threaded=False)
+
+
+BENCHMARKS = [jobs, one_thread_jobs]

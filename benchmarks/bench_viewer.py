@@ -48,12 +48,11 @@ def viewer_frame(env, names, size=None):
 
 def viewer():
     jobs = {
-        "NoisyRobot": (make_env("NoisyRobot"), AGENTS),
         "SlipperyGridFog": (make_env("SlipperyGridFog"), AGENTS),
-        "TemperatureTracker": (make_env("TemperatureTracker"), AGENTS),
         "TemperatureTracker at 3840 x 2160": (make_env("TemperatureTracker"), AGENTS, (3840, 2160)),
         "TemperatureTrackerMixed": (make_env("TemperatureTrackerMixed"), ["random"] * 3),
         "Thermostat": (make_env("Thermostat"), AGENTS),
+        "Localization": (make_env("Localization"), ["mppi", "random", "random"]),
         "RockSample(7,8)": (make_env("RockSample"), AGENTS),
         "FrozenLake": (make_env("FrozenLake-v1"), SEEING),
         "a 1,000 x 1,000 grid": (
@@ -127,10 +126,9 @@ def displays():
     tiger = make_env("Tiger").unwrapped.model
     for name, shown in {
         "Tiger": tiger,
-        "its solution": solve_pomdp(tiger),
+        "Tiger's solution": solve_pomdp(tiger),
         "a 300 x 300 grid": grid,
         "the net ALARM": BayesNet.read(DATA / "bif" / "alarm.bif"),
-        "the net pigs": BayesNet.read(DATA / "bif" / "pigs.bif"),
     }.items():
         yield Row(f"Notebook display, {name}", best_time(shown._repr_html_, 1))
 

@@ -29,7 +29,8 @@ def cells(row):
     peer = ratio = target = ""
     if row.theirs is not None:
         speedup = row.theirs / row.ours
-        peer, ratio = f"{row.peer}: {duration(row.theirs)}", f"{speedup:,.1f}x"
+        peer = f"{row.peer}: {duration(row.theirs)}"
+        ratio = f"{speedup:,.1f}x" if speedup >= 0.095 else f"{speedup:.1g}x"
         if row.target is not None:
             target = f"{row.target:g}x, {'met' if speedup >= row.target else '**missed**'}"
     article = "an" if row.per[0] in "aeiou" else "a"
