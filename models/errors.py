@@ -1,5 +1,6 @@
 """Errors that callers may want to tell apart."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -33,6 +34,8 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"{feature} needs the {extra!r} extra ({error.name} is not installed). "
-            f'In the beliefgym checkout, run: pip install -c constraints.txt ".[{extra}]"',
+            f'In a clone of beliefgym, run: pip install -c constraints.txt ".[{extra}]"\n'
+            # This Python has beliefgym, so pip only adds the extra and looks for no other copy.
+            f'With no clone, run: {sys.executable} -m pip install "beliefgym[{extra}]"',
             name=error.name,
         ) from None

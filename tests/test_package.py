@@ -1,8 +1,9 @@
-"""What importing the package costs, and what a wheel holds."""
+"""What importing the package costs, and what a wheel and an sdist hold."""
 
 import shutil
 import subprocess
 import sys
+import tarfile
 import tomllib
 import zipfile
 
@@ -46,3 +47,7 @@ def test_the_wheel_holds_every_source_file_and_nothing_else(project_root, tmp_pa
     subprocess.run(command, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as sdist:
+        top_level = {name.split("/")[1] for name in sdist.getnames() if "/" in name}
+    assert "constraints.txt" in top_level
+    assert "tests" not in top_level

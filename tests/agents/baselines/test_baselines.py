@@ -297,7 +297,9 @@ def test_without_the_extra_the_message_gives_the_install_command():
         "import sys, beliefgym; sys.modules['torch'] = None; beliefgym.make_agent('ppo', 'Tiger')"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert 'pip install -c constraints.txt ".[sb3]"' in run.stderr.splitlines()[-1]
+    in_a_clone, elsewhere = run.stderr.splitlines()[-2:]
+    assert 'pip install -c constraints.txt ".[sb3]"' in in_a_clone
+    assert f'{sys.executable} -m pip install "beliefgym[sb3]"' in elsewhere
 
 
 def test_it_shows_what_it_thinks():
