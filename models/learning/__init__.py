@@ -22,6 +22,10 @@ Reading order
                      fitted by variational EM inside a split-merge search
     gaussian_hmm/    the same with real readings, which have a density in each state; densities.py
                      puts its score on the others' scale
+    state_space/     the family with a continuous state, by system identification
+    penalties.py     what a planner takes off the rewards of a model that has little data
+    model_inputs.py  from new readings to what a learned model's filter takes
+    relabel.py       reordering and renaming a learned model's hidden states
 
 Notation, for the shapes of arrays
     N   rows of data: one for each reset, and one for each step

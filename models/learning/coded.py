@@ -158,6 +158,11 @@ class CodedEpisodes:
         self.readings[np.ix_(firsts, is_constant_at_resets & is_no_chance)] = MISSING
 
     @property
+    def inputs(self) -> Ints:
+        """(N,): the action that led to each row, with A in the place of `START`."""
+        return self.episodes.actions % (self.n_actions + 1)
+
+    @property
     def n_rows(self) -> int:
         """N."""
         return len(self.outcomes)

@@ -67,6 +67,11 @@ class TrainingData:
     problem: LearningProblem
     episodes: Episodes
 
+    @property
+    def n_logged_states(self) -> int:
+        """The highest hidden state that a log shows, plus 1; or 0 if it shows none."""
+        return int(self.episodes.states.max()) + 1
+
     @cached_property
     def sensors(self) -> list[Sensor]:
         """The columns that are worth modelling, as discrete variables."""

@@ -1,6 +1,6 @@
 """From rows of readings to the observations that a learned model's filter takes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from ..numerics.codes import MISSING, MixedRadix
 from ..simulator import SKIPPED, Simulator
 from .columns import Sensor, codes_of
 from .episodes import finite
-from .gaussian_hmm.family import observations_for
 
 
 class ModelInputs:
@@ -54,3 +53,21 @@ class ModelInputs:
             return observations_for(self._sensors, self._model.sensors.real_names, rows)
         codes = codes_of(self._sensors, rows) if codes is None else codes
         return self.symbols(codes) if self._is_numbered else codes
+
+
+def observations_for(sensors: Sequence[Sensor], real: Collection[str], rows: Floats) -> Floats:
+    """Return what a learned `GaussianPOMDP` is shown.
+
+    Args:
+        sensors: the C columns that it reads.
+        real: the names of those that it reads as real numbers. It is shown the codes of the others.
+        rows: (N, columns): the env's observations as numbers, with NaN for a gap.
+
+    Returns:
+        (N, C), with NaN for a gap.
+    """
+    values = rows[:, [sensor.column for sensor in sensors]]
+    coded = [index for index, sensor in enumerate(sensors) if sensor.name not in real]
+    codes = codes_of([sensors[index] for index in coded], rows)
+    values[:, coded] = np.where(codes == MISSING, np.nan, codes)
+    return values

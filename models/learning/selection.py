@@ -14,8 +14,7 @@ from numpy.random import Generator
 from ..numerics.arrays import Floats
 from .columns import Sensor
 from .episodes import Episodes
-from .family import LearningProblem, ModelFamily, TrainingData, WarmStart
-from .family import Model as Model
+from .family import LearningProblem, Model, ModelFamily, TrainingData, WarmStart
 from .gaussian_hmm.family import GaussianHMMFamily
 from .hmm.family import HMMFamily
 from .memory.family import MemoryFamily

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numerics.arrays import Array, Floats, Ints
-from .dynamics import OUTCOME_TREES
+from .dynamics import CLASS_TREE, ENDED_TREE, OUTCOME_TREES, SIGN_TREE
 from .hidden import CONFIDENCE_LEVELS
 from .trees import Forest
 from .variables import CLOCK, ENDED, NONE, OUTCOME, SIGN, Layout, Operation, Variable
@@ -49,7 +49,7 @@ def dependencies(
         For the name of each of those, a phrase for each of its parents.
     """
     words = _Words(layout, names)
-    trees = {SIGN: [1, 2], ENDED: [0]}
+    trees = {SIGN: [SIGN_TREE, CLASS_TREE], ENDED: [ENDED_TREE]}
     trees |= {number: [OUTCOME_TREES + i] for i, number in enumerate(layout.next_readings)}
     can_end = forest.values[: forest.nodes["stop"][0]].any()
     parents = {}
@@ -68,7 +68,7 @@ def _ending_changes_reward(forest: Forest, rewards: Floats) -> bool:
 
     The tree of the reward's class begins by branching on the ending, even where it does not matter.
     """
-    root = forest.nodes[forest.roots[OUTCOME_TREES - 1]]
+    root = forest.nodes[forest.roots[CLASS_TREE]]
     children = forest.children[root["first_child"] : root["last_child"] + 1]
     paid = {
         frozenset(rewards[0, forest.values[node["start"] : node["stop"]]].round(9).tolist())
@@ -154,8 +154,9 @@ class _Words:
         return phrase.replace("previous ", "") if number in self._layout.last_actions else phrase
 
     def _named(self, trigger: int, values: Sequence[int]) -> str:
-        labels = self.values.get(trigger)
-        named = [labels[value] if labels else str(value) for value in values]
+        # A variable from an earlier fit may name a bin that its sensor no longer has.
+        labels = self.values.get(trigger, ())
+        named = [labels[value] if value < len(labels) else str(value) for value in values]
         if len(values) <= _MAX_LISTED_VALUES:
             return _listed(named, "or")
         if values[-1] - values[0] == len(values) - 1:

@@ -16,9 +16,15 @@ from ..simulator import START
 from .registers import compare, read, update
 from .variables import CLOCK, CONSIDERED, ENDED, MAX_COUNT, NONE, OUTCOME, SIGN
 
+ENDED_TREE = 0
+"""The number of the tree that draws the signal `ENDED`."""
+SIGN_TREE = 1
+"""That of the tree for `SIGN`."""
+CLASS_TREE = 2
+"""That of the tree for `OUTCOME`, the class of the reward."""
 OUTCOME_TREES = 3
-"""The trees of `ENDED`, `SIGN` and `OUTCOME` come first. One for each sensor's reading after a step
-follows, and then one for each sensor's reading at a reset."""
+"""Those three trees come first. One for each sensor's reading after a step follows, and then one
+for each sensor's reading at a reset."""
 
 
 class MemoryDynamics(NamedTuple):
@@ -152,14 +158,14 @@ def expected_reward(model: MemoryDynamics, state: Array, action: int) -> float:
     """
     _consider(model, state, action)
     total = 0.0
-    first_ending, last_ending = _distribution(model, 0, state)
+    first_ending, last_ending = _distribution(model, ENDED_TREE, state)
     for ending in range(first_ending, last_ending):
         state[ENDED] = model.values[ending]
-        first_sign, last_sign = _distribution(model, 1, state)
+        first_sign, last_sign = _distribution(model, SIGN_TREE, state)
         for sign in range(first_sign, last_sign):
             state[SIGN] = model.values[sign]
             weight = model.probabilities[ending] * model.probabilities[sign]
-            first_class, last_class = _distribution(model, 2, state)
+            first_class, last_class = _distribution(model, CLASS_TREE, state)
             for entry in range(first_class, last_class):
                 paid = model.rewards[action, model.values[entry]]
                 total += weight * model.probabilities[entry] * paid
@@ -203,10 +209,10 @@ def evidence_probabilities(
         state[ENDED] = ended[row]
         if actions[row] != START:
             total = 0.0
-            first_sign, last_sign = _distribution(model, 1, state)
+            first_sign, last_sign = _distribution(model, SIGN_TREE, state)
             for sign in range(first_sign, last_sign):
                 state[SIGN] = model.values[sign]
-                first_class, last_class = _distribution(model, 2, state)
+                first_class, last_class = _distribution(model, CLASS_TREE, state)
                 for entry in range(first_class, last_class):
                     state[OUTCOME] = model.values[entry]
                     product = model.probabilities[sign] * model.probabilities[entry]
@@ -215,7 +221,7 @@ def evidence_probabilities(
                         tree = OUTCOME_TREES + sensor
                         product *= _probability(model, tree, state, readings[row, sensor], last)
                     total += product
-            probabilities[row] = total * _probability(model, 0, state, state[ENDED], 0)
+            probabilities[row] = total * _probability(model, ENDED_TREE, state, state[ENDED], 0)
         _advance(model, state)
     return probabilities
 

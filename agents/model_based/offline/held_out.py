@@ -14,7 +14,7 @@ from ....models.gaussian.learned import StateSpaceModel
 from ....models.gaussian_pomdp.model import GaussianPOMDP
 from ....models.learning.columns import codes_of
 from ....models.learning.episodes import Episodes, in_lockstep
-from ....models.learning.gaussian_hmm.family import observations_for
+from ....models.learning.model_inputs import observations_for
 from ....models.learning.selection import LearnedModel
 from ....models.learning.state_space.data import deviations
 from ....models.learning.state_space.family import series_of

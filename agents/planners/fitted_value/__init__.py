@@ -8,12 +8,11 @@ Lowrey et al. (2019), "Plan online, learn offline", arXiv:1811.01848.
 
 The spread of the belief is ignored, so the planner never acts in order to find something out.
 
-| file               | job                                                                  |
-| ------------------ | -------------------------------------------------------------------- |
-| mean_mdp.py        | the MDP over the filter's mean, for the task's reward or for novelty |
-| value_iteration.py | the value network, the actor for real actions, and their training    |
-| regulator.py       | the exact answer for linear dynamics and a quadratic reward          |
-| planner.py         | the look-ahead, and the `Planner`                                    |
+Reading order
+    mean_mdp.py          the MDP over the filter's mean, for the task's reward or for novelty
+    value_iteration.py   the value network, the actor for real actions, and their training
+    regulator.py         the exact answer for linear dynamics and a quadratic reward
+    planner.py           the look-ahead, and the `Planner`
 
 Shapes use B for the states of a batch, D for a state's dimension, F for an action's features and C
 for the candidates among which an action is chosen. Everything is float32, for speed.

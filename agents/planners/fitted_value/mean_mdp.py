@@ -23,6 +23,8 @@ _EDGE_RISK = 3e-3
 """Where endings are failures, a step has this further chance of one for each unit of mean squared
 distance from the data's centre. All safe states would otherwise have one value, and the value
 network's small errors would steer the plan to the edge of safety."""
+_MAX_EDGE_RISK = 0.5
+"""That further chance is at most this, so that with the other it stays a probability."""
 _MIN_SCALE = 1e-3
 """A dimension that varies less than this is not stretched to unit scale."""
 _NEIGHBOURS = 4
@@ -118,7 +120,8 @@ class MeanMDP:
         beyond = np.einsum("bd->b", np.abs(after - reached))
         exits = _MAX_EXIT_CHANCE * np.minimum(beyond / _EXIT_DISTANCE, 1)
         if self._edge_risk:
-            exits += np.minimum(self._edge_risk * np.einsum("bd,bd->b", reached, reached), 0.5)
+            squares = np.einsum("bd,bd->b", reached, reached)
+            exits += np.minimum(self._edge_risk * squares, _MAX_EDGE_RISK)
         return self._paid(reached, rewards, chances, ending_rewards, exits)
 
     def bonus(self, states: Array) -> Array | float:

@@ -76,31 +76,34 @@ def plan(
     if discount < 1:
         steps = min(steps, round(_SIMULATED_HORIZONS / (1 - discount)))
     episodes = int(np.clip(simulations * _SCORING_WORK / (steps * n_actions), *_SCORING_EPISODES))
-    contest = _Contest(model, greedy, episodes, steps, np.uint64(derive(key, 0)))
+    selection = _PolicySelection(model, greedy, episodes, steps, np.uint64(derive(key, 0)))
 
     if (address := relevance.trials_address()) != NONE:
         for share in _BONUSES:
             bonus = share * float(np.ptp(model.rewards))
-            contest.enter(greedy._replace(trials_address=address, bonus=bonus))
+            selection.consider(greedy._replace(trials_address=address, bonus=bonus))
     visits = simulations // n_actions + 1
     for cells in relevance.abstractions():
         for policy in solve(
             model.dynamics, greedy, cells, visits, steps, np.uint64(derive(key, 1))
         ):
-            contest.enter(policy)
+            selection.consider(policy)
     if remembered := relevance.remembered_actions():
+        # A delay of length n shows the action of n + 1 steps ago, so it pays in step n + 2.
         lags = [each.length + 2 for each in remembered if each.operation == Operation.DELAY]
         depth = min(max(_MIN_DEPTH, *lags, 0), steps)
         work = ROLLOUTS * depth * n_actions**2
         if work <= _MAX_ROLLOUT_WORK and (lags or simulations >= DEFAULT_SIMULATED_STEPS):
             affordable = simulations * _ROLLOUT_SCORING_WORK // (work * steps)
             # The greedy policy makes the less noisy rollouts, so it has the first claim.
-            for base in [greedy] if contest.best is greedy else [greedy, contest.best]:
-                contest.enter(base._replace(depth=depth), max(affordable, _MIN_ROLLOUT_EPISODES))
-    return contest.best
+            for base in [greedy] if selection.best is greedy else [greedy, selection.best]:
+                selection.consider(
+                    base._replace(depth=depth), max(affordable, _MIN_ROLLOUT_EPISODES)
+                )
+    return selection.best
 
 
-class _Contest:
+class _PolicySelection:
     """Keeps the best policy so far. Every policy meets the same draws.
 
     Args:
@@ -123,7 +126,8 @@ class _Contest:
     def _play(self, policy: FactoredPolicy, episodes: int) -> Floats:
         return simulated_returns(self._model.dynamics, policy, episodes, self._horizon, self._key)
 
-    def enter(self, policy: FactoredPolicy, max_episodes: int | None = None) -> None:
+    def consider(self, policy: FactoredPolicy, max_episodes: int | None = None) -> None:
+        """Make `policy` the best if it clearly earns more, in up to `max_episodes` episodes."""
         returns = self._play(policy, len(self._returns[:max_episodes]))
         gains = returns - self._returns[: len(returns)]
         error = gains.std() / np.sqrt(len(gains))

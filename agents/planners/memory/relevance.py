@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ....models.memory.dynamics import OUTCOME_TREES
+from ....models.memory.dynamics import ENDED_TREE, OUTCOME_TREES
 from ....models.memory.network import MemoryNetwork
 from ....models.memory.variables import CLOCK, MAX_VALUES, NONE, Operation, Variable
 from ....models.numerics.arrays import Ints
@@ -49,7 +49,7 @@ class Relevance:
     def actions_have_consequences(self) -> bool:
         """Whether an action can change anything but its own step's reward."""
         layout = self._model.layout
-        trees = [0, *(OUTCOME_TREES + sensor for sensor in self.sensors)]
+        trees = [ENDED_TREE, *(OUTCOME_TREES + sensor for sensor in self.sensors)]
         tested = [self._model.forest.variables_of(tree) for tree in trees]
         # Every signal before the last action is the action, the clock, or a part of the outcome.
         return bool(self.remembered_actions()) or any(
@@ -66,6 +66,7 @@ class Relevance:
                 and variable.lookup == self._model.layout.actions[0]
             ):
                 record = self._model.dynamics.records[number]
+                # The counts of steps are a rate's third array, whose entry 0 is for no action.
                 return int(record["address"] + 2 * record["width"] + 1)
         return NONE
 

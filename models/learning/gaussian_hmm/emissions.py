@@ -8,7 +8,7 @@ the next. Each iteration of the HMM's EM makes one pass.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -25,6 +25,7 @@ from ..densities import resolution_of, spread_of
 from ..family import TrainingData
 from ..hmm.categorical_emissions import CategoricalEmissionModel
 from ..hmm.components import EmissionModel, Emissions, MStep, Tying
+from ..hmm.em import HMMFit
 from ..hmm.forward_backward import MIN_EMISSION_WEIGHT
 from .prior import GaussianPrior
 
@@ -59,6 +60,8 @@ class GaussianEmissionModel(EmissionModel):
         real, discrete: the places of the two kinds of sensor.
         centre, spread: (K,), which scale the real readings.
         readings: the scaled readings.
+        is_read: (N,), 1 where a row has any real reading, and otherwise 0.
+        categorical: the emissions of the discrete sensors.
         log_scaling: what turns their total log density into that in their own units.
     """
 
@@ -74,12 +77,13 @@ class GaussianEmissionModel(EmissionModel):
         channels = [channel[~np.isnan(channel)] for channel in values.T]
         self.centre = np.array([np.median(channel) for channel in channels])
         self.spread = np.array([spread_of(channel) for channel in channels])
-        inputs = coded.episodes.actions % (coded.n_actions + 1)
+        inputs = coded.inputs
         self.readings = ScaledReadings.of((values - self.centre) / self.spread, inputs)
         self.log_scaling = -float(np.log(self.spread) @ [len(channel) for channel in channels])
         self.is_read = 1.0 * (self.readings.n_seen > 0)
         steps = np.array([resolution_of(channel) for channel in channels]) / self.spread
         groups = np.zeros(coded.n_actions + 1, np.int64)
+        # Rounding to a step adds a uniform error, whose variance is the step squared over 12.
         self._first_prior = GaussianPrior(groups, _FIRST_STRENGTH, steps**2 / 12)
 
         # With no discrete sensor, one that never changes still carries any logged states.
@@ -287,6 +291,11 @@ class GaussianEmissions(Emissions):
     def probabilities(self) -> list[Floats]:
         """Return no table: the exported network holds only the hidden process."""
         return []
+
+
+def emissions_of(fit: HMMFit) -> GaussianEmissions:
+    """Return the emissions of a `fit` to data that has a `GaussianEmissionModel`."""
+    return cast(GaussianEmissions, fit.emissions)
 
 
 def _pair_entropies(counts: Floats, first: Ints, second: Ints) -> Floats:

@@ -32,8 +32,8 @@ Reading order
     constrained.py            tables that obey what the user knows
     export.py                 the result as a `DecisionNetwork`
 
-Another kind of emission, such as a Gaussian one, is a file like categorical_emissions.py that
-implements `components.EmissionModel` and `components.Emissions`.
+Another kind of emission implements `components.EmissionModel` and `components.Emissions`, as
+`../gaussian_hmm/emissions.py` does for real readings.
 
 Reference: Bengio and Frasconi (1995) proposed the model. There is a tutorial on it at
 https://github.com/luisdamiano/stancon18.

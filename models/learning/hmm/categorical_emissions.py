@@ -27,7 +27,7 @@ class CategoricalEmissionModel(EmissionModel):
 
     def __init__(self, data: CodedEpisodes) -> None:
         episodes = data.episodes
-        inputs = episodes.actions % (data.n_actions + 1)  # This sends `START` to A.
+        inputs = data.inputs
         logged = np.where(episodes.ended, MISSING, episodes.states)
         examples, self.emission_of = number_rows([inputs, logged, *data.readings.T])
         self.n_emissions = len(examples)

@@ -212,12 +212,12 @@ def _sensor_table(coded: CodedEpisodes, index: int, emissions: Floats, n_joint: 
         table[START] = frequencies(readings[firsts])
 
     # A log need not show what followed an episode's last action, so that is no dropped reading.
-    inner = np.flatnonzero(~episodes.ended[:-1] & (episodes.actions[1:] != START))
-    is_gap = readings[inner] == MISSING
+    rows = episodes.steps - 1
+    is_gap = readings[rows] == MISSING
     if not is_gap.any():
         return table
     # Each input has its own rate of gaps, with the overall rate as one pseudo-observation.
-    inputs = episodes.actions[inner] % n_inputs
+    inputs = coded.inputs[rows]
     gaps = np.bincount(inputs, is_gap, n_inputs) + is_gap.mean()
     rates = gaps / (np.bincount(inputs, None, n_inputs) + 1)
     rates = np.broadcast_to(rates[:, None, None], (n_inputs, n_joint, 1))

@@ -75,7 +75,7 @@ class HMMFamily(ModelFamily):
     ) -> Self:
         prepared = HMMData(data.coded)
         constraints = data.problem.constraints
-        n_logged = int(data.episodes.states.max()) + 1
+        n_logged = data.n_logged_states
         if n_logged and not constraints.hidden_variables:
             constraints = _with_one_variable(constraints, data.sensors, n_logged)
         variables = constraints.hidden_variables
@@ -221,8 +221,7 @@ def _best_of_restarts(
         return trial.optimise(trial.optimise(start_from(counts, bool(trial.rng.integers(2)))))
 
     if warm_start and warm_start["path"].max() < n_states:
-        counts = data.path_counts(warm_start["path"], n_states)
-        counts = proposals.smoothed(counts, tuning.PATH_SMOOTHING)
+        counts = proposals.smoothed_path_counts(data, warm_start["path"], n_states)
         best = search.optimise(start_from(counts, warm_start["reward_on_arrival"]))
     else:
         best = random_restart(search)

@@ -7,11 +7,16 @@ model's parameters are.
 import numpy as np
 from numpy.random import Generator
 
-from ...numerics.arrays import Floats
+from ...numerics.arrays import Floats, Ints
 from ...numerics.codes import number_rows
 from . import tuning
 from .em import HMMData, HMMFit
 from .forward_backward import HMMCounts
+
+
+def smoothed_path_counts(data: HMMData, path: Ints, n_states: int) -> HMMCounts:
+    """Propose the counts of a `path` through `data`, among `n_states`, with none of them zero."""
+    return smoothed(data.path_counts(path, n_states), tuning.PATH_SMOOTHING)
 
 
 def observation_counts(data: HMMData, max_states: int, rng: Generator) -> HMMCounts:

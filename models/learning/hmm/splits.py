@@ -24,7 +24,7 @@ from ...simulator import START
 from . import tuning
 from .em import HMMData, HMMFit
 from .forward_backward import HMMCounts
-from .proposals import smoothed
+from .proposals import smoothed_path_counts
 from .transitions import REWARD_TABLE, TRANSITION_TABLE
 
 
@@ -87,8 +87,8 @@ class StateSplits(NamedTuple):
 
     def counts(self, chosen: Ints) -> HMMCounts:
         """Return the smoothed counts of the path with the `chosen` states split."""
-        counts = self.data.path_counts(self.split_path(chosen), len(self.z_scores) + len(chosen))
-        return smoothed(counts, tuning.PATH_SMOOTHING)
+        n_states = len(self.z_scores) + len(chosen)
+        return smoothed_path_counts(self.data, self.split_path(chosen), n_states)
 
 
 def find_splits(fit: HMMFit, path: Ints, rng: Generator, present_as_past: float) -> StateSplits:

@@ -15,7 +15,7 @@ from ...memory.description import NetworkNames
 from ...memory.dynamics import OUTCOME_TREES
 from ...memory.network import MemoryNetwork
 from ...memory.trees import pack
-from ...memory.variables import CLOCK, CONSIDERED, MAX_VALUES, Layout, Variable, signal
+from ...memory.variables import CLOCK, CONSIDERED, MAX_VALUES, Feature, Layout, Variable, signal
 from ...numerics.codes import MISSING
 from ..dirichlet import log_marginal_of_pairs
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
@@ -29,7 +29,7 @@ from .search import MemorySearch, Structure, variable_cost
 # These are round numbers, and were not tuned.
 _GROWTH_BETWEEN_SEARCHES = 2
 """New variables are sought once the rows or the effort have grown by this factor."""
-_HANDICAP = 30.0
+_SCORE_PENALTY = 30.0
 """These nats are taken off the score, so that a tie goes to a model with numbered states, which
 every planner and file format takes. It is twice the margin by which a simpler family wins."""
 _SETTLED_SHARE = 0.05
@@ -67,7 +67,7 @@ class MemoryFamily(ModelFamily):
     ) -> Self | None:
         coded = data.coded
         # A user who describes or logs the states has asked for another family.
-        if data.problem.constraints.states or data.episodes.states.max() != MISSING:
+        if data.problem.constraints.states or data.n_logged_states:
             return None
         if data.problem.needs_numbered_states:
             return None
@@ -81,7 +81,7 @@ class MemoryFamily(ModelFamily):
         start: list[Structure] = []
         searched_rows = coded.n_rows
         if warm_start and warm_start["sensors"] == [each.column for each in data.sensors]:
-            start = [_structure_of(each) for each in warm_start["structures"]]
+            start = [_structure_of(each, layout) for each in warm_start["structures"]]
             growth = max(coded.n_rows / warm_start["rows"], effort / warm_start["effort"])
             if growth < _GROWTH_BETWEEN_SEARCHES:
                 searched_rows = warm_start["rows"]
@@ -96,7 +96,7 @@ class MemoryFamily(ModelFamily):
         return cls(data, trees, {"rows": searched_rows, "effort": effort})
 
     def score(self, threshold: float = -np.inf) -> float:
-        return self._score - _HANDICAP
+        return self._score - _SCORE_PENALTY
 
     def export(self) -> ExportedModel:
         problem = self._data.problem
@@ -194,13 +194,21 @@ class MemoryFamily(ModelFamily):
         return total
 
 
-def _structure_of(content: Sequence[Any]) -> Structure:
-    """A structure whose tuples may have become lists in an archive."""
+def _structure_of(content: Sequence[Any], layout: Layout) -> Structure:
+    """Read a structure from a warm start, in which its tuples may have become lists.
+
+    A sensor may have gained bins or symbols since then, as the new `layout` shows. A hidden
+    variable behind it has no probabilities for those, so it is left out, and must be found again.
+    """
+
+    def read(feature: Sequence[Any]) -> Feature:
+        return tuple(map(Variable.from_content, feature))
+
+    def is_stale(variable: Variable) -> bool:
+        return bool(variable.chain and variable.chain.n_readings < layout.sizes[variable.source])
+
     features, combinations = content
     return Structure(
-        [tuple(map(Variable.from_content, feature)) for feature in features],
-        [
-            tuple(tuple(map(Variable.from_content, feature)) for feature in combination)
-            for combination in combinations
-        ],
+        [feature for feature in map(read, features) if not any(map(is_stale, feature))],
+        [tuple(map(read, combination)) for combination in combinations],
     )

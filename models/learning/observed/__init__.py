@@ -2,6 +2,7 @@
 
 With nothing hidden, learning is counting. What remains to find is structure.
 
+Reading order
     family.py     the family's interface, and when the question of a hidden state is already settled
     flat.py       one sensor: a tabular MDP
     factored.py   several sensors: a dynamic Bayes net, whose arcs a structure search finds

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from ...numerics.codes import MISSING, number_rows
+from ...numerics.codes import number_rows
 from ..coded import CodedEpisodes
 from ..constraints import OBSERVED
 from ..family import ExportedModel, ModelFamily, TrainingData, WarmStart
@@ -38,8 +38,7 @@ class ObservedFamily(ModelFamily):
         """Counting is cheap, so this family needs neither a warm start nor a budget."""
         constraints = data.problem.constraints
         is_required = constraints.states == OBSERVED
-        has_logged_states = data.episodes.states.max() != MISSING
-        if not is_required and (constraints.states or has_logged_states):
+        if not is_required and (constraints.states or data.n_logged_states):
             return None
         if not len(data.coded.episodes.complete_steps()):
             if is_required:

@@ -12,17 +12,17 @@ Three kinds of dynamics compete, by how well they predict the next reading on he
 The reward and the chance of an ending are then regressed on the filter's means, which is what an
 agent will know when it acts.
 
-| file               | job                                                        |
-| ------------------ | ---------------------------------------------------------- |
-| family.py          | the choice between the three, and the score against others |
-| data.py            | the episodes as series of numbers, and the held-out score  |
-| regression.py      | least squares, with a neural network for what is left      |
-| delays.py          | the delay embedding                                        |
-| subspace.py        | canonical variate analysis, which gives EM its start       |
-| linear.py          | the linear model, and its order                            |
-| nonlinear.py       | the prediction-error method                                |
-| filter_gradient.py | its gradient, by backpropagation through the filter        |
-| outcomes.py        | rewards and endings                                        |
+Reading order
+    family.py            the family's interface, and its score against the other families
+    identification.py    the choice between the three
+    data.py              the episodes as series of numbers, and the held-out score
+    regression.py        least squares, with a neural network for what is left
+    delays.py            the delay embedding
+    subspace.py          canonical variate analysis, which gives EM its start
+    linear.py            the linear model, and its order
+    nonlinear.py         the prediction-error method
+    filter_gradient.py   its gradient, by backpropagation through the filter
+    outcomes.py          rewards and endings
 
 Shapes use N for the rows of data, D for the state's dimension, K for a reading's, and F for the
 features of an action. The constants were tuned on the tasks that docs/continuous-learning.md lists.

@@ -63,6 +63,14 @@ class SeriesData:
         changes = self.filled[self.steps] - self.filled[self.steps - 1]
         self.change_scale = np.maximum(changes.std(axis=0), RESOLUTION * self.scale)
 
+    @property
+    def parameters_per_dimension(self) -> int:
+        """About how many free parameters each dimension of a linear model's state adds, for BIC.
+
+        A change of basis leaves the likelihood as it is, so they grow only in line with the order.
+        """
+        return int(2 * len(self.scale) + self.features.shape[1] + 2)
+
     @cached_property
     def settled_steps(self) -> Ints:
         """The steps from an episode's third on, by when a few readings have shown any velocity."""

@@ -26,6 +26,8 @@ _NETWORK_ERROR_RATIO = 0.9
 _SENSOR_NOISE_SHARE = 0.01
 """The sensor's deviation, as a share of the transition's. It is not zero, so that readings have a
 density for a particle filter."""
+_MIN_NOISE_SHARE = 1e-3
+"""The transition's noise is at least this share of a channel's usual change in a step."""
 _MIN_COMPLETE_ROWS = 300
 """With gaps, the first fit uses only the rows that have none nearby, if there are so many."""
 
@@ -98,7 +100,9 @@ class DelayFit:
         change = self._fit.function()
         inputs, changes = self._examples(rows)
         errors = np.abs(changes - change(inputs))
-        noise = np.maximum(errors.mean(axis=0) * np.sqrt(np.pi / 2), 1e-3 * data.change_scale)
+        # This is the deviation of a Gaussian with that mean absolute error, which resists outliers.
+        noise = errors.mean(axis=0) * np.sqrt(np.pi / 2)
+        noise = np.maximum(noise, _MIN_NOISE_SHARE * data.change_scale)
         shift, entry = self._structure(states.shape[1])
         transition = Regression(
             shift + change.weights @ entry,

@@ -70,14 +70,14 @@ class StateSpaceFamily(ModelFamily):
             problem.constraints.states
             or problem.constraints.parents
             or problem.needs_numbered_states
-            or episodes.states.max() != MISSING
+            or data.n_logged_states
             or len(problem.action_names) > MAX_NUMBERED_ACTIONS
             or not any(_smooth_columns(data))
         ):
             return None
         series = series_of(episodes, action_coding(problem, episodes))
-        # Spawning leaves the draws of the other families as they would be without this one.
         is_observed = problem.constraints.states == OBSERVED
+        # Spawning leaves the draws of the other families as they would be without this one.
         found = Identification(series, warm_start or {}, rng.spawn(1)[0], is_observed)
         return cls(data, series, found)
 
@@ -87,8 +87,7 @@ class StateSpaceFamily(ModelFamily):
         The rewards tell this family's filter nothing, which can only lower its score.
         """
         series, best = self._series, self._found.best
-        size, channels = best.model.state_size, best.model.reading_size
-        n_parameters = size * (2 * channels + series.features.shape[1] + 2)
+        n_parameters = best.model.state_size * series.parameters_per_dimension
         total = -n_parameters * np.log(len(series.times)) / 2
         if not best.model.is_linear:
             in_sample = best.log_densities[series.settled_steps].sum(axis=1).mean()
@@ -128,6 +127,8 @@ class StateSpaceFamily(ModelFamily):
         sensor = data.sensors[index]
         codes = data.coded.readings[:, index]
         is_used = codes != MISSING
+        if not is_used.any():  # As when the reading varies only as episodes end.
+            return 0.0
         values = series.filled[:, sensor.column]
         predicted = values - np.nan_to_num(self._found.best.errors[:, sensor.column])
         scales = np.full(len(values), self._found.best.error_scale[sensor.column])

@@ -22,6 +22,8 @@ _MAX_EMBEDDING_SIZE = 48
 """No lag is added that would give the state more dimensions than this. A round number."""
 _LAG_GAIN = 0.25
 """One more lag must gain this many nats for each channel. Needless lags make control worse."""
+_MAX_LAG_GAIN = 1.0
+"""It need not gain more than this in all, however many channels there are."""
 _EXACT_ERROR = 0.03
 """No lag is added once every channel's errors are under this share of its usual change."""
 _NOISY_ERROR = 0.15
@@ -114,6 +116,7 @@ class Identification:
         channels = len(data.scale)
         best = DelayFit(data, 1, _TRIAL_STEPS, self._rng)
         self.scores["the last reading"] = best.candidate.score
+        needed_gain = min(_LAG_GAIN * channels, _MAX_LAG_GAIN)
         for lags in range(2, max_lags + 1):
             is_exact = (best.candidate.error_scale < _EXACT_ERROR * data.change_scale).all()
             size = lags * channels + (lags - 1) * data.features.shape[1]
@@ -122,7 +125,7 @@ class Identification:
                 break
             longer = DelayFit(data, lags, _TRIAL_STEPS, self._rng)
             self.scores[f"the last {lags} readings"] = longer.candidate.score
-            if longer.candidate.score < best.candidate.score + _LAG_GAIN * min(channels, 4):
+            if longer.candidate.score < best.candidate.score + needed_gain:
                 break
             best = longer
         return best

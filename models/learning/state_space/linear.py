@@ -45,9 +45,7 @@ def fit_orders(
     """
     series = data.series._replace(actions=data.features)
     states = canonical_states(data)
-    # A change of basis leaves the likelihood as it is, so parameters grow only in line with order.
-    per_order = 2 * len(data.scale) + data.features.shape[1] + 2
-    penalty = per_order * np.log(len(states)) / 2
+    penalty = data.parameters_per_dimension * np.log(len(states)) / 2
     found: dict[int, ModelFit] = {}
     best = None
     for order in range(max(min(starts, default=1), 1), min(MAX_ORDER, states.shape[1]) + 1):

@@ -33,7 +33,9 @@ def least_squares(
         ridge: the penalty on the squared weights of the standardised inputs.
         precisions: (N,), how much each row counts. By default, all count once.
     """
-    centre, scale = np.average(inputs, 0, precisions), deviations(inputs)
+    # I may be 0, since a sole action has no features, and `np.average` refuses that.
+    centre = inputs.mean(axis=0) if precisions is None else np.average(inputs, 0, precisions)
+    scale = deviations(inputs)
     standard = (inputs - centre) / scale
     weighted = standard.T if precisions is None else standard.T * precisions
     mean = np.average(targets, 0, precisions)

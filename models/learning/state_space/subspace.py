@@ -18,6 +18,8 @@ _PAST_ROWS = 10
 """How many readings make up the past. A round number."""
 _FUTURE_ROWS = 8
 """How many make up the future, unless most episodes are too short for that."""
+_START_VARIANCE = 0.5
+"""The first guess at the variance of a first state, where all states have 1. A round number."""
 _JITTER = 1e-5
 """Added to the diagonal of each covariance of standardised numbers, to keep it invertible."""
 
@@ -74,5 +76,5 @@ def regressed_model(data: SeriesData, states: Floats) -> LinearGaussian:
         sensor_offset=sensor.offset,
         sensor_noise=sensor_noise + _JITTER * np.diag(data.scale**2),
         start_mean=states[data.times == 0].mean(axis=0),
-        start_covariance=0.5,
+        start_covariance=_START_VARIANCE,
     )

@@ -157,3 +157,30 @@ def test_options_that_do_not_suit_box_actions_are_refused_at_once(options):
 def test_a_single_step_is_enough_for_a_model():
     agent = make_agent("bayes-net", puck(), seed=0).learn(1)
     assert agent.predict(np.zeros(2))[0] in Puck.action_space
+
+
+class Hiss(gym.Env):
+    """Shows noise after each step, pays the action's number, and ends after `length` steps."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (1,), float)
+
+    def __init__(self, n_actions, length):
+        self.action_space = gym.spaces.Discrete(n_actions)
+        self.length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self.time += 1
+        return self.np_random.normal(size=1), float(action), self.time == self.length, False, {}
+
+
+@pytest.mark.usefixtures("brief_training")
+@pytest.mark.parametrize(("n_actions", "length"), [(1, 10), (2, 1)])
+def test_a_sole_action_or_a_reading_that_varies_only_at_endings_is_learned(n_actions, length):
+    agent = make_agent("bayes-net", Hiss(n_actions, length), seed=0, effort=0.1).learn(250)
+    assert "state space, " in agent.reason
+    assert agent.predict(np.zeros(1))[0] == n_actions - 1

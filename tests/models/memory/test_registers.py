@@ -203,6 +203,10 @@ def test_different_candidates_have_different_words(candidates):
             "the number of steps at which the action was the same as now",
         ),
         (LATCH, "which of these the shape was most recently (a or f; c)"),
+        (
+            Variable(Operation.COUNT, NONE, 0, COLOUR, ((3, 0),), 1),
+            "the number of steps at which the colour was not 3",  # A bin of an earlier fit.
+        ),
     ],
 )
 def test_a_network_prints_in_words(variable, phrase):
