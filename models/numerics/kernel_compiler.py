@@ -1,4 +1,4 @@
-"""Numba's compiler, less the work that a kernel does not need. That halves the time to compile.
+"""Numba's compiler, less the work that a kernel does not need. It saves a third of the time.
 
 Numba takes every function all the way to optimised machine code with an entry point from Python.
 It then copies the function into each caller, where it is optimised and translated again. We compile
@@ -22,6 +22,7 @@ from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.core.targetconfig import ConfigStack
 from numba.core.types.misc import unliteral
 
 
@@ -60,21 +61,23 @@ class _CalleeLibrary(_EntryLibrary):
 
 _FunctionType: Any = types.Function
 _resolve_call = _FunctionType.get_call_type
-_resolved_calls: dict[tuple[Any, ...], Any] = {}
-"""The signature that each built-in function, such as `+` or indexing, has for some types."""
+_resolved_calls: dict[tuple[Any, ...], tuple[Any, Any]] = {}
+"""The signature and the implementation of a function, such as `+` or `np.empty`, for some types."""
 
 
 def _resolve_call_once(
     function: Any, context: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
-    """Return a call's signature, as Numba's `get_call_type` does, but remember it if it can."""
-    key = (function, context, *arguments)
-    signature = None if keywords else _resolved_calls.get(key)
-    # A function that Numba implements in Python is compiled anew for each caller's options.
-    if signature is None or function.get_impl_key(signature) is not function.typing_key:
+    """Return a call's signature, as Numba's `get_call_type` does, but search for it only once."""
+    # Numba compiles `np.empty` or `max` again if any option of the caller differs. These matter.
+    caller = ConfigStack().top()
+    options = (caller.nrt, frozenset(caller.fastmath.flags), caller.error_model)
+    key = (function, context, tuple(arguments), tuple(dict(keywords).items()), options)
+    if key not in _resolved_calls:
         signature = _resolve_call(function, context, arguments, keywords)
-        if not keywords:
-            _resolved_calls[key] = signature
+        _resolved_calls[key] = signature, function.get_impl_key(signature)
+    signature, implementation = _resolved_calls[key]
+    function._impl_keys[signature.args] = implementation
     return signature
 
 

@@ -72,6 +72,7 @@ class WeightLayout:
     def table_counts(self, counts: Floats) -> list[Floats]:
         """Return the counts of each table, given the (rows, S) `counts` of the weights."""
         entries = self.blank_entries()
+        counts = np.ascontiguousarray(counts)  # Another layout would be compiled separately.
         _count_entries(counts, counts, 0.0, self.links, entries)
         spans = zip(pairwise(self.offsets), self.shapes, strict=True)
         return [entries[first:last].reshape(shape) for (first, last), shape in spans]
