@@ -12,7 +12,8 @@ import pandas as pd
 
 from ...models import display
 from ...models.numerics.arrays import Floats
-from ..evaluation.advantages.mistakes import MISTAKE_COLUMNS, standard_error
+from ..evaluation.advantages.mistakes import MISTAKE_COLUMNS
+from ..evaluation.scores import standard_error
 from .display_tables import world_tables
 from .records import RunRecord, WorldRecord
 from .samples import Sample, checkpoint_estimate

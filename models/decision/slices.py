@@ -5,7 +5,6 @@ two-slice Bayes net gives each later slice from the one before.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -176,7 +175,9 @@ def checked_ending(spec: TableSpec | None, states: States, start_net: BayesNet) 
         if any(start_net.parents[name] for name in parents):
             start = np.array(list(start_net.query(parents).values()))
         else:  # They are independent, which spares us from compiling inference.
-            start = reduce(np.kron, (start_net.tables[name] for name in parents), np.ones(1))
+            start = np.ones(1)
+            for name in parents:
+                start = np.kron(start, start_net.tables[name])
         if weight := table.ravel() @ start:
             raise ValueError(f"The start puts weight {weight:.3g} on states that end the episode.")
     return Node(parents, frozen(table.astype(bool)))
