@@ -71,6 +71,12 @@ class SeriesData:
         """
         return int(2 * len(self.scale) + self.features.shape[1] + 2)
 
+    @property
+    def controlled_series(self) -> Series:
+        """The `series` for a `LinearGaussian` whose controls are the actions' features."""
+        # A sole action has no features, and a model with no controls takes numbered actions.
+        return self.series._replace(actions=self.features) if self.features.size else self.series
+
     @cached_property
     def settled_steps(self) -> Ints:
         """The steps from an episode's third on, by when a few readings have shown any velocity."""

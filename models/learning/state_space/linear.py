@@ -43,7 +43,7 @@ def fit_orders(
         The model with the highest BIC, or None if every filter overflowed; and by order, the starts
         for the next fit. Their controls are the actions' features.
     """
-    series = data.series._replace(actions=data.features)
+    series = data.controlled_series
     states = canonical_states(data)
     penalty = data.parameters_per_dimension * np.log(len(states)) / 2
     found: dict[int, ModelFit] = {}
@@ -80,7 +80,7 @@ def fit_order(data: SeriesData, order: int, cycles: int) -> LinearGaussian:
         ValueError: if the filter overflows.
     """
     guess = regressed_model(data, canonical_states(data)[:, :order])
-    series = data.series._replace(actions=data.features)
+    series = data.controlled_series
     model: LinearGaussian = fit_linear(guess, series, PARAMETERS, cycles, _EM_TOLERANCE).model
     return model
 
@@ -94,7 +94,7 @@ def as_state_space(model: LinearGaussian, data: SeriesData) -> StateSpaceModel:
         model: a model whose controls are the actions' features.
         data: what it was fitted to.
     """
-    filtered = forward(model, data.series._replace(actions=data.features))
+    filtered = forward(model, data.controlled_series)
     roots = filtered.roots()
     centre, known = filtered.means.mean(axis=0), covariance(filtered.means)
     total = known + np.einsum("nik,njk->ij", roots, roots) / len(roots)

@@ -160,27 +160,27 @@ def test_a_single_step_is_enough_for_a_model():
 
 
 class Hiss(gym.Env):
-    """Shows noise after each step, pays the action's number, and ends after `length` steps."""
+    """Shows noise on one channel, and on the other only as it ends. Pays the action's number."""
 
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (1,), float)
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), float)
 
-    def __init__(self, n_actions, length):
+    def __init__(self, n_actions):
         self.action_space = gym.spaces.Discrete(n_actions)
-        self.length = length
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         self.time = 0
-        return np.zeros(1), {}
+        return self.np_random.normal(size=2) * [1, 0], {}
 
     def step(self, action):
         self.time += 1
-        return self.np_random.normal(size=1), float(action), self.time == self.length, False, {}
+        ended = self.time == 5
+        return self.np_random.normal(size=2) * [1, ended], float(action), ended, False, {}
 
 
 @pytest.mark.usefixtures("brief_training")
-@pytest.mark.parametrize(("n_actions", "length"), [(1, 10), (2, 1)])
-def test_a_sole_action_or_a_reading_that_varies_only_at_endings_is_learned(n_actions, length):
-    agent = make_agent("bayes-net", Hiss(n_actions, length), seed=0, effort=0.1).learn(250)
+@pytest.mark.parametrize("n_actions", [1, 2])
+def test_a_sole_action_or_a_reading_that_varies_only_at_endings_is_learned(n_actions):
+    agent = make_agent("bayes-net", Hiss(n_actions), seed=0, effort=0.1).learn(250)
     assert "state space, " in agent.reason
-    assert agent.predict(np.zeros(1))[0] == n_actions - 1
+    assert agent.predict(np.zeros(2))[0] == n_actions - 1
