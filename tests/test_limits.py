@@ -36,7 +36,7 @@ CASES = {
     "make_agent('qmdp', 'Tiger', particles=10**12)": "limit",
     "make_agent('pomcp', 'Tiger', simulations=10**12)": "limit",
     "make_agent('qmdp', make_env('RockSample', size=30, rocks=30))": "limit",
-    "make_env('SlipperyGrid', layout=['.' * 100_000] * 100_000)": "limit",
+    "make_env('SlipperyGrid', layout=['.' * 20_000] * 20_000)": "limit",
     "make_env('TemperatureTracker', high=10**9)": "limit",
     "gym.make_vec('beliefgym/Tiger-v0', num_envs=10**10)": "limit",
     "evaluate(make_agent('random', 'Tiger'), 'Tiger', 10**12)": "limit",

@@ -13,8 +13,16 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 PACKAGES = [beliefgym, beliefgym.agents, beliefgym.envs, beliefgym.models]
-# These train for long, in ways that quicker tests cover. `logs.md` runs most of that example.
-SLOW = {"docs/continuous-learning.md", "docs/real-readings.md", "examples/learn_from_a_log.py"}
+# These train or search for long, in ways that quicker tests cover.
+SLOW = {
+    "docs/continuous-learning.md",
+    "docs/ica.md",
+    "docs/logs.md",
+    "docs/online-planning.md",
+    "docs/real-readings.md",
+    "examples/edge_filters.py",
+    "examples/learn_from_a_log.py",
+}
 
 
 def case(path):

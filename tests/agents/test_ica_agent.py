@@ -85,6 +85,7 @@ def test_what_ica_cannot_serve_is_refused():
         beliefgym.make_agent("qmdp", MIXED, ica=True)
 
 
+@pytest.mark.slow
 def test_a_copy_acts_alike_and_goes_on_learning(trained):
     for copy in (deepcopy(trained), pickle.loads(pickle.dumps(trained))):
         assert np.array_equal(copy.predict(heard())[0], trained.predict(heard())[0])

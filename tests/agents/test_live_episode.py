@@ -179,6 +179,7 @@ def test_the_readings_beside_a_gap_are_still_evidence():
     assert live.belief["wet"] == pytest.approx(0.8 * 0.4 / (0.8 * 0.4 + 0.1 * 0.7))
 
 
+@pytest.mark.slow
 def test_a_likelihood_of_your_own_is_never_shown_a_gap():
     def log_likelihood(states, action, reading):
         assert np.isfinite(reading).all()

@@ -210,6 +210,7 @@ def test_two_workers_are_kept_from_compiling_for_the_same_agent(compiling):
     assert list(iter(queue.take, None)) == ([4, 1, 2] if compiling else [2, 3, 4])
 
 
+@pytest.mark.slow
 def test_on_a_cluster_of_one_worker_only_the_run_that_kills_it_has_crashed(study):
     dask = pytest.importorskip("distributed")
     crashing = Study.of("mine:Coin-v0", "mine:crashes,mine:Learner", seeds=1, episodes=2)
@@ -228,6 +229,7 @@ def test_an_empty_list_of_agents_is_not_taken_for_the_default():
         invoke("Tiger", "--agents", "")
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_default_says_in_one_line_that_ppo_is_left_out():
     code = f"import sys; sys.modules['sb3_contrib'] = None{MAIN}"
     arguments = ["compare", "CartPole-v1", "--workers=0", "--horizon=1", "--episodes=1", "--json"]
@@ -244,6 +246,7 @@ def test_a_worlds_options_may_be_longer_than_a_files_name():
 
 
 @pytest.mark.parametrize(("workers", "seeds", "threads"), [(2, 1, 4), (2, 2, 2), (1, 2, 4)])
+@pytest.mark.slow
 def test_the_workers_share_out_the_cores(study, monkeypatch, workers, seeds, threads):
     monkeypatch.setattr("loky.cpu_count", lambda: 4)
     monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 8)
@@ -251,6 +254,7 @@ def test_the_workers_share_out_the_cores(study, monkeypatch, workers, seeds, thr
     assert list(run_study(study, workers=workers).runs.threads) == [threads] * seeds
 
 
+@pytest.mark.slow
 def test_scores_do_not_depend_on_the_workers_or_their_threads():
     agents = "point-based,pomcp:simulations=50,qmdp:particles=300"
     study = Study.of("Tiger", agents, seeds=2, episodes=30, horizon=10)
@@ -290,6 +294,7 @@ def test_the_list_fits_a_terminal():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
+@pytest.mark.slow
 def test_a_stopped_study_goes_on_to_the_same_scores(study, how):
     psutil = pytest.importorskip("psutil")
     expected = run_study(study, workers=0).runs[SCORES]
@@ -310,6 +315,7 @@ def test_a_stopped_study_goes_on_to_the_same_scores(study, how):
     pd.testing.assert_frame_equal(kept, expected, rtol=1e-14, atol=1e-14)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_and_shares_no_files_gives_the_local_scores(study):
     dask = pytest.importorskip("distributed")
     resolve_env("Tiger").unwrapped.model.write("tiger.pomdp")

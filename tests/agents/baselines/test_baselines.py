@@ -70,6 +70,7 @@ def weights(agent):
 
 
 @pytest.mark.parametrize("name", ["ppo", "a2c", "dqn", "ppo-belief"])
+@pytest.mark.slow
 def test_it_learns_to_go_right(name):
     agent = make_agent(name, "NoisyRobot").learn(6000)
     assert evaluate(agent, "NoisyRobot", 200).discounted_returns.mean() > 15  # Random: 0.
@@ -110,6 +111,7 @@ def test_it_neither_reads_nor_moves_the_global_generators(name):
     assert not np.array_equal(first, train(seed=1))
 
 
+@pytest.mark.slow
 def test_saved_agents_act_alike_in_a_new_process(tmp_path):
     expected = []
     for name in DISCRETE_BASELINES:

@@ -31,6 +31,7 @@ class RealRecall(gym.Env):
         return np.float32([0]), -over * float((action - 3 - self.cue)[0] ** 2), over, False, {}
 
 
+@pytest.mark.slow
 def test_stacked_frames_give_it_a_memory(name):
     agent = make_agent(name, RealRecall(), frames=2, learning_starts=200, n_envs=4).learn(800)
     assert evaluate(agent, RealRecall, 20).returns.mean() > -0.3  # Without memory, -1 at best.

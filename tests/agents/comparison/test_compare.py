@@ -86,6 +86,7 @@ def test_a_world_can_multiply_every_learners_budget():
     assert list(run_study(study, workers=0).curves.steps) == [5, 10, 15, 30]
 
 
+@pytest.mark.slow
 def test_belief_quality_improves_with_particles_and_makes_a_sweep():
     agents = "qmdp,qmdp:particles=5,qmdp:particles=500"
     results = run_study(Study.of("TemperatureTracker", agents, seeds=1, episodes=50), workers=0)

@@ -69,6 +69,7 @@ def test_the_model_is_an_ordinary_one(tiger, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_loaded_agent_acts_alike_in_a_new_process(tiger, tmp_path):
     tiger[0].save(tmp_path / "agent.npz")
     program = (

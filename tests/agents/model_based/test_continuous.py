@@ -76,6 +76,7 @@ def test_a_linear_controller_still_acts_far_beyond_its_data(heater):
     assert heater.predict(np.array([-200.0]))[0] == pytest.approx([1])
 
 
+@pytest.mark.slow
 def test_a_sensor_that_saturates_does_not_make_the_state_look_discrete(monkeypatch):
     monkeypatch.setitem(FittedValue.__init__.__kwdefaults__, "iterations", 1)
     rng = np.random.default_rng(0)
@@ -131,6 +132,7 @@ def test_a_shuffled_log_of_real_actions_gives_a_controller():
 
 
 @pytest.mark.usefixtures("brief_training")
+@pytest.mark.slow
 def test_a_log_alone_gives_actions_within_the_range_that_it_took():
     rng = np.random.default_rng(0)
     levels, doses = rng.uniform(0, 1, 200), rng.uniform(10, 20, 200)

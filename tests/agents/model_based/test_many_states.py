@@ -3,6 +3,7 @@
 from random import Random
 
 import numpy as np
+import pytest
 
 from beliefgym import evaluate, load_agent, make_agent
 from beliefgym.agents.model_based.goal_exploration import GoalExplorer
@@ -13,6 +14,7 @@ from beliefgym.models.learning.episodes import Episodes
 from beliefgym.models.learning.hmm import tuning
 
 
+@pytest.mark.slow
 def test_an_agent_with_a_grown_model_is_saved_and_goes_on(tmp_path, monkeypatch):
     monkeypatch.setattr(tuning, "MIN_STATES_TO_GROW", 2)
     monkeypatch.setattr(tuning, "MIN_HELD_OUT_LEAD", -np.inf)
@@ -26,6 +28,7 @@ def test_an_agent_with_a_grown_model_is_saved_and_goes_on(tmp_path, monkeypatch)
     assert ours.mean() > chance.discounted_returns.mean() + 0.3
 
 
+@pytest.mark.slow
 def test_episodes_restart_early_only_if_no_action_moves_the_state():
     tracker = make_agent("bayes-net", "TemperatureTracker", seed=0, effort=0.3).learn(3000)
     assert np.mean(np.diff(tracker.episodes.firsts) < 20) > 0.3

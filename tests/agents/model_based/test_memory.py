@@ -194,6 +194,7 @@ def test_it_finds_the_end_of_a_corridor_and_remembers_the_cue():
     assert mean_return(trained(t_maze, 15_000), env_of(t_maze)) == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_one_network_has_a_delay_and_a_hidden_variable(tmp_path):
     agent = trained(drifting_key, 8000)
     assert set(agent.model.parents["reward"]) >= {
@@ -215,6 +216,7 @@ def test_a_reward_that_was_met_by_luck_is_learned():
     assert mean_return(trained(combination_lock, 15_000), env_of(combination_lock)) == 1
 
 
+@pytest.mark.slow
 def test_it_keeps_a_stack():
     assert "a stack of the observation" in str(trained(reverse, 10_000, effort=0.1).model)
 

@@ -33,6 +33,7 @@ def test_it_listens_until_it_is_sure_and_is_saved_whole(states, tmp_path):
     assert loaded.learn(100).steps == 2600
 
 
+@pytest.mark.slow
 def test_a_logs_held_out_score_is_a_density_in_its_own_units():
     process = MDP([[[0.95, 0.05], [0.05, 0.95]]] * 2, np.eye(2))
     truth = GaussianPOMDP(process, [[0], [30]], np.full((2, 1, 1), 100))

@@ -29,6 +29,7 @@ def test_where_the_budget_is_too_small_the_agent_does_as_well_as_qmdp():
     assert ours.discounted_returns.mean() >= theirs.discounted_returns.mean() - 0.02
 
 
+@pytest.mark.slow
 def test_in_a_large_maze_the_agent_beats_qmdp_and_says_how(tmp_path):
     env = foggy_maze(28, walls=0.3)
     beliefgym.make_agent("point-based", env, iterations=200).save(tmp_path / "agent.npz")
@@ -92,6 +93,7 @@ def test_qmdps_vectors_are_recognised_in_a_file_of_the_first_release():
 
 
 @pytest.mark.parametrize("discount", [0.999, 0.999999])
+@pytest.mark.slow
 def test_a_discount_near_1_earns_about_as_much_as_discount_1(discount):
     # At discount 1, the agent earns 63.3 in the env's 100 steps.
     env = make_env("Thermostat")

@@ -73,6 +73,7 @@ def test_it_gathers_the_information_that_qmdp_does_not():
     assert searched.discounted_returns.mean() > 19 > averaged.discounted_returns.mean() + 5
 
 
+@pytest.mark.slow
 def test_a_world_too_large_to_tabulate_is_played_with_its_own_rollouts():
     env = make_env("RockSample", size=15, rocks=15)
     agent = make_agent("pomcp", env, simulations=300)
@@ -227,6 +228,7 @@ def test_an_illegal_rollout_is_named(action):
         make_agent("pomcp", model, particles=2).predict(1)
 
 
+@pytest.mark.slow
 def test_it_steers_a_numpy_simulator_with_continuous_states():
     model = FunctionModel(
         start=lambda count, rng: rng.choice([-3.0, 3.0], count),

@@ -59,6 +59,7 @@ def walk_to(target, **more):
     )
 
 
+@pytest.mark.slow
 def test_it_goes_to_the_light_and_stops_on_the_goal_also_once_saved(tmp_path):
     env = make_env("LightDark")
     agent = make_agent("pomcp", env, simulations=5)
@@ -135,6 +136,7 @@ def aim(state, action, rng):
     return state + action[0], 0, -abs(state + action[0] - 1.5), False
 
 
+@pytest.mark.slow
 def test_a_step_model_with_real_actions_is_compiled():
     model = StepModel(
         lambda rng: 0.0,

@@ -117,6 +117,7 @@ def test_an_sb3_vec_env():
     assert np.array(seen) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_ppo_trains_on_wrapped_envs_in_other_processes():
     sb3 = pytest.importorskip("stable_baselines3")
     from stable_baselines3.common.vec_env import SubprocVecEnv

@@ -127,6 +127,7 @@ def test_the_objective_of_em_never_falls(seed):
 
 
 @pytest.mark.parametrize("options", [{}, {"prior": 0.5}, {"trees": True}])
+@pytest.mark.slow
 def test_compiled_em_takes_the_same_steps(options):
     true = random_net(1)
     rows = true.sample(300, 0).assign(constant=0)

@@ -80,6 +80,7 @@ def test_a_users_beliefs_follow_episodes_that_end_at_different_times():
     assert agent.recoveries == (lengths - 1).sum()
 
 
+@pytest.mark.slow
 def test_a_users_continuous_belief_is_searched_and_shown():
     model = FunctionModel(
         start=lambda count, rng: rng.normal(size=count),

@@ -88,6 +88,7 @@ def test_an_exact_position_needs_two_readings_and_the_filter_reproduces_them():
     assert forward(found.best.model, data.series).means == pytest.approx(found.best.means, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_network_beats_the_linear_model_behind_a_noisy_sensor():
     truth = swing(0.15**2, 0.02**2)
     found = identify(simulate(truth, 0, episodes=400, length=12)[0])

@@ -77,6 +77,7 @@ def test_a_change_to_another_file_rebuilds_a_kernel(tmp_path):
     assert run(LISTEN, tmp_path, **cache).split() == ["7.0"]
 
 
+@pytest.mark.slow
 def test_a_users_class_is_not_stored_with_our_kernels(tmp_path):
     cache, home = {"NUMBA_CACHE_DIR": tmp_path / "cache"}, tmp_path / "home"
     home.mkdir()
@@ -86,6 +87,7 @@ def test_a_users_class_is_not_stored_with_our_kernels(tmp_path):
     assert run(LISTEN, tmp_path / "elsewhere", **cache).split() == ["-1.0"]
 
 
+@pytest.mark.slow
 def test_a_rollout_policy_that_is_defined_again_takes_effect():
     """As in a notebook: the two classes have the same name and fields, but other methods."""
 

@@ -162,6 +162,7 @@ def test_actions_that_the_log_barely_covers_are_named_and_an_untried_one_is_avoi
     assert 0 not in fit.agent.predict(np.setdiff1d(np.arange(11), [3, 6]))[0]
 
 
+@pytest.mark.slow
 def test_logged_states_become_the_models_states():
     log = record_log("NoisyRobotCenter", 3000, states=True)
     log["hidden_state"] = log.hidden_state.where(log.episode % 3 == 0)
@@ -192,6 +193,7 @@ def test_a_log_without_last_observations_still_gives_the_optimum():
     assert evaluate(fit.agent, "FrozenLake-v1", 200).discounted_returns.mean() > 0.42
 
 
+@pytest.mark.slow
 def test_a_factored_log_without_last_observations_still_knows_what_ends_an_episode():
     log = record_log("Blackjack-v1", 8000).dropna(subset="action")
     agent = learn_from_log(log, "Blackjack-v1", states="observed").agent

@@ -190,6 +190,7 @@ def delayed_cards():
     return log.assign(reward=1.0 * (log.action == log.groupby("episode").card.shift(3)))
 
 
+@pytest.mark.slow
 def test_a_memory_network_shows_what_it_remembers():
     log = delayed_cards()
     fit = learn_from_log(log)
@@ -215,6 +216,7 @@ def test_an_observed_state_is_certain_until_the_episode_ends():
     assert beliefgym.evaluate(fit.agent, make_env(fit.model), 20).lengths.mean() > 1
 
 
+@pytest.mark.slow
 def test_a_network_of_many_observed_states_names_each_rows_state():
     rng = np.random.default_rng(0)
     log = pd.DataFrame(rng.integers(40, size=(600, 2)), columns=["x", "y"])
@@ -229,6 +231,7 @@ def test_a_network_of_many_observed_states_names_each_rows_state():
 
 
 @pytest.mark.usefixtures("brief_training")
+@pytest.mark.slow
 def test_a_continuous_state_has_a_mean_and_a_deviation():
     log = record_log("ContinuousThermostat", 600)
     fit = learn_from_log(log, horizon=10)

@@ -159,6 +159,7 @@ def corner_log(n_episodes, policy, seed=0):
     return pd.DataFrame(rows, columns=["episode", "x", "action", "reward"])
 
 
+@pytest.mark.slow
 def test_the_interval_allows_for_a_policy_that_too_few_states_leave_stuck_at_a_wall():
     log = corner_log(100, lambda rng: lambda _: rng.choice(["north", "south", "east", "west"]))
     fit = learn_from_log(log, endings="truncated", discount=DISCOUNT)

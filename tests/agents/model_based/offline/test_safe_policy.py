@@ -69,6 +69,7 @@ def wear_fit():
     return learn_from_log(wear_log(), endings="truncated", states=2, effort=0.05)
 
 
+@pytest.mark.slow
 def test_a_plan_that_would_wait_for_ever_yields_to_the_crews_rule_on_the_reading(
     wear_fit, tmp_path
 ):
@@ -110,6 +111,7 @@ def test_a_plan_that_the_log_refutes_gives_way_to_the_logs_usual_actions(tmp_pat
 
 
 @pytest.mark.usefixtures("brief_training")
+@pytest.mark.slow
 def test_a_real_action_stays_near_those_that_the_log_took_in_like_situations(tmp_path):
     """A higher dose always pays more, but the log gives high doses only at high levels."""
     rng = np.random.default_rng(0)
@@ -169,6 +171,7 @@ def test_the_heaviest_long_stay_is_the_one_that_brute_force_finds():
     assert heaviest_long_stay(logged, wanted, visits) == pytest.approx(max(ratios))
 
 
+@pytest.mark.slow
 def test_rows_past_the_search_still_give_the_parameters(monkeypatch, capsys):
     monkeypatch.setattr(fitting, "_MAX_SEARCHED_ROWS", 2000)
     log = wear_log(160)
