@@ -10,6 +10,7 @@ The public functions at the end state each operation in NumPy. The private ones 
 Numba intrinsics that replace them: each returns its signature and a function that emits LLVM code.
 """
 
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -74,16 +75,14 @@ def _llvm_call(builder: Any, name: str, kind: Any, result: Any, arguments: Any) 
     return builder.call(function, arguments)
 
 
-def _masked_address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
-    """Return a vector's address, and a mask of its lanes before `stop`, the third argument."""
+def _partial_address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Return a place's address, and how many numbers lie before `stop`, the third argument."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     place, stop = arguments[1:3]
     if context.enable_boundscheck:
         for end in (place, builder.sub(stop, stop.type(1))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
-    lanes = ir.VectorType(place.type, kind.count)(list(range(kind.count)))
-    mask = builder.icmp_signed("<", lanes, _repeated(builder, builder.sub(stop, place), kind.count))
-    return builder.bitcast(builder.gep(array.data, [place]), kind.as_pointer()), mask
+    return builder.gep(array.data, [place]), builder.sub(stop, place)
 
 
 def _splat_as(dtype: Any) -> Any:
@@ -129,7 +128,10 @@ def _load_before(_: Any, array: Any, place: Any, stop: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = vector.llvm
-        address, mask = _masked_address(context, builder, signature, arguments, kind)
+        address, count = _partial_address(context, builder, signature, arguments)
+        lanes = ir.VectorType(count.type, kind.count)(list(range(kind.count)))
+        mask = builder.icmp_signed("<", lanes, _repeated(builder, count, kind.count))
+        address = builder.bitcast(address, kind.as_pointer())
         operands = [address, ir.IntType(32)(4), mask, kind(None)]
         return _llvm_call(builder, "masked.load.{}.p0", kind, kind, operands)
 
@@ -140,9 +142,17 @@ def _store_before(_: Any, array: Any, place: Any, stop: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         kind = ir.VectorType(context.get_data_type(array.dtype), value.llvm.count)
         stored = arguments[3] if kind == value.llvm else builder.fptosi(arguments[3], kind)
-        address, mask = _masked_address(context, builder, signature, arguments, kind)
-        operands = [stored, address, ir.IntType(32)(4), mask]
-        _llvm_call(builder, "masked.store.{}.p0", kind, ir.VoidType(), operands)
+        address, count = _partial_address(context, builder, signature, arguments)
+        # One by one, since a masked store takes dozens of cycles on AMD processors with only AVX2.
+        with builder.if_else(builder.icmp_signed("<", count, count.type(kind.count))) as branches:
+            with branches[0], ExitStack() as nested:
+                for lane in map(count.type, range(kind.count - 1)):
+                    nested.enter_context(builder.if_then(builder.icmp_signed("<", lane, count)))
+                    builder.store(
+                        builder.extract_element(stored, lane), builder.gep(address, [lane])
+                    )
+            with branches[1]:
+                builder.store(stored, builder.bitcast(address, kind.as_pointer()), align=4)
 
     return types.void(array, types.int64, types.int64, value), build
 
