@@ -16,8 +16,8 @@ from beliefgym.models import BayesNet
 FIRST_CALLS = {
     "an env step": "env = make_env('Tiger'); env.reset(); env.step(0)",
     "`qmdp`": "evaluate(make_agent('qmdp', 'SlipperyGridFog'), 'SlipperyGridFog', 1)",
-    "Viterbi": "ExactFilter(model('Tiger')).most_likely_path([0], [0, 1])",
-    "smoothing": "ExactFilter(model('Tiger')).smooth([0], [0, 1])",
+    "Viterbi": "ExactFilter(model('Tiger')).most_likely_path([0], [1])",
+    "smoothing": "ExactFilter(model('Tiger')).smooth([0], [1])",
     "the particle filter": "f = ParticleFilter(model('Tiger')); f.update(f.start(), 0, 0)",
     "the Kalman smoother": (
         "m = model('ContinuousThermostat'); "

@@ -123,10 +123,9 @@ def baseline_predict():
     for name in (*in_the_fog, "sac", "td3"):
         env = gym.make(FOG if name in in_the_fog else "beliefgym/Localization-v0")
         agent = make_agent(name, env).learn(2000 if name in in_the_fog else 100)
-        env.observation_space.seed(0)
         times = []
         for count in (1, 1024):
-            seen = np.array([env.observation_space.sample() for _ in range(count)])
+            seen = np.array([env.reset(seed=seed)[0] for seed in range(count)])
             actions, state = agent.predict(seen)
             rows = agent.inputs.rows(state.inputs)
 
