@@ -7,7 +7,8 @@ products with a small result by `np.dot`, since `@` and `np.vecdot` would keep t
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
@@ -19,6 +20,21 @@ _MIN_VALUES_FOR_THREADS = 8_000_000
 """A smaller recording is done in one thread, and without loading Numba. It is a round number."""
 _MAX_BLOCK_RUNS = 8
 """The most runs into which a recording is divided, and so the most threads that it can use."""
+
+
+def blas_limit(values: int) -> AbstractContextManager[Any]:
+    """Hold BLAS to one thread during work on a recording that our own threads will share.
+
+    BLAS rounds a product differently on each number of threads.
+
+    Args:
+        values: the number of values in the recording.
+    """
+    if values < _MIN_VALUES_FOR_THREADS:
+        return nullcontext()
+    from ..numerics.threads import one_blas_thread  # It loads Numba, which takes a while.
+
+    return one_blas_thread()
 
 
 def map_over_blocks(
@@ -39,9 +55,9 @@ def map_over_blocks(
     if rows * width < _MIN_VALUES_FOR_THREADS:
         return [function(blocks)]
     # Imported only here, because loading Numba takes longer than most fits.
-    from ..numerics.threads import in_threads, one_blas_thread
+    from ..numerics.threads import in_threads
 
     run_length = math.ceil(len(blocks) / _MAX_BLOCK_RUNS)
     runs = [blocks[start : start + run_length] for start in range(0, len(blocks), run_length)]
-    with one_blas_thread():
+    with blas_limit(rows * width):
         return list(in_threads(function, runs))

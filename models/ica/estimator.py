@@ -26,6 +26,7 @@ from ..io.files import PathLike
 from ..numerics.arrays import Array, Floats
 from ..numerics.checks import require_choice, require_count
 from . import sgd
+from .blocks import blas_limit
 from .checks import as_samples, require_components, require_samples
 from .conventions import NotFittedError, Transformer
 from .separation import Search, separate
@@ -120,9 +121,10 @@ class ICA(Transformer):
         samples = as_samples(X)
         self._check_options(samples.shape[1])
         require_samples(len(samples), 1)
-        whitening = whiten(samples, self.n_components)
-        require_samples(len(samples), len(whitening.signals))
-        self._separate(whitening)
+        with blas_limit(samples.size):
+            whitening = whiten(samples, self.n_components)
+            require_samples(len(samples), len(whitening.signals))
+            self._separate(whitening)
         self._names = _column_names(X)
         self._recent = samples[-self.window :].copy()
         self.n_samples_seen_ = len(samples)

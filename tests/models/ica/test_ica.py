@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.io import wavfile
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 from beliefgym.models import ICA, ICAWarning
 from beliefgym.models.ica import sgd
@@ -161,6 +162,17 @@ def test_a_long_recording_gives_the_same_on_any_number_of_threads(monkeypatch):
         found.append(ICA().fit_transform(mixed))
     np.testing.assert_array_equal(*found)
     np.testing.assert_allclose(found[0], whole, atol=1e-4)
+
+
+def test_many_channels_give_the_same_on_any_number_of_blas_threads(monkeypatch):
+    rng = np.random.default_rng(0)
+    mixed = rng.laplace(size=(12_000, 100)) @ rng.normal(size=(100, 100))
+    monkeypatch.setattr("beliefgym.models.ica.blocks._MIN_VALUES_FOR_THREADS", 0)
+    found = []
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            found.append(ICA().fit(mixed).components_)
+    np.testing.assert_array_equal(*found)
 
 
 def test_order_and_sign_ignore_the_seed_the_units_and_the_order_of_channels():
