@@ -14,6 +14,7 @@ case the mean discounted return must be the higher.
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -28,6 +29,7 @@ from ..base import Agent
 from ..evaluation.evaluate import DEFAULT_HORIZON
 from ..random_agent import RandomAgent
 from ..task import Task
+from . import tuning
 from .acting import PlanFollower
 from .experience import NewSteps
 
@@ -63,6 +65,11 @@ class Returns(NamedTuple):
     def are_enough(self) -> bool:
         """Whether there are enough episodes for a comparison."""
         return len(self.sums) >= _MIN_EPISODES
+
+    def add(self, rewards: Sequence[float], discount: float) -> None:
+        """Score one more episode, from the `rewards` of its steps and their `discount`."""
+        self.discounted.append(float(discount ** np.arange(len(rewards)) @ np.array(rewards)))
+        self.sums.append(math.fsum(rewards))
 
     def beats(self, other: "Returns", level: float = _SIGNIFICANCE) -> bool:
         """Return whether these returns are higher than the `other` ones, by a test at a `level`."""
@@ -157,6 +164,17 @@ def _horizon(task: Task) -> int:
     return min(limit, math.ceil(math.log(_NEGLIGIBLE_WEIGHT) / math.log(task.discount)))
 
 
+def first_round_returns(task: Task, past: Episodes) -> Returns:
+    """Score the whole episodes of the agent's first round, in which it acted at random."""
+    firsts = past.firsts
+    # Each episode has one more row than it has steps.
+    firsts = firsts[firsts - np.arange(len(firsts)) <= tuning.FIRST_ROUND_STEPS]
+    returns = Returns([], [])
+    for first, end in pairwise(firsts):
+        returns.add(past.rewards[first + 1 : end][: _horizon(task)].tolist(), task.discount)
+    return returns
+
+
 class Race:
     """Plays the candidates' episodes in one env, and keeps them as experience.
 
@@ -216,6 +234,18 @@ class Race:
             leads and (has_dropped_out or is_one_run)
         )
         return None if is_promising else False
+
+    def verdict(self, first_round: Returns) -> bool | None:
+        """Return `beats_random`, but None in place of a False that luck may explain.
+
+        Random play has only a few episodes in the race, and where rewards are noisy it may do well
+        in them. The many episodes of the `first_round` show whether it usually does.
+        """
+        ours = self.best_plan.returns
+        if self.beats_random is not False or not ours.beats(first_round):
+            return self.beats_random
+        leads = np.mean(ours.discounted) > np.mean(self.random.returns.discounted)
+        return None if leads else False
 
     def run(
         self,
@@ -280,9 +310,7 @@ class Race:
             self._new_steps.add(step)
             rewards.append(step.reward)
         if self._loop.over and agent is candidate.agent:
-            weights = self._discount ** np.arange(len(rewards))
-            candidate.returns.discounted.append(float(weights @ rewards))
-            candidate.returns.sums.append(math.fsum(rewards))
+            candidate.returns.add(rewards, self._discount)
         return len(rewards)
 
     def collect(self) -> Episodes | None:

@@ -23,7 +23,15 @@ from .behaviour_policy import behaviour_policy
 from .data_collection import DataCollector
 from .diagnosis import failure_note
 from .experience import Experience
-from .race import Race, RaceEntry, Returns, race_entries, race_steps, rivals_among
+from .race import (
+    Race,
+    RaceEntry,
+    Returns,
+    first_round_returns,
+    race_entries,
+    race_steps,
+    rivals_among,
+)
 
 
 class RaceResult(NamedTuple):
@@ -133,10 +141,11 @@ class Rounds:
             lambda: RaceEntry(partial(plan, experience.fit(self._fits[-1], rng))),
         )
         assert experience.episodes is not None
-        note = failure_note(race, experience.episodes, rng) if race.beats_random is False else ""
+        verdict = race.verdict(first_round_returns(self._task, experience.episodes))
+        note = failure_note(race, experience.episodes, rng) if verdict is False else ""
         follower = race.best_plan.agent
         assert isinstance(follower, PlanFollower)
-        return RaceResult(follower, race.winner is race.random, race.beats_random, note)
+        return RaceResult(follower, race.winner is race.random, verdict, note)
 
     def _next_round(self) -> tuple[int, bool]:
         """Return the agent's steps by the end of the next round, and whether that is the last."""

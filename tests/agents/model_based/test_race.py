@@ -10,7 +10,13 @@ from scipy.stats import ttest_ind
 
 from beliefgym import compare, evaluate, load_agent, make_agent
 from beliefgym.agents.base import Agent
-from beliefgym.agents.model_based.race import Race, RaceEntry, Returns, _p_value
+from beliefgym.agents.model_based.race import (
+    Race,
+    RaceEntry,
+    Returns,
+    _p_value,
+    first_round_returns,
+)
 from beliefgym.agents.task import Task
 from beliefgym.models import NoBetterThanRandomWarning
 
@@ -71,6 +77,38 @@ def test_noise_seldom_displaces_the_first_plan_but_a_clear_gap_does():
     assert all(race.beats_random for race in equal)
     for race in (raced([0, 0, 1], seed) for seed in range(5)):
         assert race.winner is race.plans[2]
+
+
+@pytest.mark.parametrize(
+    ("in_the_race", "in_the_first_round", "verdict"),
+    [
+        ([10] * 11 + [-10], [10, -10] * 100, None),  # Random play was lucky.
+        ([10] * 11 + [-10], ([10] * 11 + [-10]) * 20, False),  # It is always that good.
+        ([10] * 11 + [5], [10, -10] * 100, False),  # It is ahead of the plan.
+    ],
+)
+def test_a_lucky_run_of_random_play_raises_no_alarm(in_the_race, in_the_first_round, verdict):
+    env = Doors(lambda *_: 0)
+    plan = RaceEntry(None, Returns([8, 9] * 6, [8, 9] * 6))
+    race = Race(
+        Task.of("test", env),
+        env,
+        [plan],
+        Returns(in_the_race, in_the_race),
+        np.random.default_rng(0),
+    )
+    assert race.beats_random is False
+    assert race.verdict(Returns(in_the_first_round, in_the_first_round)) is verdict
+
+
+def test_the_first_round_is_scored_without_the_later_ones():
+    env = Doors(lambda action, *_: action == 3)
+    agent = make_agent("bayes-net", env, states="observed").learn(2000)
+    returns = first_round_returns(agent.task, agent.episodes)
+    rewards = agent.episodes.rewards[agent.episodes.steps][:1000].reshape(100, 10)
+    assert returns.sums == rewards.sum(axis=1).tolist()
+    assert returns.discounted == pytest.approx(rewards @ agent.task.discount ** np.arange(10))
+    assert np.mean(returns.sums) == pytest.approx(1, abs=0.5)
 
 
 def test_a_plan_that_is_worse_than_random_gives_way_to_it_and_says_so(tmp_path):
