@@ -165,7 +165,10 @@ def _horizon(task: Task) -> int:
 
 
 def first_round_returns(task: Task, past: Episodes) -> Returns:
-    """Score the whole episodes of the agent's first round, in which it acted at random."""
+    """Score the whole episodes among the agent's first `FIRST_ROUND_STEPS` steps.
+
+    It explored in them without a model, unless it began from a log or with a shorter `learn`.
+    """
     firsts = past.firsts
     # Each episode has one more row than it has steps.
     firsts = firsts[firsts - np.arange(len(firsts)) <= tuning.FIRST_ROUND_STEPS]
@@ -216,9 +219,14 @@ class Race:
         """The best plan, unless random play clearly beats it."""
         return _unbeaten([self.best_plan, self.random])[0]
 
-    @property
-    def beats_random(self) -> bool | None:
-        """Whether the best plan clearly beats random play; None if the episodes cannot tell."""
+    def beats_random(self, first_round: Returns | None = None) -> bool | None:
+        """Return whether the best plan clearly beats random play; None if the episodes cannot tell.
+
+        Args:
+            first_round: what the agent earned before it had a model. Random play has only a few
+                episodes in the race, and where rewards are noisy it may do well in them by luck.
+                So a plan that leads in the race, and clearly beats these returns, gets None.
+        """
         ours = self.best_plan.returns
         theirs = self.random.returns
         if ours.beats(theirs):
@@ -230,22 +238,11 @@ class Race:
         if not (ours.are_enough and theirs.are_enough):
             return None
         leads = np.mean(ours.discounted) > np.mean(theirs.discounted)
+        beats_first_round = first_round is not None and ours.beats(first_round)
         is_promising = ours.beats(theirs, _LENIENT_SIGNIFICANCE) or (
-            leads and (has_dropped_out or is_one_run)
+            leads and (has_dropped_out or is_one_run or beats_first_round)
         )
         return None if is_promising else False
-
-    def verdict(self, first_round: Returns) -> bool | None:
-        """Return `beats_random`, but None in place of a False that luck may explain.
-
-        Random play has only a few episodes in the race, and where rewards are noisy it may do well
-        in them. The many episodes of the `first_round` show whether it usually does.
-        """
-        ours = self.best_plan.returns
-        if self.beats_random is not False or not ours.beats(first_round):
-            return self.beats_random
-        leads = np.mean(ours.discounted) > np.mean(self.random.returns.discounted)
-        return None if leads else False
 
     def run(
         self,
@@ -266,7 +263,7 @@ class Race:
             finally:
                 remember(self.collect())
             if is_first_half and (
-                self.best_plan is not self.plans[0] or self.beats_random is False
+                self.best_plan is not self.plans[0] or self.beats_random() is False
             ):
                 # The new episodes show just where the model is wrong, so a new fit may correct it.
                 self.plans.insert(0, replan())

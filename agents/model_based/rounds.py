@@ -141,11 +141,11 @@ class Rounds:
             lambda: RaceEntry(partial(plan, experience.fit(self._fits[-1], rng))),
         )
         assert experience.episodes is not None
-        verdict = race.verdict(first_round_returns(self._task, experience.episodes))
-        note = failure_note(race, experience.episodes, rng) if verdict is False else ""
+        beats_random = race.beats_random(first_round_returns(self._task, experience.episodes))
+        note = failure_note(race, experience.episodes, rng) if beats_random is False else ""
         follower = race.best_plan.agent
         assert isinstance(follower, PlanFollower)
-        return RaceResult(follower, race.winner is race.random, verdict, note)
+        return RaceResult(follower, race.winner is race.random, beats_random, note)
 
     def _next_round(self) -> tuple[int, bool]:
         """Return the agent's steps by the end of the next round, and whether that is the last."""

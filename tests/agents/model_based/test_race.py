@@ -74,7 +74,7 @@ def test_the_p_value_is_welchs():
 def test_noise_seldom_displaces_the_first_plan_but_a_clear_gap_does():
     equal = [raced([1, 1, 1], seed) for seed in range(20)]
     assert sum(race.winner is race.plans[0] for race in equal) >= 16
-    assert all(race.beats_random for race in equal)
+    assert all(race.beats_random() for race in equal)
     for race in (raced([0, 0, 1], seed) for seed in range(5)):
         assert race.winner is race.plans[2]
 
@@ -97,8 +97,8 @@ def test_a_lucky_run_of_random_play_raises_no_alarm(in_the_race, in_the_first_ro
         Returns(in_the_race, in_the_race),
         np.random.default_rng(0),
     )
-    assert race.beats_random is False
-    assert race.verdict(Returns(in_the_first_round, in_the_first_round)) is verdict
+    assert race.beats_random() is False
+    assert race.beats_random(Returns(in_the_first_round, in_the_first_round)) is verdict
 
 
 def test_the_first_round_is_scored_without_the_later_ones():
