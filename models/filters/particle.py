@@ -14,7 +14,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,12 +22,9 @@ from numpy.typing import ArrayLike
 
 from ..discrete import DiscreteModel
 from ..gaussian.base import AdditiveGaussian
-from ..gaussian.dynamics import propagate_particles
-from ..gaussian.linear import LinearGaussian
-from ..numerics.arrays import Array, Bools, Floats, Ints, frozen
+from ..numerics.arrays import Array, Bools, Floats, Ints
 from ..numerics.checks import require_count, require_probability
-from ..numerics.draws import KeyedGenerator, children, derive, derive_each, stream
-from ..numerics.kernels import specialised
+from ..numerics.draws import KeyedGenerator, children, derive, stream
 from ..numerics.threads import COUNTING
 from ..simulator import START, Simulator, bounds_of, require_model
 from ..tabular.base import TabularModel
@@ -43,8 +39,9 @@ from .arguments import (
 )
 from .beliefs import Particles
 from .interface import Evidence, Filter
+from .particle_propagation import Propagator
 from .particle_smoother import NO_ANCESTORS, smooth_genealogy
-from .particle_steps import EpisodeStep, ParticleUpdate, fitting_states, move, step_of, weigh
+from .particle_steps import EpisodeStep, ParticleUpdate, fitting_states, step_of
 from .resampling import scheme_code
 
 MAX_PARTICLES = 100_000_000
@@ -93,12 +90,9 @@ class ParticleFilter(Filter):
         self._generator = KeyedGenerator()
         self._discrete = model if isinstance(model, DiscreteModel) else None
         self._bounds = bounds_of(model)
-        self._compiled: Any = None
+        self._propagator = Propagator(model)
         # Nothing is known about whether a user's NumPy functions may run in several threads.
         self.thread_safe = self._discrete is not None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_compiled": None}
 
     def start(self, observation: Any = None, batch: int | None = None) -> Particles:
         """Return the belief at the start of an episode.
@@ -286,7 +280,7 @@ class ParticleFilter(Filter):
     def _update(
         self, old: Particles, evidence: Evidence, may_raise: bool
     ) -> tuple[Particles, Bools]:
-        starts, actions, observations, keys, ended = evidence
+        starts, actions, _, keys, ended = evidence
         if actions.ndim > 1:
             # The kernels that resample and normalise ask only which episodes start.
             actions = np.where(starts, START, 0)
@@ -309,23 +303,7 @@ class ParticleFilter(Filter):
         if self.on_update:
             # The next stages overwrite their inputs.
             selected = ancestors.copy(), log_weights.copy()
-        if self._discrete:
-            states = self._propagate_compiled(
-                old.states, ancestors, log_weights, actions, observations, ended, keys
-            )
-        elif type(self.model) is LinearGaussian:
-            states = propagate_particles(
-                self.model,
-                old.states,
-                ancestors,
-                log_weights,
-                starts,
-                evidence.actions,
-                self.model.checked_readings(observations, (count,)),
-                derive_each(np.ascontiguousarray(keys, np.uint64), kernels.TRANSITION_DRAWS),
-            )
-        else:
-            states = self._propagate_in_numpy(old.states, ancestors, log_weights, evidence)
+        states = self._propagator.propagate(old.states, ancestors, log_weights, evidence, ended)
         if self.on_update:
             propagated = states.copy(), log_weights.copy()
         maxima, depleted = kernels.subtract_maxima(log_weights, weights)
@@ -344,46 +322,6 @@ class ParticleFilter(Filter):
         if self.on_update:
             self.on_update(ParticleUpdate(*selected, *propagated, new, recovered))
         return new, recovered
-
-    def _propagate_compiled(
-        self,
-        states: Array,
-        ancestors: Ints,
-        log_weights: Floats,
-        actions: Ints,
-        observations: Any,
-        ended: Bools,
-        keys: Array,
-    ) -> Array:
-        """Return the (B, N) states that the ancestors move to, and add to their log weights.
-
-        The arguments are those of `particle_kernels.propagate`.
-        """
-        assert self._discrete is not None
-        # A slice of a batch is strided, which the specialised kernel would not notice.
-        states = np.ascontiguousarray(states, np.int64)
-        keys = np.ascontiguousarray(keys, np.uint64)
-        particle_keys = np.empty(ancestors.shape, np.uint64)
-        arrays = (ancestors, log_weights, actions, observations, ended, keys, particle_keys)
-        if self._compiled is None:
-            model = (self._discrete.dynamics, min(self._discrete.n_states, 2**63 - 1))
-            machine_code = specialised(kernels.propagate, *model, frozen(states.view()), *arrays)
-            self._compiled = partial(machine_code, *model)
-        self._compiled(states, *arrays)
-        return ancestors
-
-    def _propagate_in_numpy(
-        self, states: Array, ancestors: Ints, log_weights: Floats, evidence: Evidence
-    ) -> Array:
-        """Do what `_propagate_compiled` does, through the model's NumPy methods."""
-        moved = []
-        for row in range(len(ancestors)):
-            step = step_of(evidence, row)
-            rng = self._generator.at(derive(evidence.keys[row], kernels.TRANSITION_DRAWS))
-            reached = move(self.model, states[row].take(ancestors[row], axis=0), step, rng)
-            log_weights[row] += weigh(self.model, reached, step)
-            moved.append(reached)
-        return moved[0][None] if len(moved) == 1 else np.array(moved)
 
     def _recover(
         self, old: Particles, step: EpisodeStep, rng: Generator, may_raise: bool
