@@ -1,30 +1,24 @@
+"""`solve_mdp` on small models, against brute force and printed values."""
+
 import itertools
 
 import gymnasium as gym
-import numba
 import numpy as np
 import pytest
-from scipy.sparse import csr_array, diags_array
 
-from beliefgym.models.solvers.mdp import bellman, process, tuning
 from beliefgym.models.solvers.mdp.evaluation import evaluate_policy
 from beliefgym.models.solvers.mdp.solve import MDP_METHODS, require_episodic, solve_mdp
 from beliefgym.models.tabular.mdp import MDP
 
-every_method = pytest.mark.parametrize("method", MDP_METHODS)
+from .small_mdps import (
+    deterministic,
+    discounted_value,
+    every_method,
+    random_tables,
+    with_an_unavailable_action,
+)
+
 SLOW_PAIR = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]], [[5, 10], [-1, 2]]
-
-
-def deterministic(moves, rewards, discount=1.0, **options):
-    """An MDP from `moves[s][a]`, the next state."""
-    return MDP(np.eye(len(moves))[np.transpose(moves)], rewards, discount, **options)
-
-
-def random_tables(rng, count, actions):
-    shape = (actions, count, count)
-    transitions = rng.random(shape) * (rng.random(shape) < 0.3)
-    transitions += np.eye(count)[rng.integers(count, size=shape[:2])]
-    return transitions / transitions.sum(axis=2, keepdims=True)
 
 
 def all_chains(model):
@@ -32,10 +26,6 @@ def all_chains(model):
     states = np.arange(model.n_states)
     for policy in itertools.product(range(model.n_actions), repeat=model.n_states):
         yield transitions[policy, states], model.rewards[states, policy]
-
-
-def discounted_value(chain, rewards, discount):
-    return np.linalg.solve(np.eye(len(chain)) - discount * chain, rewards)
 
 
 @every_method
@@ -115,17 +105,6 @@ def test_toy_text_policies_earn_their_known_values(method, env_id, discount, val
     assert model.start @ solution.values == pytest.approx(value, abs=2e-6)
     earned = evaluate_policy(model, solution.policy, horizon=3000)
     assert earned == pytest.approx(solution.values, abs=2e-6)
-
-
-@every_method
-@pytest.mark.parametrize("discount", [0.97, 1.0])
-def test_a_maze_agrees_with_a_long_backward_induction(method, discount):
-    cells = np.where(np.random.default_rng(0).random((30, 30)) < 0.1, "#", ".")
-    cells[0, -1], cells[20, 5], cells[9, 9] = "+", "+", "-"
-    layout = ["".join(row) for row in cells]
-    model = gym.make("beliefgym/SlipperyGrid-v0", layout=layout, discount=discount).unwrapped.model
-    expected = solve_mdp(model, horizon=700).values
-    assert solve_mdp(model, method=method).values == pytest.approx(expected, abs=1e-6)
 
 
 @every_method
@@ -221,11 +200,6 @@ def test_policy_iteration_that_is_cut_short_gives_what_its_policy_earns(method, 
     assert np.abs(solution.values - solve_mdp(grid, 1e-10).values).max() <= solution.error + 1e-10
 
 
-def with_an_unavailable_action(mark=-np.inf):
-    moves = [np.eye(2), [[0.8, 0.2], [0.6, 0.4]], [[1, 0], [1, 0]]]
-    return MDP(moves, [[1, 5, mark], [1, 0.2, 0]], 0.9)
-
-
 @every_method
 @pytest.mark.parametrize("mark", [-np.inf, -1e15, -1e20])
 @pytest.mark.parametrize("limit", [None, 1000])
@@ -255,16 +229,6 @@ def test_unavailable_actions_give_the_best_of_the_policies_that_avoid_them(metho
             assert model.available_actions[np.arange(4), solution.policy].all()
 
 
-def test_a_policy_that_may_take_an_unavailable_action_is_worth_minus_infinity():
-    model = with_an_unavailable_action()
-    expected = pytest.approx([42.372881, 38.135593], abs=1e-6)
-    assert evaluate_policy(model, [[0, 1, 0], [0, 0, 1]]) == expected
-    assert evaluate_policy(model, [2, 0]) == pytest.approx([-np.inf, 10])
-    assert evaluate_policy(model, [2, 2], horizon=1).tolist() == [-np.inf, 0]
-    assert evaluate_policy(model, [2, 2], discount=0).tolist() == [-np.inf, 0]
-    assert evaluate_policy(model, [2, 2], horizon=2).tolist() == [-np.inf, -np.inf]
-
-
 @every_method
 def test_the_default_tolerance_suits_tiny_rewards(method):
     grid = gym.make("beliefgym/SlipperyGrid-v0").unwrapped.model
@@ -287,46 +251,6 @@ def test_a_huge_offset_is_not_called_converged(method):
     assert solution.values - 1e13 == pytest.approx(exact, abs=solution.error)
 
 
-@every_method
-@pytest.mark.parametrize("terminal", [[], [7]])
-def test_a_large_model_that_mixes_quickly(method, terminal):
-    rng = np.random.default_rng(0)
-    count = 3000
-    rows = np.repeat(np.arange(count), 4)
-    tables = [
-        csr_array((np.full(len(rows), 0.25), (rows, columns)), shape=(count, count))
-        for columns in rng.integers(count, size=(3, len(rows)))
-    ]
-    model = MDP(tables, rng.random((count, 3)), 0.98, terminal=terminal)
-    expected = solve_mdp(model, horizon=1200).values
-    assert solve_mdp(model, method=method).values == pytest.approx(expected, abs=1e-6)
-
-
-def test_a_long_random_walk_lasts_as_long_as_the_gamblers_ruin():
-    count = 601
-    walk = diags_array([0.5, 0.5], offsets=[-1, 1], shape=(count, count)).tocsr()
-    model = MDP([walk], np.full((count, 1), -1e-3), 1.0, terminal=[0, count - 1])
-    states = np.arange(count)
-    assert solve_mdp(model).values == pytest.approx(-1e-3 * states * states[::-1], abs=1e-6)
-
-
-def test_a_stochastic_policy_is_evaluated_exactly():
-    rng = np.random.default_rng(1)
-    transitions, rewards = random_tables(rng, 6, 3), rng.normal(size=(6, 3))
-    policy = rng.dirichlet(np.ones(3), size=6)
-    chain, paid = np.einsum("sa,ast->st", policy, transitions), (policy * rewards).sum(axis=1)
-    model = MDP(transitions, rewards, 0.9)
-    assert evaluate_policy(model, policy) == pytest.approx(discounted_value(chain, paid, 0.9))
-    assert evaluate_policy(model, policy, horizon=2, discount=1) == pytest.approx(
-        paid + chain @ paid
-    )
-
-
-def test_a_policy_that_never_ends_has_no_undiscounted_value():
-    model = deterministic([[0, 2], [0, 2], [2, 2]], [[-1, 0], [0, 4], [0, 0]], terminal=[2])
-    assert evaluate_policy(model, [0, 1, 0]) == pytest.approx([np.nan, 4, 0], nan_ok=True)
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -346,58 +270,6 @@ def test_a_policy_that_never_ends_has_no_undiscounted_value():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call(MDP(*SLOW_PAIR))
-
-
-@pytest.mark.parametrize("branches", [2, 5])
-def test_a_process_that_mixes_quickly_needs_few_rounds_at_any_discount(branches):
-    rng = np.random.default_rng(branches)
-    moves = np.zeros((3, 200, 200))
-    np.put_along_axis(moves, rng.integers(200, size=(3, 200, branches)), 1.0, axis=2)
-    moves /= moves.sum(axis=2, keepdims=True)
-    model = MDP(moves, rng.random((200, 3)), 0.999)
-    solution, states = solve_mdp(model), np.arange(200)
-    exact = np.linalg.solve(
-        np.eye(200) - 0.999 * moves[solution.policy, states], model.rewards[states, solution.policy]
-    )
-    assert np.abs(solution.values - exact).max() <= solution.error <= 1e-6
-    assert (model.rewards + 0.999 * (moves @ exact).T).max(axis=1) == pytest.approx(exact, abs=1e-8)
-    assert solution.iterations <= 12
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"method": "value"}, {"method": "policy"}, {"discount": 1}, {"horizon": 9}, {"mixes": 1}],
-)
-def test_blocks_keep_the_tolerance_and_threads_keep_every_bit(options, monkeypatch):
-    layout = ["." * 24 + "+", *["." * 25] * 24]
-    model = gym.make("beliefgym/SlipperyGrid-v0", layout=layout).unwrapped.model
-    if "mixes" in options:
-        rng, options = np.random.default_rng(0), {}
-        model = MDP(random_tables(rng, 60, 3), rng.random((60, 3)))
-    whole, found = solve_mdp(model, **options), []
-    monkeypatch.setattr(tuning, "ENTRIES_FOR_TWO_BLOCKS", 100)
-    monkeypatch.setattr(tuning, "WIDEST_BORDER", 1)
-    for threads in (1, 2, 3):
-        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-        solution = solve_mdp(model, **options)
-        assert solution.converged
-        assert solution.values == pytest.approx(whole.values, abs=solution.error + whole.error)
-        found.append((solution.values.tobytes(), solution.policy.tobytes(), solution.error))
-    assert found[0] == found[1] == found[2]
-
-
-@pytest.mark.parametrize("options", [{}, {"method": "policy"}, {"horizon": 30}])
-@pytest.mark.parametrize("seed", range(4))
-def test_skipping_hopeless_actions_changes_no_bit(options, seed, monkeypatch):
-    rng = np.random.default_rng(seed)
-    twins = [0, 1, 2, 1, 0]
-    tables = random_tables(rng, 80, 3)[twins], rng.integers(-2, 3, (80, 3))[:, twins]
-    model = MDP(*tables, 0.95, terminal=[7] * (seed % 2))
-    plain = solve_mdp(model, **options)
-    monkeypatch.setattr(tuning, "ELIMINATION_TABLE_ENTRIES", 0)
-    assert bellman.Bellman(process.Process.of(model))._eliminates
-    skipping = solve_mdp(model, **options)
-    np.testing.assert_equal((skipping.values, skipping.policy), (plain.values, plain.policy))
 
 
 def test_an_ending_that_round_off_hides_is_refused():
